@@ -1,0 +1,16 @@
+base_sources = files('channel.cpp', 'files.cpp', 'log.cpp', 'result.cpp', 'shared_memory.cpp')
+subdir('process')
+
+base = declare_dependency(
+  link_with: static_library(
+    'base',
+    base_sources,
+    include_directories: source_root,
+    dependencies: [spdlog, fmt],
+  ),
+  include_directories: source_root,
+  dependencies: [fmt, threads],
+)
+
+unit_test_sources += files('tests/channel_test.cpp')
+unit_test_dependencies += base

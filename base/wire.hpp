@@ -1,0 +1,165 @@
+#pragma once
+
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "base/fd.hpp"
+
+// Encodes values that pass between the processes of one build; it is no storage format.
+//
+// Trivially copyable types travel as their bytes. Any other struct lists its members:
+//
+//   struct Hello { std::string name; SharedFd log; XB_WIRE_FIELDS(name, log) };
+#define XB_WIRE_FIELDS(...)        \
+  template <typename Coder>        \
+  void wire_fields(Coder& coder) { \
+    coder(__VA_ARGS__);            \
+  }
+
+namespace xb {
+
+// How a message holds an fd: sending one does not take it from its owner. May be null.
+using SharedFd = std::shared_ptr<const Fd>;
+inline SharedFd share(Fd fd) { return std::make_shared<const Fd>(std::move(fd)); }
+
+struct Message {
+  Bytes bytes;
+  std::vector<SharedFd> fds;
+};
+
+namespace wire {
+
+template <typename T, template <typename...> typename Template>
+inline constexpr bool kIs = false;
+template <template <typename...> typename Template, typename... Args>
+inline constexpr bool kIs<Template<Args...>, Template> = true;
+
+// One walk over a value serves both directions. A failed read leaves `ok()` false.
+template <bool kReading>
+class Coder {
+ public:
+  using Target = std::conditional_t<kReading, const Message, Message>;
+  explicit Coder(Target& message) : message_(message) {}
+
+  template <typename... Values>
+  void operator()(Values&... values) {
+    (code(values), ...);
+  }
+  [[nodiscard]] bool ok() const { return ok_; }
+
+ private:
+  template <typename T>
+  void code(T& value) {
+    if constexpr (std::is_same_v<T, SharedFd>) {
+      code_fd(value);
+    } else if constexpr (std::is_same_v<T, Error>) {
+      (*this)(value.code, value.why);
+    } else if constexpr (kIs<T, std::vector> || kIs<T, std::basic_string>) {
+      code_sequence(value);
+    } else if constexpr (kIs<T, std::optional>) {
+      if (!flag(value.has_value())) return;
+      if constexpr (kReading) value = typename T::value_type{};
+      code(*value);
+    } else if constexpr (kIs<T, std::variant>) {
+      u64 index = value.index();
+      code(index);
+      code_alternative<0>(value, index);
+    } else if constexpr (requires { value.wire_fields(*this); }) {
+      value.wire_fields(*this);
+    } else {
+      static_assert(std::is_trivially_copyable_v<T>, "list the members with XB_WIRE_FIELDS");
+      raw(&value, sizeof(T));
+    }
+  }
+
+  bool flag(bool written) {
+    u8 byte = written ? 1 : 0;
+    code(byte);
+    return byte != 0;
+  }
+
+  void code_fd(SharedFd& fd) {
+    if (!flag(fd != nullptr)) return;
+    if constexpr (kReading) {
+      ok_ = ok_ && next_fd_ < message_.fds.size();
+      if (ok_) fd = message_.fds[next_fd_++];
+    } else {
+      message_.fds.push_back(fd);
+    }
+  }
+
+  template <typename Sequence>
+  void code_sequence(Sequence& sequence) {
+    using Element = typename Sequence::value_type;
+    u64 count = sequence.size();
+    code(count);
+    if constexpr (kReading) {
+      // Every element takes at least a byte, which bounds what a false count can allocate.
+      ok_ = ok_ && count <= message_.bytes.size() - offset_;
+      if (!ok_) return;
+      sequence.resize(count);
+    }
+    if constexpr (std::is_trivially_copyable_v<Element>) {
+      raw(sequence.data(), count * sizeof(Element));
+    } else {
+      for (Element& element : sequence) code(element);
+    }
+  }
+
+  template <size_t kIndex, typename Variant>
+  void code_alternative(Variant& variant, u64 index) {
+    if constexpr (kIndex == std::variant_size_v<Variant>) {
+      ok_ = false;
+    } else if (index != kIndex) {
+      code_alternative<kIndex + 1>(variant, index);
+    } else {
+      if constexpr (kReading) variant.template emplace<kIndex>();
+      code(*std::get_if<kIndex>(&variant));
+    }
+  }
+
+  void raw(void* data, size_t size) {
+    if (size == 0) return;
+    if constexpr (kReading) {
+      ok_ = ok_ && size <= message_.bytes.size() - offset_;
+      if (!ok_) return;
+      std::memcpy(data, message_.bytes.data() + offset_, size);
+      offset_ += size;
+    } else {
+      message_.bytes.insert(message_.bytes.end(), static_cast<u8*>(data),
+                            static_cast<u8*>(data) + size);
+    }
+  }
+
+  Target& message_;
+  size_t offset_ = 0;
+  size_t next_fd_ = 0;
+  bool ok_ = true;
+};
+
+}  // namespace wire
+
+template <typename T>
+Message encode(const T& value) {
+  Message message;
+  wire::Coder<false> writer(message);
+  writer(const_cast<T&>(value));  // Writing changes nothing.
+  return message;
+}
+
+template <typename T>
+Result<T> decode(const Message& message) {
+  T value{};
+  wire::Coder<true> reader(message);
+  reader(value);
+  if (!reader.ok()) return fail(EPROTO, "a malformed message");
+  return value;
+}
+
+}  // namespace xb

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "base/linux_bpf.hpp"
+#include "broker/calls/call.hpp"
+#include "broker/objects/object.hpp"
+
+namespace xb::broker {
+
+// One bpf() call. The bytes of `attr` past the command's last field are known to be zero.
+struct Request {
+  Call& call;
+  Broker& broker;
+  const Client& client;
+  abi::Attr attr;
+
+  // The object behind one of the client's fds: EBADF, EINVAL for another kind, EPERM for an fd
+  // without `needed`.
+  template <typename T>
+  Result<std::shared_ptr<T>> object(u32 fd, Access needed = Access::none) const {
+    return std::static_pointer_cast<T>(TRY(object_of_kind(T::kKind, fd, needed)));
+  }
+  Result<std::shared_ptr<Object>> object_of_kind(ObjectKind kind, u32 fd, Access needed) const;
+
+  // Gives the client a new fd for the object.
+  Result<Reply> hand_out(const std::shared_ptr<Object>& object, Access access) const;
+
+  // EPERM unless the caller has the capability, or CAP_SYS_ADMIN.
+  Result<> require(int capability) const;
+  // EPERM if the host forbids unprivileged bpf() and the caller lacks CAP_BPF.
+  Result<> require_bpf_enabled() const;
+
+  // The size that the caller gave for its bpf_attr.
+  [[nodiscard]] u32 attr_size() const { return static_cast<u32>(call.args[2]); }
+  // Copies a field of `attr` back to the caller's bpf_attr.
+  template <typename T>
+  Result<> write_back(const T& field) const {
+    return client.write_value(call.args[1] + (bytes_of(field).data() - attr.bytes), field);
+  }
+};
+
+// By BPF_F_RDONLY and BPF_F_WRONLY; EINVAL for both.
+Result<Access> access_from_flags(u32 flags);
+
+// A map's or program's name; EINVAL if the kernel would refuse it.
+Result<std::string> object_name(const char (&name)[BPF_OBJ_NAME_LEN]);
+
+// For BPF_OBJ_GET_INFO_BY_FD. The first fills `info` from the caller's, with E2BIG if that is
+// longer and its tail is not zero. The second writes as much as the caller has room for, and that
+// length.
+Result<> read_info(const Request& request, ByteSpan info);
+Result<Reply> write_info(Request& request, ByteView info);
+
+}  // namespace xb::broker

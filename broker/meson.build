@@ -1,0 +1,26 @@
+broker_sources = files()
+broker_dependencies = [protocol, bpffs, libbpf, libmnl, libsodium, json]
+subdir('supervisor')
+subdir('control')
+subdir('calls')
+subdir('client')
+subdir('objects')
+subdir('maps')
+subdir('programs')
+subdir('bpf')
+subdir('verify')
+subdir('publish')
+subdir('handles')
+subdir('files')
+subdir('streams')
+subdir('netlink')
+subdir('network')
+subdir('attach')
+subdir('ports')
+subdir('test_run')
+
+broker = declare_dependency(
+  link_with: static_library('broker', broker_sources, dependencies: broker_dependencies),
+  dependencies: broker_dependencies,
+)
+unit_test_dependencies += broker

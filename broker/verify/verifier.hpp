@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/bytes.hpp"
+#include "base/result.hpp"
+#include "runtime/maps/map.hpp"
+
+namespace xb::broker {
+
+using BtfBlob = std::shared_ptr<const Bytes>;
+
+struct MapDescription {
+  std::string name;
+  runtime::MapShape shape;
+  BtfBlob btf;  // May be null.
+  u32 btf_key_type_id = 0;
+  u32 btf_value_type_id = 0;
+  std::shared_ptr<const MapDescription> inner;  // The template of a map of maps.
+  bool frozen = false;
+  // For a frozen one-element array with BPF_F_RDONLY_PROG: the private snapshot of its value.
+  std::shared_ptr<const Bytes> constant_contents;
+};
+
+struct ProgramDescription {
+  u32 type = 0;
+  u32 expected_attach_type = 0;
+  u32 flags = 0;
+  u32 kernel_version = 0;
+  u32 attach_btf_id = 0;
+  std::string name;
+  std::string license;
+  // Map loads are BPF_PSEUDO_MAP_IDX or BPF_PSEUDO_MAP_IDX_VALUE, with an index into `maps`.
+  std::vector<bpf_insn> instructions;
+  std::vector<MapDescription> maps;
+  BtfBlob btf;
+  std::vector<bpf_func_info> functions;
+  std::vector<bpf_line_info> lines;
+};
+
+struct LogRequest {
+  u32 level = 0;
+  u32 size = 0;
+  bool has_buffer = false;
+};
+
+struct Verdict {
+  int error = 0;  // 0 accepts.
+  std::string log;
+  u32 log_true_size = 0;
+  u32 verified_instructions = 0;
+};
+
+// Judges what clients load, with the capabilities (a mask) that they have.
+class Verifier {
+ public:
+  virtual ~Verifier() = default;
+
+  virtual Verdict check_btf(ByteView blob, const LogRequest& log, u64 capabilities) = 0;
+  // For the map types that only foreign programs use, whose rules we do not know.
+  virtual Result<> check_map(const MapDescription& map, u64 capabilities) = 0;
+};
+
+}  // namespace xb::broker

@@ -1,0 +1,71 @@
+project(
+  'xdp-broker',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=gnu++20', 'optimization=2', 'debug=false', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  '-DXB_VERSION="@0@"'.format(meson.project_version()),
+  # Designated initialisers leave the other fields zero on purpose.
+  '-Wno-missing-field-initializers',
+  language: 'cpp',
+)
+source_root = include_directories('.')
+
+# Compiles the runtime to bitcode, so it must match the LLVM that the jit links.
+clang = find_program('clang-14')
+
+threads = dependency('threads')
+fmt = dependency('fmt')
+spdlog = dependency('spdlog')
+libbpf = dependency('libbpf')
+libmnl = dependency('libmnl')
+libsodium = dependency('libsodium')
+json = dependency('nlohmann_json')
+
+# Each component adds its tests/ folder's files here; they link into one executable.
+unit_test_sources = []
+unit_test_dependencies = []
+
+subdir('base')
+subdir('runtime')
+subdir('protocol')
+subdir('jit')
+subdir('dataplane')
+subdir('bpffs')
+subdir('shim')
+subdir('broker')
+subdir('cli')
+
+# The executables sit side by side, where each finds the others.
+executable('xdp-broker', cli_main, dependencies: cli, install: true, install_dir: get_option('sbindir'))
+foreach name, part : {'jit': [jit_main, jit], 'dataplane': [dataplane_main, dataplane]}
+  executable(
+    'xdp-broker-' + name,
+    part[0],
+    dependencies: part[1],
+    install: true,
+    install_dir: get_option('sbindir'),
+  )
+endforeach
+
+subdir('examples')
+
+catch2 = declare_dependency(
+  link_with: static_library('catch2_main', 'base/tests/catch_main.cpp', cpp_args: '-O0'),
+  compile_args: '-DCATCH_CONFIG_FAST_COMPILE',
+)
+# Tests spend their time in the product and in the kernel; optimising them only slows the build.
+test_options = ['optimization=0']
+executable(
+  'unit-tests',
+  unit_test_sources,
+  dependencies: [catch2, unit_test_dependencies],
+  override_options: test_options,
+)
+subdir('compat-tests')
+subdir('system-tests')
+subdir('bench')

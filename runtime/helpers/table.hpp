@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "base/support.hpp"
+#include "base/types.hpp"
+
+namespace xb::runtime {
+
+// The contexts that we can run a program in. `skb` serves test runs of socket filters and tc.
+enum class Context : u8 { xdp, skb };
+
+// A helper or kfunc. A symbol names an extern "C" function in the runtime's bitcode. It takes
+// `Execution*` and then up to five integers or pointers, and returns r0 as a pointer or a 64-bit
+// integer. A null symbol means that the context lacks the helper.
+struct Helper {
+  u32 id = 0;  // 0 for a kfunc, which is known by its name.
+  const char* name = nullptr;
+  const char* xdp_symbol = nullptr;
+  const char* skb_symbol = nullptr;
+  Support support = Support::full;
+  const char* note = "";
+
+  [[nodiscard]] const char* symbol(Context context) const {
+    return context == Context::xdp ? xdp_symbol : skb_symbol;
+  }
+};
+
+// Every helper and kfunc that we implement, and those that the kernel offers XDP and we do not.
+std::span<const Helper> helpers();
+
+// Null unless we implement it in that context.
+const Helper* find_helper(u32 id, Context context);
+const Helper* find_kfunc(std::string_view name, Context context);
+
+// The kernel's name of any helper, such as "bpf_sk_lookup_tcp"; empty for an unknown id.
+std::string_view helper_name(u32 id);
+
+// The address of a function that compiled code calls rather than inlines, or null.
+void* find_native_symbol(std::string_view name);
+
+}  // namespace xb::runtime

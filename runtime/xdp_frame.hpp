@@ -1,0 +1,41 @@
+#pragma once
+
+#include "runtime/inline.hpp"
+#include "runtime/maps/map.hpp"
+
+namespace xb::runtime {
+
+constexpr u32 kXdpHeadroom = 256;
+constexpr u32 kMaxFragments = 17;
+
+// The broker's mirror of one network namespace; runtime/network/ says what each table holds.
+struct Network {
+  static constexpr u32 kMaxTables = 8;
+  Map tables[kMaxTables];
+};
+
+struct Fragment {
+  u32 data = 0;
+  u32 size = 0;
+  u32 capacity = 0;  // How far `size` may grow.
+};
+
+// An XDP program's context. Frames lie below 4 GiB, so each u32 address here is a whole pointer
+// and the program's loads from `md` need no rewriting.
+struct XdpFrame {
+  xdp_md md{};
+  u32 buffer_start = 0;  // The kernel's data_hard_start.
+  u32 data_limit = 0;    // How far `md.data_end` may grow.
+  // What follows the linear part. Helpers resize the last one and lower the count; the buffers
+  // stay their owner's.
+  u32 fragment_count = 0;
+  Fragment* fragments = nullptr;
+  u32 mtu = 0;                       // Of the ingress interface.
+  const Network* network = nullptr;  // Null while the namespace is not mirrored.
+};
+
+XB_INLINE u8* frame_pointer(u32 address) {
+  return reinterpret_cast<u8*>(static_cast<std::uintptr_t>(address));
+}
+
+}  // namespace xb::runtime
