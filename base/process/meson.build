@@ -1,1 +1,1 @@
-base_sources += files()
+base_sources += files('privileges.cpp', 'process.cpp')

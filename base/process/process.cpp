@@ -1,0 +1,121 @@
+#include "base/process/process.hpp"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+#include <cstring>
+
+#include "base/scope_guard.hpp"
+
+namespace xb {
+namespace {
+
+// Returns copies that must stay open until the child has started. They lie above every number that
+// the child gets, so that placing one fd cannot overwrite the source of another.
+Result<std::vector<Fd>> arrange_fds(const std::vector<Command::PassedFd>& fds,
+                                    posix_spawn_file_actions_t& actions) {
+  int first_unused = STDERR_FILENO + 1;
+  for (const auto& fd : fds) first_unused = std::max(first_unused, fd.theirs + 1);
+  for (int number = STDERR_FILENO + 1; number < first_unused; ++number) {
+    ::posix_spawn_file_actions_addclose(&actions, number);
+  }
+  std::vector<Fd> copies;
+  for (const auto& fd : fds) {
+    copies.push_back(TRY(owned(::fcntl(fd.ours, F_DUPFD_CLOEXEC, first_unused), "dup")));
+    ::posix_spawn_file_actions_adddup2(&actions, copies.back().get(), fd.theirs);
+  }
+  ::posix_spawn_file_actions_addclosefrom_np(&actions, first_unused);
+  return copies;
+}
+
+void reset_signals(posix_spawnattr_t& attributes) {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::posix_spawnattr_setsigmask(&attributes, &signals);
+  ::sigfillset(&signals);
+  ::posix_spawnattr_setsigdefault(&attributes, &signals);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+}
+
+}  // namespace
+
+std::string Exit::text() const {
+  if (signal == 0) return fmt::format("exited with status {}", status);
+  const char* name = ::sigabbrev_np(signal);
+  return name != nullptr ? fmt::format("was killed by SIG{}", name)
+                         : fmt::format("was killed by signal {}", signal);
+}
+
+Result<Process> Process::open(pid_t pid) {
+  return Process(pid, TRY(owned(::syscall(SYS_pidfd_open, pid, 0), "pidfd_open")));
+}
+
+Result<> Process::send_signal(int signal) const {
+  TRY(checked(::syscall(SYS_pidfd_send_signal, fd(), signal, nullptr, 0), "send a signal"));
+  return {};
+}
+
+bool Process::ends_within(int timeout_ms) const {
+  pollfd ended{.fd = fd(), .events = POLLIN};
+  return !pidfd_ || TEMP_FAILURE_RETRY(::poll(&ended, 1, timeout_ms)) > 0;
+}
+
+Result<Exit> Process::reap() {
+  const Process child = std::exchange(*this, {});
+  siginfo_t info{};
+  TRY(checked(TEMP_FAILURE_RETRY(::waitid(P_PIDFD, child.fd(), &info, WEXITED)), "waitid"));
+  return info.si_code == CLD_EXITED ? Exit{.status = info.si_status}
+                                    : Exit{.signal = info.si_status};
+}
+
+void Process::kill_and_reap() {
+  if (!pidfd_) return;
+  (void)send_signal(SIGKILL);  // It may have ended already.
+  (void)reap();
+}
+
+Result<Process> spawn(const Command& command) {
+  posix_spawn_file_actions_t actions;
+  posix_spawnattr_t attributes;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawnattr_init(&attributes);
+  const ScopeGuard destroy([&] {
+    ::posix_spawn_file_actions_destroy(&actions);
+    ::posix_spawnattr_destroy(&attributes);
+  });
+  const std::vector<Fd> copies = TRY(arrange_fds(command.fds, actions));
+  reset_signals(attributes);
+
+  const std::string& name = command.name.empty() ? command.path : command.name;
+  std::vector<char*> argv{const_cast<char*>(name.c_str())};
+  for (const std::string& argument : command.arguments) {
+    argv.push_back(const_cast<char*>(argument.c_str()));
+  }
+  argv.push_back(nullptr);
+
+  pid_t pid = 0;
+  errno = ::posix_spawn(&pid, command.path.c_str(), &actions, &attributes, argv.data(), environ);
+  if (errno != 0) return fail_errno("cannot start {}", command.path);
+  Result<Process> child = Process::open(pid);
+  if (!child) {
+    ::kill(pid, SIGKILL);
+    ::waitpid(pid, nullptr, 0);
+  }
+  return child;
+}
+
+Result<std::string> sibling_executable(const std::string& name) {
+  std::string own(PATH_MAX, '\0');
+  own.resize(TRY(checked(::readlink("/proc/self/exe", own.data(), own.size()), "/proc/self/exe")));
+  return own.substr(0, own.rfind('/') + 1) + name;
+}
+
+void end_with_parent() { ::prctl(PR_SET_PDEATHSIG, SIGKILL); }
+
+}  // namespace xb
