@@ -10,11 +10,22 @@ namespace xb::protocol {
 // Each finds its channel to the supervisor at this fd, and exits when that closes.
 constexpr int kSupervisorFd = 3;
 
+// A DPDK device, and the name of the interface that stands for it in the kernel.
+struct DpdkPortSetting {
+  std::string name;
+  std::string device;
+  XB_WIRE_FIELDS(name, device)
+};
+
 // All that `serve` takes. It is the first message on the dataplane's channel.
 struct Settings {
   std::string directory;
   std::vector<u32> cpus;  // One pinned worker on each; none means one worker, unpinned.
-  XB_WIRE_FIELDS(directory, cpus)
+  std::vector<DpdkPortSetting> ports;
+  std::vector<std::string> eal_arguments;
+  bool always_spin = false;  // Workers never back off when idle.
+  bool fail_open = false;    // While no dataplane runs, frames pass instead of being dropped.
+  XB_WIRE_FIELDS(directory, cpus, ports, eal_arguments, always_spin, fail_open)
 };
 
 // Sent to the broker and to the dataplane whenever either has started: a new channel between them.
