@@ -1,1 +1,1 @@
-runtime_sources += files()
+runtime_native_sources += files('table.cpp')

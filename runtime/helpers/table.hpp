@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -11,9 +12,13 @@ namespace xb::runtime {
 // The contexts that we can run a program in. `skb` serves test runs of socket filters and tc.
 enum class Context : u8 { xdp, skb };
 
-// A helper or kfunc. A symbol names an extern "C" function in the runtime's bitcode. It takes
-// `Execution*` and then up to five integers or pointers, and returns r0 as a pointer or a 64-bit
-// integer. A null symbol means that the context lacks the helper.
+// Nothing for a program type that we cannot run.
+std::optional<Context> context_of(u32 program_type);
+
+// A helper or kfunc. A symbol names an extern "C" function: in the runtime's bitcode, or else one
+// that find_native_symbol() knows. It takes `Execution*` and then up to five integers or pointers,
+// and returns r0 as a pointer or a 64-bit integer. A null symbol means that the context lacks the
+// helper. `support` and `note` speak of XDP, unless only `skb` has the helper.
 struct Helper {
   u32 id = 0;  // 0 for a kfunc, which is known by its name.
   const char* name = nullptr;
