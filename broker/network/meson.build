@@ -1,1 +1,1 @@
-broker_sources += files()
+broker_sources += files('interface.cpp', 'namespace.cpp', 'netlink_message.cpp', 'rtnetlink.cpp')

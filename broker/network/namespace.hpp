@@ -5,30 +5,48 @@
 #include <string>
 
 #include "base/wire.hpp"
+#include "broker/network/interface.hpp"
 
 namespace xb::broker {
 
-struct Interface {
-  u32 index = 0;
-  std::string name;
-  std::string kind;  // Such as "veth"; empty for hardware and loopback.
-  u32 mtu = 0;
-  u32 flags = 0;          // IFF_*
-  u16 hardware_type = 0;  // ARPHRD_*
-  u8 address[6] = {};
-};
+class NetlinkRequest;
+class RouteSocket;
 
-// A network namespace that we hold open.
+// The inode number of a namespace, which names it while it lives.
+Result<u64> namespace_id(int namespace_fd);
+
+// A network namespace that we hold open. Get it from Networks to have it watched.
 class NetworkNamespace {
  public:
+  static Result<std::shared_ptr<NetworkNamespace>> open(const SharedFd& fd);
+  NetworkNamespace(u64 id, SharedFd fd) : id_(id), fd_(std::move(fd)) {}
+
   // Its inode number.
-  [[nodiscard]] u64 id() const;
-  [[nodiscard]] const SharedFd& fd() const;
+  [[nodiscard]] u64 id() const { return id_; }
+  [[nodiscard]] const SharedFd& fd() const { return fd_; }
 
   // Runs `work` on the calling thread, inside the namespace.
   Result<> run_inside(const std::function<Result<>()>& work) const;
-  // ENODEV if there is none.
+  [[nodiscard]] Result<RouteSocket> open_route_socket() const;
+  // As RouteSocket::request, with our privilege.
+  Result<> request(const NetlinkRequest& request,
+                   const std::function<void(const NetlinkMessage&)>& on_reply = {}) const;
+
+  // These give ENODEV if there is none.
   [[nodiscard]] Result<Interface> interface(u32 index) const;
+  [[nodiscard]] Result<Interface> interface_named(const std::string& name) const;
+  [[nodiscard]] Result<Interface> peer_of(const Interface& interface) const;
+  [[nodiscard]] Result<std::vector<Interface>> interfaces() const;
+
+  // The netnsid by which this namespace knows another, if it has given it one.
+  [[nodiscard]] std::optional<i32> netnsid_of(int namespace_fd) const;
+
+ private:
+  [[nodiscard]] Result<std::vector<Interface>> query(const NetlinkRequest& request) const;
+  [[nodiscard]] Result<Interface> query_one(const NetlinkRequest& request) const;
+
+  u64 id_;
+  SharedFd fd_;
 };
 
 // An ifindex means something only within its namespace.

@@ -1,0 +1,41 @@
+#include "broker/network/interface.hpp"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "broker/network/rtnetlink.hpp"
+
+namespace xb::broker {
+
+std::optional<Interface> parse_interface(const NetlinkMessage& message) {
+  if (message.type() != RTM_NEWLINK && message.type() != RTM_DELLINK) return std::nullopt;
+  const auto link = message.fixed<ifinfomsg>();
+  // A bridge reports on its ports with the same message types, in its own family.
+  if (!link || link->ifi_family != AF_UNSPEC) return std::nullopt;
+
+  const Attributes attributes = message.attributes<ifinfomsg>();
+  const auto number = [&](u16 type) { return attributes.value<u32>(type).value_or(0); };
+  Interface interface = {
+      .index = static_cast<u32>(link->ifi_index),
+      .name = attributes.string(IFLA_IFNAME),
+      .kind = attributes.nested(IFLA_LINKINFO).string(IFLA_INFO_KIND),
+      .mtu = number(IFLA_MTU),
+      .flags = link->ifi_flags,
+      .hardware_type = link->ifi_type,
+      .rx_queues = number(IFLA_NUM_RX_QUEUES),
+      .tx_queues = number(IFLA_NUM_TX_QUEUES),
+      .group = number(IFLA_GROUP),
+      .master = number(IFLA_MASTER),
+      .master_kind = attributes.nested(IFLA_LINKINFO).string(IFLA_INFO_SLAVE_KIND),
+      .peer = number(IFLA_LINK),
+      .peer_network = attributes.value<i32>(IFLA_LINK_NETNSID),
+      .kernel_program_id = attributes.nested(IFLA_XDP).value<u32>(IFLA_XDP_PROG_ID).value_or(0),
+  };
+  const ByteView address = attributes.payload(IFLA_ADDRESS);
+  std::copy_n(address.begin(), std::min(address.size(), sizeof(interface.address)),
+              interface.address);
+  return interface;
+}
+
+}  // namespace xb::broker

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/types.hpp"
+
+namespace xb::broker {
+
+struct NetlinkMessage;
+
+struct Interface {
+  u32 index = 0;
+  std::string name;
+  std::string kind;  // Such as "veth"; empty for hardware and loopback.
+  u32 mtu = 0;
+  u32 flags = 0;          // IFF_*
+  u16 hardware_type = 0;  // ARPHRD_*
+  u8 address[6] = {};
+  u32 rx_queues = 0;  // Allocated; fewer may be in use.
+  u32 tx_queues = 0;
+  u32 group = 0;
+  u32 master = 0;
+  std::string master_kind;
+  u32 peer = 0;                     // IFLA_LINK: a veth's peer, or the device below.
+  std::optional<i32> peer_network;  // The peer's netnsid, if it lies in another namespace.
+  u32 kernel_program_id = 0;        // What the kernel's own XDP hook holds.
+};
+
+// Nothing unless it is an RTM_NEWLINK or RTM_DELLINK about the interface itself.
+std::optional<Interface> parse_interface(const NetlinkMessage& message);
+
+}  // namespace xb::broker

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <linux/rtnetlink.h>
+
+#include <functional>
+#include <span>
+
+#include "base/fd.hpp"
+#include "broker/network/netlink_message.hpp"
+
+namespace xb::broker {
+
+using OnNetlinkMessage = std::function<void(const NetlinkMessage&)>;
+
+// A route netlink socket of our own, for one thread at a time.
+class RouteSocket {
+ public:
+  // In the calling thread's network namespace.
+  static Result<RouteSocket> open();
+
+  [[nodiscard]] int fd() const { return socket_.get(); }
+
+  // Waits for the ACK or the end of the dump. A refusal's `why` is the kernel's extended ACK text.
+  Result<> request(const NetlinkRequest& request, const OnNetlinkMessage& on_reply = {});
+
+  // `groups` are RTNLGRP_* numbers.
+  Result<> subscribe(std::span<const u32> groups, int buffer_size) const;
+  // Reads the notifications that are waiting. Gives ENOBUFS if any were lost, and then discards
+  // the rest, which a fresh dump would be newer than.
+  Result<> read_events(const OnNetlinkMessage& on_event);
+
+ private:
+  explicit RouteSocket(Fd socket) : socket_(std::move(socket)) {}
+  Result<std::vector<NetlinkMessage>> receive(int flags);
+
+  Fd socket_;
+  Bytes buffer_;
+};
+
+}  // namespace xb::broker
