@@ -1,0 +1,29 @@
+# The command of a custom_target that compiles a *.bpf.c file. Clang 14 has no ISA v4.
+compile_bpf = [
+  find_program('clang-19'),
+  ['-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-Wall', '-Werror'],
+  ['-I', meson.project_source_root()],
+  ['-idirafter', '/usr/include/@0@-linux-gnu'.format(host_machine.cpu_family())],
+  ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+]
+
+examples = []
+foreach name : [
+  'drop',
+  'flow_counter',
+  'pass',
+  'ping_responder',
+]
+  examples += custom_target(
+    input: name + '.bpf.c',
+    output: name + '.bpf.o',
+    depfile: name + '.bpf.d',
+    command: compile_bpf,
+    build_by_default: true,
+  )
+endforeach
+
+# For the executables that open the examples when they run.
+example_objects = declare_dependency(
+  sources: custom_target(input: examples, output: 'built.h', command: ['touch', '@OUTPUT@']),
+)

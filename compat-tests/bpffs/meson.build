@@ -1,0 +1,2 @@
+compat_sources = files()
+compat_bpf_sources = files()

@@ -1,0 +1,2 @@
+compat_sources = files('basic_test.cpp')
+compat_dependencies = [example_objects]

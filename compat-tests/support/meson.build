@@ -1,0 +1,17 @@
+compat_support_dependencies = [base, libbpf, catch2]
+compat_support = declare_dependency(
+  link_with: static_library(
+    'compat_support',
+    'bpf.cpp',
+    'frames.cpp',
+    'host.cpp',
+    'instructions.cpp',
+    'network.cpp',
+    'object.cpp',
+    'outcome.cpp',
+    'transcript.cpp',
+    dependencies: compat_support_dependencies,
+    override_options: test_options,
+  ),
+  dependencies: compat_support_dependencies,
+)

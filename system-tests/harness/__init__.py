@@ -1,0 +1,17 @@
+"""What the system tests are written with. conftest.py hands these out as fixtures."""
+
+from .broker import Broker
+from .commands import BUILD, ROOT, example, patiently, wait_until
+from .network import Namespace, Veth, connect
+
+__all__ = [
+    "BUILD",
+    "ROOT",
+    "Broker",
+    "Namespace",
+    "Veth",
+    "connect",
+    "example",
+    "patiently",
+    "wait_until",
+]
