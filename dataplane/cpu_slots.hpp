@@ -28,11 +28,13 @@ class CpuSlots {
   CpuSlots(const runtime::Objects& objects, runtime::Host& host);
   ~CpuSlots();
 
+  [[nodiscard]] u32 count() const { return count_; }
   Held hold(u32 cpu);
   // Returns once every slot that was held has been let go: a grace period.
   void synchronize();
 
  private:
+  u32 count_;
   std::unique_ptr<Slot[]> slots_;
 };
 

@@ -1,1 +1,46 @@
-int main() { return 1; }
+#include <sysexits.h>
+
+#include <csignal>
+
+#include "base/log.hpp"
+#include "base/process/privileges.hpp"
+#include "base/process/process.hpp"
+#include "dataplane/control_loop.hpp"
+#include "protocol/supervisor.hpp"
+
+namespace xb::dataplane {
+namespace {
+
+// Threads are still running, so no destructor may.
+void exit_unless(const Result<>& result, int status) {
+  if (result) return;
+  log::error("{}", result.error().text());
+  ::_exit(status);
+}
+
+Result<> run(const Channel& supervisor) {
+  TRY(forbid_new_privileges());
+  const auto settings = TRY(supervisor.receive<protocol::Settings>());
+
+  static runtime::Objects objects;
+  runtime::Host host;
+  CpuSlots slots(objects, host);
+  ObjectStore store(objects, host, slots);
+  // This status tells the supervisor that a restart would not help.
+  exit_unless(drop_privileges(), EX_CONFIG);
+
+  TestRunner test_runner(slots, store);
+  exit_unless(ControlLoop(store, test_runner).run(supervisor), EX_SOFTWARE);
+  ::_exit(EX_OK);
+}
+
+}  // namespace
+}  // namespace xb::dataplane
+
+int main() {
+  xb::end_with_parent();
+  xb::log::start("dataplane");
+  std::signal(SIGPIPE, SIG_IGN);
+  const xb::Channel supervisor{xb::Fd(xb::protocol::kSupervisorFd)};
+  xb::dataplane::exit_unless(xb::dataplane::run(supervisor), EX_SOFTWARE);
+}

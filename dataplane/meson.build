@@ -1,4 +1,4 @@
-dataplane_sources = files()
+dataplane_sources = files('control_loop.cpp', 'cpu_slots.cpp')
 dataplane_dependencies = [protocol]
 subdir('objects')
 subdir('test_run')

@@ -1,0 +1,45 @@
+#include "dataplane/control_loop.hpp"
+
+#include <poll.h>
+
+#include "base/log.hpp"
+#include "protocol/dataplane.hpp"
+#include "protocol/supervisor.hpp"
+
+namespace xb::dataplane {
+
+Result<> ControlLoop::run(const Channel& supervisor) {
+  while (true) {
+    std::array watched{pollfd{.fd = supervisor.fd(), .events = POLLIN},
+                       pollfd{.fd = broker_.fd(), .events = POLLIN}};
+    TRY(checked(TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), -1)), "poll"));
+
+    if (watched[0].revents != 0) {
+      const auto started = supervisor.receive<protocol::PeerStarted>();
+      if (!started) return started.error().code == EPIPE ? Result<>() : fail(started.error());
+      broker_ = Channel(TRY(duplicate(started->channel->get())));
+    } else if (watched[1].revents != 0) {
+      const Result<> served = serve_request();
+      if (served) continue;
+      if (served.error().code != EPIPE) log::error("lost the broker: {}", served.error().text());
+      broker_ = {};
+    }
+  }
+}
+
+Result<> ControlLoop::serve_request() {
+  const auto request = broker_.receive<protocol::DataplaneRequest>();
+  if (!request) {
+    if (request.error().code == EPIPE) return fail(EPIPE);
+    return broker_.answer(Result<>(fail(request.error())));
+  }
+  if (const auto* object_request = std::get_if<protocol::ObjectRequest>(&*request)) {
+    return broker_.answer(store_.handle(*object_request));
+  }
+  if (const auto* test_run = std::get_if<protocol::TestRun>(&*request)) {
+    return broker_.answer(test_runner_.start(*test_run));
+  }
+  return broker_.answer(Result<>(fail(EOPNOTSUPP, "the dataplane has no ports")));
+}
+
+}  // namespace xb::dataplane

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "base/channel.hpp"
+#include "dataplane/test_run/test_runner.hpp"
+
+namespace xb::dataplane {
+
+// Serves whichever broker the supervisor last announced. Workers do not depend on it, so frames
+// keep moving while there is none.
+class ControlLoop {
+ public:
+  ControlLoop(ObjectStore& store, TestRunner& test_runner)
+      : store_(store), test_runner_(test_runner) {}
+
+  // Returns when the supervisor has gone.
+  Result<> run(const Channel& supervisor);
+
+ private:
+  Result<> serve_request();
+
+  ObjectStore& store_;
+  TestRunner& test_runner_;
+  Channel broker_;
+};
+
+}  // namespace xb::dataplane
