@@ -1,1 +1,116 @@
-int main() { return 1; }
+#include <CLI/CLI.hpp>
+
+#include "broker/supervisor/supervisor.hpp"
+#include "cli/background.hpp"
+#include "cli/commands.hpp"
+#include "cli/errors.hpp"
+
+namespace xb::cli {
+namespace {
+
+constexpr int kExitUsage = 2;
+
+// The subcommands and their options. Each add_*() declares one and says what it calls.
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "xdp-broker " XB_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "Example:\n  xdp-broker run -- ip link set dev eth0 xdp obj prog.o\n\n"
+        "The broker keeps its socket and log in $XDP_BROKER_DIR, by default /run/xdp-broker.");
+    add_run();
+    add_serve();
+    add_status();
+    add_internal();
+  }
+
+  int execute(int argc, char** argv) {
+    try {
+      app_.parse(split_off_command(argc, argv), argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      return complain(error.what());
+    }
+    if (!action_) return complain("a subcommand is needed");
+    const Result<> outcome = action_();
+    if (outcome) return 0;
+    tell_user(outcome.error().text());
+    return run_.command != nullptr ? kExitRunFailed : 1;
+  }
+
+ private:
+  using Action = std::function<Result<>()>;
+
+  CLI::App& add(const std::string& name, const std::string& summary, const std::string& example,
+                Action action) {
+    return *app_.add_subcommand(name, summary)
+                ->footer("Example:\n  xdp-broker " + example)
+                ->callback([this, action = std::move(action)] { action_ = action; });
+  }
+
+  void add_run() {
+    CLI::App& command =
+        add("run", "Run a command under the broker, starting one if none answers",
+            "run -- ip link set dev eth0 xdp obj prog.o", [this] { return run(run_); });
+    command.add_flag("--private", run_.is_private, "Use a new broker that ends with the command");
+    command.add_flag("--exact-procfs", run_.exact_procfs,
+                     "Emulate /proc/PID/fdinfo too, which slows every open");
+    command.add_flag("--trace", run_.trace, "Log each emulated call and its result");
+    command.add_option("COMMAND", "The command and its arguments, after --");
+  }
+
+  void add_serve() {
+    CLI::App& command = add("serve", "Run the broker in the foreground", "serve --cpus 2-3",
+                            [this] { return serve(serve_); });
+    command.add_option("--cpus", serve_.cpus, "Pin one worker to each of these CPUs")
+        ->type_name("LIST");
+  }
+
+  void add_status() {
+    add("status", "Show ports, programs, maps, clients and counters", "status --json", [this] {
+      return print_status(as_json_);
+    }).add_flag("--json", as_json_, "Print JSON");
+    add("stop", "Detach everything, restore the interfaces and end the broker", "stop", stop);
+  }
+
+  // An empty group hides a subcommand from the help.
+  void add_internal() {
+    add(broker::kBrokerSubcommand, "", "", run_broker_process).group("");
+    add(kBackgroundSubcommand, "", "", [this] { return serve_in_background(run_.is_private); })
+        .group("")
+        ->add_flag(kPrivateFlag, run_.is_private);
+  }
+
+  // The command of `run` must reach exec untouched, so the parser never sees it. Returns how many
+  // arguments are ours.
+  int split_off_command(int argc, char** argv) {
+    if (argc < 2 || std::string_view(argv[1]) != "run") return argc;
+    const auto is_separator = [&](int at) {
+      return at < argc && std::string_view(argv[at]) == "--";
+    };
+    int ours = 2;
+    while (ours < argc && argv[ours][0] == '-' && !is_separator(ours)) ++ours;
+    run_.command = argv + ours + (is_separator(ours) ? 1 : 0);
+    return ours;
+  }
+
+  int complain(std::string_view problem) const {
+    const auto chosen = app_.get_subcommands();
+    tell_user(fmt::format("{}; see `xdp-broker {}--help`", problem,
+                          chosen.empty() ? "" : chosen.front()->get_name() + " "));
+    return kExitUsage;
+  }
+
+  CLI::App app_{"Runs unmodified XDP programs in user space.", "xdp-broker"};
+  Action action_;
+  RunOptions run_;
+  ServeOptions serve_;
+  bool as_json_ = false;
+};
+
+}  // namespace
+}  // namespace xb::cli
+
+int main(int argc, char** argv) { return xb::cli::CommandLine().execute(argc, argv); }

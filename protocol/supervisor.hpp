@@ -10,6 +10,9 @@ namespace xb::protocol {
 // Each finds its channel to the supervisor at this fd, and exits when that closes.
 constexpr int kSupervisorFd = 3;
 
+// The exit status of a child that cannot work with the settings. At first start it ends `serve`.
+constexpr int kExitBadSettings = 78;
+
 // A DPDK device, and the name of the interface that stands for it in the kernel.
 struct DpdkPortSetting {
   std::string name;

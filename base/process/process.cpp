@@ -40,7 +40,6 @@ void reset_signals(posix_spawnattr_t& attributes) {
   ::posix_spawnattr_setsigmask(&attributes, &signals);
   ::sigfillset(&signals);
   ::posix_spawnattr_setsigdefault(&attributes, &signals);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 }
 
 }  // namespace
@@ -91,6 +90,9 @@ Result<Process> spawn(const Command& command) {
   });
   const std::vector<Fd> copies = TRY(arrange_fds(command.fds, actions));
   reset_signals(attributes);
+  ::posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                 (command.own_process_group ? POSIX_SPAWN_SETPGROUP : 0));
 
   const std::string& name = command.name.empty() ? command.path : command.name;
   std::vector<char*> argv{const_cast<char*>(name.c_str())};
@@ -108,6 +110,11 @@ Result<Process> spawn(const Command& command) {
     ::waitpid(pid, nullptr, 0);
   }
   return child;
+}
+
+Command own_executable(std::vector<std::string> arguments) {
+  return {
+      .path = "/proc/self/exe", .arguments = std::move(arguments), .name = program_invocation_name};
 }
 
 Result<std::string> sibling_executable(const std::string& name) {

@@ -56,11 +56,15 @@ struct Command {
   std::vector<std::string> arguments;  // Without argv[0].
   // The child gets these and our stdio, unless they replace it, and no other fd.
   std::vector<PassedFd> fds;
-  std::string name;  // argv[0], if not `path`.
+  std::string name;                // argv[0], if not `path`.
+  bool own_process_group = false;  // Out of reach of the terminal's signals.
 };
 
 // Starts a child with no signal blocked or ignored. Safe from any thread.
 Result<Process> spawn(const Command& command);
+
+// A command that runs this very executable, even if an upgrade has replaced its file.
+Command own_executable(std::vector<std::string> arguments);
 
 // The path of an executable in the same directory as this process's own.
 Result<std::string> sibling_executable(const std::string& name);

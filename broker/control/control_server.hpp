@@ -4,7 +4,7 @@
 
 namespace xb::broker {
 
-// Answers the xdp-broker command. After `stop`, or SIGTERM, it ends the process.
+// Answers the xdp-broker command. Returns only on failure: after `stop` the supervisor ends us.
 Result<> serve_control_socket(Broker& broker, Fd socket);
 
 }  // namespace xb::broker

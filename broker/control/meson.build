@@ -1,1 +1,1 @@
-broker_sources += files()
+broker_sources += files('control_server.cpp', 'directory.cpp', 'status.cpp')

@@ -1,1 +1,1 @@
-broker_sources += files()
+broker_sources += files('child.cpp', 'inheritance.cpp', 'supervisor.cpp', 'vault.cpp')

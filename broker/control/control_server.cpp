@@ -1,0 +1,114 @@
+#include "broker/control/control_server.hpp"
+
+#include <sys/socket.h>
+
+#include <chrono>
+#include <thread>
+
+#include "base/log.hpp"
+#include "base/process/process.hpp"
+#include "broker/attach/attachments.hpp"
+#include "broker/calls/sessions.hpp"
+#include "broker/control/requests.hpp"
+#include "broker/control/status.hpp"
+#include "broker/handles/handles.hpp"
+#include "broker/ports/ports.hpp"
+#include "broker/publish/dataplane_link.hpp"
+#include "broker/supervisor/messages.hpp"
+#include "broker/supervisor/vault.hpp"
+
+namespace xb::broker {
+namespace {
+
+constexpr int kRequestTimeoutMs = 30'000;
+
+Result<> report_phase(const Broker& broker, supervision::Phase phase) {
+  return broker.vault->supervisor().send(supervision::BrokerMessage(phase));
+}
+
+// One request from the xdp-broker command.
+class ControlConnection {
+ public:
+  ControlConnection(Broker& broker, Fd socket) : broker_(broker), channel_(std::move(socket)) {}
+
+  void serve() {
+    const Result<control::Request> request = receive();
+    const Result<> answered =
+        request ? std::visit([this](const auto& body) { return answer(body); }, request->body)
+                : channel_.answer<void>(fail(request.error()));
+    if (!answered && answered.error().code != EPIPE) {
+      log::warning("control socket: {}", answered.error().text());
+    }
+  }
+
+ private:
+  Result<control::Request> receive() {
+    socklen_t size = sizeof(peer_);
+    TRY(checked(::getsockopt(channel_.fd(), SOL_SOCKET, SO_PEERCRED, &peer_, &size), "peer"));
+    const Message message = TRY(channel_.receive_message(kRequestTimeoutMs));
+    if (peer_.uid != 0 && peer_.uid != ::geteuid()) {
+      return fail(EPERM, "only root may use the broker; try sudo");
+    }
+    Result<control::Request> request = decode<control::Request>(message);
+    if (TRY(decode<u32>(message)) != control::kVersion &&
+        !(request && std::holds_alternative<control::Stop>(request->body))) {
+      return fail(EPROTO, "the running broker is version " XB_VERSION
+                          " and this command is not; end it with `xdp-broker stop`");
+    }
+    return request;
+  }
+
+  Result<> answer(control::GetMount /*request*/) {
+    return channel_.answer(broker_.handles->clone_default_mount().map(share));
+  }
+
+  Result<> answer(const control::AddSession& request) {
+    if (!request.listener) return channel_.answer<void>(fail(EBADF));
+    return channel_.answer(
+        broker_.sessions->add(request.listener, peer_.pid,
+                              {.exact_procfs = request.exact_procfs, .trace = request.trace}));
+  }
+
+  Result<> answer(control::GetStatus /*request*/) {
+    return channel_.answer(Result<std::string>(describe_status(broker_)));
+  }
+
+  Result<> answer(control::Stop /*request*/) {
+    const SharedFd supervisor = share(TRY(duplicate(TRY(Process::open(::getppid())).fd())));
+    log::info("stopping");
+    broker_.attachments->detach_all();
+    broker_.ports->close_all();
+    (void)channel_.answer(Result<SharedFd>(supervisor));  // The supervisor asks without waiting.
+    return report_phase(broker_, supervision::Phase::stopped);
+  }
+
+  Broker& broker_;
+  Channel channel_;
+  ucred peer_{};
+};
+
+}  // namespace
+
+Result<> serve_control_socket(Broker& broker, Fd socket) {
+  TRY(report_phase(broker, supervision::Phase::serving));
+  std::thread([&broker] {
+    while (!broker.dataplane->wait_until_ready()) {
+    }
+    (void)report_phase(broker, supervision::Phase::forwarding);
+  }).detach();
+
+  for (;;) {
+    Result<Fd> connection =
+        owned(::accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept");
+    if (connection) {
+      std::thread(&ControlConnection::serve, ControlConnection(broker, std::move(*connection)))
+          .detach();
+    } else if (connection.error().code != EINTR) {
+      // Out of fds or memory: the connection stays queued until some are free.
+      log::warning("control socket: {}", connection.error().text());
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    }
+  }
+}
+
+}  // namespace xb::broker

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "base/wire.hpp"
+
+// What the xdp-broker command asks over the control socket: one request on each connection.
+namespace xb::broker::control {
+
+// A broker may outlive an upgrade of the command. Change this with any change below.
+constexpr u32 kVersion = 1;
+
+// Answered with a SharedFd: a detached mount of bpffs.
+struct GetMount {};
+
+// Answered with Done, once the listener is in the vault.
+struct AddSession {
+  SharedFd listener;
+  bool exact_procfs = false;
+  bool trace = false;
+  XB_WIRE_FIELDS(listener, exact_procfs, trace)
+};
+
+// Answered with a std::string of JSON.
+struct GetStatus {};
+
+// Answered, once the interfaces are restored, with a SharedFd: a pidfd of the supervisor, which
+// ends last.
+struct Stop {};
+
+struct Request {
+  // Stop comes first and is taken from any version, so that a new command can end an old broker.
+  using Body = std::variant<Stop, GetMount, AddSession, GetStatus>;
+
+  u32 version = kVersion;
+  Body body;
+  XB_WIRE_FIELDS(version, body)
+};
+
+}  // namespace xb::broker::control

@@ -1,0 +1,25 @@
+#include "broker/supervisor/inheritance.hpp"
+
+#include "broker/supervisor/messages.hpp"
+
+namespace xb::broker {
+
+Result<Inheritance> inherit_from_supervisor() {
+  TRY(checked(::fcntl(protocol::kSupervisorFd, F_SETFD, FD_CLOEXEC),
+              "only the supervisor starts a broker; use `xdp-broker serve`"));
+  Channel supervisor{Fd(protocol::kSupervisorFd)};
+  auto welcome = TRY(supervisor.receive<supervision::Welcome>());
+  Vault::Records records;
+  for (u64 count = 0; count < welcome.record_count; ++count) {
+    auto record = TRY(supervisor.receive<supervision::Record>());
+    records.emplace(std::move(record.key), Message{std::move(record.bytes), std::move(record.fds)});
+  }
+  Inheritance inheritance{.settings = std::move(welcome.settings)};
+  inheritance.vault = std::make_unique<Vault>(std::move(supervisor), std::move(records));
+  inheritance.control_socket = TRY(duplicate(welcome.control_socket->get()));
+  inheritance.bpffs = Channel(TRY(duplicate(welcome.bpffs->get())));
+  inheritance.dataplanes = Channel(TRY(duplicate(welcome.dataplanes->get())));
+  return inheritance;
+}
+
+}  // namespace xb::broker

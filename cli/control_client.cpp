@@ -1,0 +1,40 @@
+#include "cli/control_client.hpp"
+
+#include "shim/filter.hpp"
+
+namespace xb::cli {
+namespace {
+
+Failure explain_unreachable(const std::string& path, const Error& error) {
+  if (error.code == ENOENT || error.code == ECONNREFUSED) {
+    return fail(ECONNREFUSED,
+                "no broker answers in {}; start one with `xdp-broker serve` or `xdp-broker run`",
+                path);
+  }
+  if (error.code == EACCES)
+    return fail(EACCES, "only root may use the broker in {}; try sudo", path);
+  return fail(error.code, "{}; check {}", error.text(), broker::Directory::kVariable);
+}
+
+}  // namespace
+
+Result<ControlClient> ControlClient::open() {
+  const std::string path = broker::Directory::configured_path();
+  Result<broker::Directory> directory = broker::Directory::open(path);
+  if (!directory) return explain_unreachable(path, directory.error());
+  return ControlClient(std::move(*directory));
+}
+
+Result<Channel> ControlClient::connect() const {
+  Result<Channel> channel = directory_.connect();
+  if (!channel) return explain_unreachable(directory_.path(), channel.error());
+  return Channel(TRY(shim::outside_trap_windows(channel->release())));
+}
+
+Failure ControlClient::explain(const Error& error) const {
+  if (error.code != EPIPE && error.code != ETIMEDOUT) return fail(error);
+  return fail(error.code, "the broker {}; see its log, by default {}",
+              error.code == EPIPE ? "keeps dying" : "does not answer", directory_.log_path());
+}
+
+}  // namespace xb::cli

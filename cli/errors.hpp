@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/result.hpp"
+
+namespace xb::cli {
+
+// As with env(1), so that a caller can tell our failures from the command's.
+constexpr int kExitRunFailed = 125;
+constexpr int kExitCannotExecute = 126;
+constexpr int kExitNotFound = 127;
+
+// One line on stderr, under our name.
+void tell_user(std::string_view text);
+
+// Fails unless this process may mount, which every broker and every `run` does.
+Result<> require_root(std::string_view subcommand);
+
+}  // namespace xb::cli

@@ -1,0 +1,89 @@
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+
+#include "cli/background.hpp"
+#include "cli/commands.hpp"
+#include "cli/control_client.hpp"
+#include "cli/errors.hpp"
+#include "shim/filter.hpp"
+#include "shim/mounts.hpp"
+#include "shim/relay.hpp"
+#include "shim/rules.hpp"
+
+namespace xb::cli {
+namespace {
+
+[[noreturn]] void become(char** command) {
+  ::execvp(command[0], command);
+  const Error error{errno};
+  tell_user(fmt::format("cannot run {}: {}", command[0], error.text()));
+  ::_exit(error.code == ENOENT ? kExitNotFound : kExitCannotExecute);
+}
+
+// Others may be starting or stopping a broker at this moment, and the lock decides who serves.
+Result<SharedFd> get_mount_starting_broker(const ControlClient& client) {
+  const broker::Directory& directory = client.directory();
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  for (;;) {
+    Result<SharedFd> mount = client.ask<SharedFd>(broker::control::GetMount{});
+    if (mount || mount.error().code != ECONNREFUSED) return mount;
+    if (std::chrono::steady_clock::now() > deadline) return mount;
+    if (directory.is_claimed()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    } else if (const Result<> started = start_shared_broker(directory)) {
+      tell_user(
+          fmt::format("started a broker in the background, which logs to {}; "
+                      "end it with `xdp-broker stop`",
+                      directory.log_path()));
+    } else if (started.error().code != EADDRINUSE) {
+      return fail(started.error());
+    }
+  }
+}
+
+Result<> put_under_broker(const RunOptions& options) {
+  const std::string path = broker::Directory::configured_path();
+  // The command may change its directory before it asks for `status`.
+  if (std::getenv(broker::Directory::kVariable) != nullptr) {
+    ::setenv(broker::Directory::kVariable, path.c_str(), 1);
+  }
+  const ControlClient client(TRY(broker::Directory::create(path)));
+  const SharedFd mount = TRY(options.is_private ? client.ask<SharedFd>(broker::control::GetMount{})
+                                                : get_mount_starting_broker(client));
+  TRY(shim::enter_namespace_with_bpffs(mount->get()));
+  TRY(client.ask(broker::control::AddSession{
+      .listener = share(TRY(shim::install_filter(options.exact_procfs))),
+      .exact_procfs = options.exact_procfs,
+      .trace = options.trace}));
+  return {};
+}
+
+// Stays as the command's parent, so that the broker has ended by the time that we return.
+Result<> run_with_private_broker(const RunOptions& options) {
+  shim::Relay relay;
+  PrivateBroker broker = TRY(PrivateBroker::start());
+  const pid_t child = TRY(relay.fork_child());
+  if (child == 0) {
+    TRY(put_under_broker(options));
+    become(options.command);
+  }
+  const Exit exit = TRY(shim::Relay::relay_until_exit(child));
+  broker.stop();
+  shim::Relay::end_like(exit);
+}
+
+}  // namespace
+
+Result<> run(const RunOptions& options) {
+  if (*options.command == nullptr) {
+    return fail(EINVAL, "`run` needs a command, as in `xdp-broker run -- ip link show`");
+  }
+  if (shim::is_under_broker()) become(options.command);
+  TRY(require_root("run"));
+  if (options.is_private) return run_with_private_broker(options);
+  TRY(put_under_broker(options));
+  become(options.command);
+}
+
+}  // namespace xb::cli

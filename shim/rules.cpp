@@ -1,0 +1,80 @@
+#include "shim/rules.hpp"
+
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <linux/perf_event.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "base/trap_window.hpp"
+
+namespace xb::shim {
+namespace {
+
+constexpr int kMarkerOption = 0x58445042;  // "XDPB"
+
+// The kernel ignores the upper half of an int argument, so a rule must too.
+constexpr u64 kIntBits = 0xffff'ffff;
+
+Condition int_equals(u32 argument, u32 value) { return {argument, kIntBits, value}; }
+Condition has_none_of(u32 argument, u64 flags) { return {argument, flags, 0}; }
+
+void add_bpf_rules(std::vector<Rule>& rules) {
+  rules.push_back({"bpf"});
+  // Attachments that we lack; the broker logs why they fail.
+  for (const u32 option : {SO_ATTACH_BPF, SO_ATTACH_REUSEPORT_EBPF}) {
+    rules.push_back({"setsockopt", {int_equals(1, SOL_SOCKET), int_equals(2, option)}});
+  }
+  rules.push_back({"ioctl", {int_equals(1, PERF_EVENT_IOC_SET_BPF)}});
+}
+
+// The calls in which FUSE would show through.
+void add_file_rules(std::vector<Rule>& rules) {
+  for (const char* name :
+       {"statfs", "fstatfs", "readlink", "readlinkat", "fsopen", "fsconfig", "fsmount"}) {
+    rules.push_back({name});
+  }
+  rules.push_back({"mount", {has_none_of(3, MS_REMOUNT | MS_BIND | MS_MOVE)}});
+  rules.push_back({"mmap", {{3, MAP_SHARED | MAP_ANONYMOUS, MAP_SHARED}}});
+}
+
+void add_procfs_rules(std::vector<Rule>& rules) {
+  constexpr u64 kNotPlainReading = O_ACCMODE | O_DIRECTORY | O_PATH | O_CREAT;
+  rules.push_back({"open", {has_none_of(1, kNotPlainReading)}});
+  rules.push_back({"openat", {has_none_of(2, kNotPlainReading)}});
+}
+
+void add_netlink_rules(std::vector<Rule>& rules) {
+  rules.push_back({"socket", {int_equals(0, AF_NETLINK), int_equals(2, NETLINK_ROUTE)}});
+  for (const int first_fd : kNetlinkWindows) {
+    const Condition in_window{0, kIntBits & ~u64{kNetlinkWindowSize - 1},
+                              static_cast<u64>(first_fd)};
+    for (const char* name :
+         {"sendto", "sendmsg", "sendmmsg", "write", "writev", "pwritev2", "recvfrom", "recvmsg",
+          "recvmmsg", "read", "readv", "preadv2", "dup", "dup2", "dup3"}) {
+      rules.push_back({name, {in_window}});
+    }
+    for (const u32 command : {F_DUPFD, F_DUPFD_CLOEXEC}) {
+      rules.push_back({"fcntl", {in_window, int_equals(1, command)}});
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Rule> trapped_calls(bool exact_procfs) {
+  std::vector<Rule> rules;
+  add_bpf_rules(rules);
+  add_file_rules(rules);
+  add_netlink_rules(rules);
+  if (exact_procfs) add_procfs_rules(rules);
+  return rules;
+}
+
+Rule marker_call() { return {"prctl", {int_equals(0, kMarkerOption)}}; }
+
+bool is_under_broker() { return ::prctl(kMarkerOption, 0, 0, 0, 0) < 0 && errno == kMarkerErrno; }
+
+}  // namespace xb::shim
