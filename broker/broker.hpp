@@ -13,6 +13,7 @@ class Networks;
 class Ports;
 class Publisher;
 class Registry;
+class RunStatistics;
 class Sessions;
 class Streams;
 class Vault;
@@ -27,6 +28,7 @@ struct Broker {
   Verifier* verifier = nullptr;
   DataplaneLink* dataplane = nullptr;
   Publisher* publisher = nullptr;
+  RunStatistics* statistics = nullptr;
   Handles* handles = nullptr;
   Streams* streams = nullptr;
   Networks* networks = nullptr;

@@ -29,6 +29,9 @@ struct Request {
   // EPERM if the host forbids unprivileged bpf() and the caller lacks CAP_BPF.
   Result<> require_bpf_enabled() const;
 
+  // The error for BPF_F_TOKEN_FD: we make no tokens, so no fd is one.
+  [[nodiscard]] Failure refuse_token(i32 token_fd) const;
+
   // The size that the caller gave for its bpf_attr.
   [[nodiscard]] u32 attr_size() const { return static_cast<u32>(call.args[2]); }
   // Copies a field of `attr` back to the caller's bpf_attr.
@@ -43,6 +46,12 @@ Result<Access> access_from_flags(u32 flags);
 
 // A map's or program's name; EINVAL if the kernel would refuse it.
 Result<std::string> object_name(const char (&name)[BPF_OBJ_NAME_LEN]);
+
+bool is_all_zero(ByteView bytes);
+
+// Reads a struct that grows with the kernel's version. E2BIG if the caller's is longer than `known`
+// and its tail is not zero.
+Result<> read_extensible(const Client& client, u64 address, u32 size, ByteSpan known);
 
 // For BPF_OBJ_GET_INFO_BY_FD. The first fills `info` from the caller's, with E2BIG if that is
 // longer and its tail is not zero. The second writes as much as the caller has room for, and that

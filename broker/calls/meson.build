@@ -1,1 +1,1 @@
-broker_sources += files()
+broker_sources += files('dispatch.cpp', 'session.cpp', 'sessions.cpp')

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <list>
+#include <map>
 #include <mutex>
 
-#include "broker/calls/call.hpp"
+#include "broker/calls/session.hpp"
 
 namespace xb::broker {
 
@@ -23,7 +23,15 @@ class Sessions {
   [[nodiscard]] std::vector<Summary> summaries() const;
 
  private:
+  Result<> serve(Session::Record record);
+  void end(u64 number);
+  void watch_for_stalls();
+
   Broker& broker_;
+  mutable std::mutex mutex_;
+  std::condition_variable has_sessions_;
+  std::map<u64, std::shared_ptr<Session>> sessions_;
+  u64 last_number_ = 0;
 };
 
 }  // namespace xb::broker

@@ -17,6 +17,7 @@ class Client {
       : listener_(listener), notification_id_(notification_id), thread_(thread) {}
 
   [[nodiscard]] pid_t thread() const { return thread_; }
+  [[nodiscard]] u64 notification_id() const { return notification_id_; }
   [[nodiscard]] bool is_waiting() const;
   // Whether a signal would have interrupted the call in the kernel.
   [[nodiscard]] bool has_pending_signal() const;
@@ -52,6 +53,10 @@ class Client {
   Result<Fd> open_proc(std::string_view entry, int flags) const;
   // Our own reference to one of its open files; EBADF if there is none.
   Result<Fd> copy_fd(int number) const;
+  // Gives it `file` at `number`, or at its lowest free number for -1, and returns the number.
+  Result<int> install_fd(int file, int number, bool close_on_exec) const;
+  // Ends its call. Fails only if it has gone.
+  void respond(i64 value, int error, bool leave_to_kernel) const;
 
  private:
   int listener_;

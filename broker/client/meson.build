@@ -1,1 +1,1 @@
-broker_sources += files()
+broker_sources += files('client.cpp', 'credentials.cpp')

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <mutex>
 
 #include "broker/objects/object.hpp"
@@ -52,6 +53,10 @@ class Program : public Object {
   // As it was loaded.
   [[nodiscard]] const ProgramRecord& record() const { return record_; }
   [[nodiscard]] u32 type() const { return record_.type; }
+  // The type that it runs as: that of an extension is XDP.
+  [[nodiscard]] u32 resolved_type() const {
+    return type() == BPF_PROG_TYPE_EXT ? u32{BPF_PROG_TYPE_XDP} : type();
+  }
   [[nodiscard]] u32 expected_attach_type() const { return record_.expected_attach_type; }
   [[nodiscard]] const std::string& name() const { return record_.name; }
   [[nodiscard]] bool has_frags() const { return (record_.flags & BPF_F_XDP_HAS_FRAGS) != 0; }
@@ -61,15 +66,37 @@ class Program : public Object {
   [[nodiscard]] std::vector<std::shared_ptr<Map>> maps() const;
   Result<> bind(const std::shared_ptr<Map>& map);
 
+  // The program that an extension was loaded for. It holds that until it is first attached.
+  [[nodiscard]] std::shared_ptr<Program> load_target() const;
+  void release_load_target();
+
+  // The extensions that run in place of its functions, by each function's first instruction.
+  using Replacements = std::map<u32, std::shared_ptr<Program>>;
+  [[nodiscard]] Replacements replacements() const;
+  // EBUSY if the function is replaced already.
+  Result<> replace_function(u32 function, std::shared_ptr<Program> extension);
+  void restore_function(u32 function);
+
+  // The publisher's, so that a program is compiled once at a time.
+  [[nodiscard]] std::mutex& build_mutex() const { return build_mutex_; }
+
+  [[nodiscard]] std::string tag_text() const;
   [[nodiscard]] std::string fdinfo() const override;
 
  private:
   Result<> hold_references();
+  Result<> keep() const;
 
   ProgramRecord record_;
   std::shared_ptr<Btf> btf_;
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<Map>> maps_;
+  std::shared_ptr<Program> load_target_;
+  Replacements replacements_;
+  mutable std::mutex build_mutex_;
 };
+
+// Such as "sched_cls".
+std::string program_type_name(u32 type);
 
 }  // namespace xb::broker

@@ -29,6 +29,7 @@ class DataplaneLink {
 
   // Waits until a dataplane runs and `resync` has finished with it. Hold no lock across it.
   Result<> wait_until_ready();
+  [[nodiscard]] bool is_ready() const;
   [[nodiscard]] pid_t pid() const;
 
  private:

@@ -1,1 +1,1 @@
-broker_sources += files()
+broker_sources += files('dataplane_link.cpp', 'publisher.cpp')

@@ -42,8 +42,7 @@ struct ProgramDescription {
 
 struct LogRequest {
   u32 level = 0;
-  u32 size = 0;
-  bool has_buffer = false;
+  u32 size = 0;  // 0 asks for the true size alone.
 };
 
 struct Verdict {
@@ -59,6 +58,15 @@ class Verifier {
   virtual ~Verifier() = default;
 
   virtual Verdict check_btf(ByteView blob, const LogRequest& log, u64 capabilities) = 0;
+  virtual Verdict check_program(const ProgramDescription& program, const LogRequest& log,
+                                u64 capabilities) = 0;
+  // The first of the instructions at `sites` (calls and 64-bit loads) that the verifier reaches,
+  // with constants folded. Fails if the program is refused before it reaches any.
+  virtual Result<std::optional<u32>> first_reached(const ProgramDescription& program,
+                                                   std::span<const u32> sites,
+                                                   u64 capabilities) = 0;
+  // The name of a kfunc or variable by its id in the kernel's BTF; empty if there is none.
+  virtual std::string kernel_symbol_name(u32 btf_id) = 0;
   // For the map types that only foreign programs use, whose rules we do not know.
   virtual Result<> check_map(const MapDescription& map, u64 capabilities) = 0;
 };

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+
+#include "base/support.hpp"
+#include "broker/bpf/request.hpp"
+
+namespace xb::broker {
+
+// A row of the table of bpf() commands.
+struct Command {
+  u32 number;
+  const char* name;
+  Result<Reply> (*handler)(Request&);  // Null gives EOPNOTSUPP.
+  size_t attr_size;                    // Where the command's part of bpf_attr ends.
+  bool repeatable;                     // As in Syscall.
+  Support support = Support::full;
+  const char* note = "";
+};
+
+std::span<const Command> commands();
+// By bpf()'s first argument. Null if the kernel has no such command either.
+const Command* find_command(u64 argument);
+
+Result<Reply> handle_bpf(Call& call);
+
+}  // namespace xb::broker

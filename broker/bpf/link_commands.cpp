@@ -1,0 +1,88 @@
+#include "broker/bpf/link_commands.hpp"
+
+#include "broker/attach/attachments.hpp"
+#include "broker/bpf/foreign_hooks.hpp"
+#include "broker/handles/handles.hpp"
+#include "broker/programs/extension_link.hpp"
+#include "broker/programs/program.hpp"
+
+namespace xb::broker {
+namespace {
+
+// With no target, the extension goes where it was loaded for.
+Result<Reply> link_extension(Request& request, const std::shared_ptr<Program>& extension,
+                             u32 target_fd, u32 target_btf_id) {
+  if ((target_fd == 0) != (target_btf_id == 0)) return fail(EINVAL);
+  auto target = target_fd != 0 ? TRY(request.object<Program>(target_fd)) : extension->load_target();
+  if (!target) return fail(EINVAL);
+  if (target_fd == 0) target_btf_id = extension->record().attach_btf_id;
+  request.call.let_others_run();
+  request.broker.handles->settle();
+  return request.hand_out(
+      TRY(ExtensionLink::create(request.broker, extension, std::move(target), target_btf_id)),
+      Access::read_write);
+}
+
+}  // namespace
+
+Result<Reply> create_link(Request& request) {
+  const abi::LinkCreateAttr& attr = request.attr.link_create;
+  if (attr.attach_type == abi::kAttachStructOps)
+    return fail(EOPNOTSUPP, "struct_ops are kernel hooks");
+  const auto program = TRY(request.object<Program>(attr.prog_fd));
+  if (program->type() == BPF_PROG_TYPE_EXT) {
+    return link_extension(request, program, attr.target, attr.target_btf_id);
+  }
+  if ((program->type() == BPF_PROG_TYPE_XDP) != (attr.attach_type == BPF_XDP)) return fail(EINVAL);
+  if (attr.attach_type == BPF_XDP) return create_xdp_link(request, program);
+  return refuse_foreign_attachment(*program);
+}
+
+Result<Reply> open_raw_tracepoint(Request& request) {
+  const abi::RawTracepointAttr& attr = request.attr.raw_tracepoint;
+  const auto program = TRY(request.object<Program>(attr.prog_fd));
+  switch (program->type()) {
+    case BPF_PROG_TYPE_EXT:
+      if (attr.name != 0) return fail(EINVAL);
+      return link_extension(request, program, 0, 0);
+    case BPF_PROG_TYPE_TRACING:
+    case BPF_PROG_TYPE_LSM:
+    case BPF_PROG_TYPE_RAW_TRACEPOINT:
+    case BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE:
+      return refuse_foreign_attachment(*program);
+    default:
+      return fail(EINVAL);
+  }
+}
+
+Result<Reply> update_link(Request& request) {
+  const auto& attr = request.attr.classic.link_update;
+  if ((attr.flags & ~BPF_F_REPLACE) != 0) return fail(EINVAL);
+  const auto link = TRY(request.object<Link>(attr.link_fd));
+  const auto program = TRY(request.object<Program>(attr.new_prog_fd));
+  if (attr.flags == 0 && attr.old_prog_fd != 0) return fail(EINVAL);
+  const auto expected = attr.flags != 0 ? TRY(request.object<Program>(attr.old_prog_fd)) : nullptr;
+  request.call.let_others_run();
+  TRY(link->update(program, expected));
+  return Reply::success();
+}
+
+Result<Reply> detach_link(Request& request) {
+  const auto link = TRY(request.object<Link>(request.attr.classic.link_detach.link_fd));
+  request.call.let_others_run();
+  TRY(link->detach());
+  return Reply::success();
+}
+
+Result<Reply> get_link_info(Request& request, const Link& link) {
+  union {
+    u8 bytes[abi::kLinkInfoSize];
+    bpf_link_info classic;
+  } info{};
+  TRY(read_info(request, info.bytes));
+  info.classic = link.info();
+  info.classic.id = link.id();
+  return write_info(request, info.bytes);
+}
+
+}  // namespace xb::broker

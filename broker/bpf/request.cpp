@@ -1,0 +1,89 @@
+#include "broker/bpf/request.hpp"
+
+#include <linux/capability.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/files.hpp"
+#include "broker/handles/handles.hpp"
+
+namespace xb::broker {
+
+Result<std::shared_ptr<Object>> Request::object_of_kind(ObjectKind kind, u32 fd,
+                                                        Access needed) const {
+  ObjectFile file = TRY(broker.handles->resolve(client, static_cast<int>(fd)));
+  if (file.object->kind() != kind) return fail(EINVAL);
+  if ((static_cast<u8>(needed) & ~static_cast<u8>(file.access)) != 0) return fail(EPERM);
+  return std::move(file.object);
+}
+
+Result<Reply> Request::hand_out(const std::shared_ptr<Object>& object, Access access) const {
+  return Reply::new_fd(TRY(broker.handles->open(object, access)));
+}
+
+Result<> Request::require(int capability) const {
+  if (!TRY(client.credentials())->bpf_capable(capability)) return fail(EPERM);
+  return {};
+}
+
+Result<> Request::require_bpf_enabled() const {
+  if (require(CAP_BPF)) return {};
+  const auto disabled = read_file("/proc/sys/kernel/unprivileged_bpf_disabled");
+  if (disabled && disabled->starts_with('0')) return {};
+  return fail(EPERM);
+}
+
+Failure Request::refuse_token(i32 token_fd) const {
+  const auto file = broker.handles->resolve(client, token_fd);
+  return fail(!file && file.error().code == EBADF ? EBADF : EINVAL);
+}
+
+Result<Access> access_from_flags(u32 flags) {
+  const bool read_only = (flags & BPF_F_RDONLY) != 0;
+  const bool write_only = (flags & BPF_F_WRONLY) != 0;
+  if (read_only && write_only) return fail(EINVAL);
+  if (read_only) return Access::read;
+  return write_only ? Access::write : Access::read_write;
+}
+
+Result<std::string> object_name(const char (&name)[BPF_OBJ_NAME_LEN]) {
+  // The kernel's character classes are Latin-1's.
+  const auto allowed = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '.' ||
+           (letter >= 0xc0 && letter != 0xd7 && letter != 0xf7);
+  };
+  const std::string text(name, ::strnlen(name, sizeof(name)));
+  if (text.size() == sizeof(name) || !std::all_of(text.begin(), text.end(), allowed)) {
+    return fail(EINVAL);
+  }
+  return text;
+}
+
+bool is_all_zero(ByteView bytes) {
+  return std::all_of(bytes.begin(), bytes.end(), [](u8 byte) { return byte == 0; });
+}
+
+Result<> read_extensible(const Client& client, u64 address, u32 size, ByteSpan known) {
+  if (size > kPageSize) return fail(E2BIG);
+  if (size > known.size() &&
+      !is_all_zero(TRY(client.read_bytes(address + known.size(), size - known.size())))) {
+    return fail(E2BIG);
+  }
+  return client.read(address, known.first(std::min<size_t>(size, known.size())));
+}
+
+Result<> read_info(const Request& request, ByteSpan info) {
+  const auto& attr = request.attr.classic.info;
+  return read_extensible(request.client, attr.info, attr.info_len, info);
+}
+
+Result<Reply> write_info(Request& request, ByteView info) {
+  auto& attr = request.attr.classic.info;
+  attr.info_len = std::min<u32>(attr.info_len, info.size());
+  TRY(request.client.write(attr.info, info.first(attr.info_len)));
+  TRY(request.write_back(attr.info_len));
+  return Reply::success();
+}
+
+}  // namespace xb::broker

@@ -1,0 +1,88 @@
+#include "broker/calls/dispatch.hpp"
+
+#include <sys/syscall.h>
+
+#include <new>
+
+#include "base/log.hpp"
+#include "broker/bpf/commands.hpp"
+#include "broker/bpf/foreign_hooks.hpp"
+#include "broker/files/syscalls.hpp"
+#include "broker/netlink/syscalls.hpp"
+
+namespace xb::broker {
+namespace {
+
+constexpr Syscall kBpfSyscall{SYS_bpf, "bpf", handle_bpf, false};
+
+const Syscall* find_syscall(int number) {
+  if (number == SYS_bpf) return &kBpfSyscall;
+  for (const auto table : {netlink_syscalls(), file_syscalls(), foreign_attach_syscalls()}) {
+    for (const Syscall& syscall : table) {
+      if (syscall.number == number) return &syscall;
+    }
+  }
+  return nullptr;
+}
+
+std::string_view name_of(const Call& call) {
+  if (call.number == SYS_bpf) {
+    if (const Command* command = find_command(call.args[0])) return command->name;
+  }
+  const Syscall* syscall = find_syscall(call.number);
+  return syscall != nullptr ? syscall->name : "an unknown call";
+}
+
+bool is_repeatable(const Call& call) {
+  if (call.number == SYS_bpf) {
+    const Command* command = find_command(call.args[0]);
+    return command == nullptr || command->repeatable;
+  }
+  const Syscall* syscall = find_syscall(call.number);
+  return syscall == nullptr || syscall->repeatable;
+}
+
+Result<Reply> run_handler(Call& call) {
+  const Syscall* syscall = find_syscall(call.number);
+  if (syscall == nullptr) return fail(ENOSYS, "system call {} has no handler", call.number);
+  try {
+    return syscall->handler(call);
+  } catch (const std::bad_alloc&) {
+    return fail(ENOMEM, "the broker is out of memory");
+  }
+}
+
+void log_outcome(const Call& call, const Result<Reply>& outcome) {
+  const pid_t thread = call.client.thread();
+  if (!outcome && !outcome.error().why.empty()) {
+    log::info("thread {}: {} failed: {}", thread, name_of(call), outcome.error().why);
+  } else if (call.options.trace && !outcome) {
+    log::info("thread {}: {} failed: {}", thread, name_of(call), outcome.error().text());
+  } else if (call.options.trace && !outcome->leaves_to_kernel) {
+    log::info("thread {}: {} = {}", thread, name_of(call), outcome->value);
+  }
+}
+
+void send_outcome(const Call& call, Result<Reply> outcome) {
+  if (outcome && outcome->file) {
+    outcome = call.client.install_fd(outcome->file.get(), outcome->number, outcome->close_on_exec)
+                  .map(Reply::success);
+  }
+  log_outcome(call, outcome);
+  if (outcome) {
+    call.client.respond(outcome->value, 0, outcome->leaves_to_kernel);
+  } else {
+    call.client.respond(0, outcome.error().code > 0 ? outcome.error().code : EIO, false);
+  }
+}
+
+}  // namespace
+
+void answer_call(Call& call) { send_outcome(call, run_handler(call)); }
+
+void answer_interrupted_call(Call& call) {
+  if (is_repeatable(call)) return answer_call(call);
+  send_outcome(call, fail(EINTR, "the broker restarted, so it may or may not have taken effect"));
+}
+
+}  // namespace xb::broker

@@ -1,0 +1,149 @@
+#include "broker/calls/session.hpp"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include <chrono>
+#include <system_error>
+#include <thread>
+
+#include "base/log.hpp"
+#include "broker/calls/dispatch.hpp"
+
+namespace xb::broker {
+namespace {
+
+// SECCOMP_IOCTL_NOTIF_SET_FLAGS and SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP, from Linux 6.6.
+constexpr unsigned long kSetListenerFlags = SECCOMP_IOW(4, __u64);
+constexpr u64 kSynchronousWakeUp = 1;
+
+constexpr auto kFollowerLifetime = std::chrono::seconds(5);
+
+bool holds_call(const seccomp_notif& notification) { return notification.data.arch != 0; }
+
+}  // namespace
+
+Session::Session(Broker& broker, Record record, Mapping slots, std::function<void()> on_end)
+    : broker_(broker),
+      record_(std::move(record)),
+      slots_(std::move(slots)),
+      on_end_(std::move(on_end)) {}
+
+void Session::start() {
+  // An older kernel refuses, and is only slower.
+  ::ioctl(record_.listener->get(), kSetListenerFlags, kSynchronousWakeUp);
+  const std::lock_guard lock(mutex_);
+  for (u32 index = kMaxThreads; index-- > 0;) {
+    if (holds_call(slot(index))) {
+      start_thread(index);
+    } else {
+      free_slots_.push_back(index);
+    }
+  }
+  wake_or_start_follower();
+}
+
+Call Session::call_in(const seccomp_notif& notification,
+                      std::function<void()> let_others_run) const {
+  const auto& args = notification.data.args;
+  return {
+      .broker = broker_,
+      .options = record_.options,
+      .client = {record_.listener->get(), notification.id, static_cast<pid_t>(notification.pid)},
+      .number = notification.data.nr,
+      .args = {args[0], args[1], args[2], args[3], args[4], args[5]},
+      .let_others_run = std::move(let_others_run),
+  };
+}
+
+void Session::start_thread(u32 slot_index) {
+  try {
+    std::thread([self = shared_from_this(), slot_index] { self->run_thread(slot_index); }).detach();
+  } catch (const std::system_error& error) {
+    // The next thread to finish its call takes the lead.
+    log::warning("cannot start a thread for a session: {}", error.what());
+    free_slots_.push_back(slot_index);
+  }
+}
+
+void Session::run_thread(u32 slot_index) {
+  seccomp_notif& notification = slot(slot_index);
+  if (holds_call(notification)) {
+    Call call = call_in(notification, [] {});
+    if (call.client.is_waiting()) answer_interrupted_call(call);
+    notification = {};
+  }
+  while (wait_for_lead()) lead(notification);
+  const std::lock_guard lock(mutex_);
+  free_slots_.push_back(slot_index);
+  if (lead_ == Lead::vacant) wake_or_start_follower();
+}
+
+bool Session::wait_for_lead() {
+  std::unique_lock lock(mutex_);
+  ++followers_;
+  lead_changed_.wait_for(lock, kFollowerLifetime, [&] { return lead_ != Lead::taken; });
+  --followers_;
+  if (lead_ != Lead::vacant) return false;
+  lead_ = Lead::taken;
+  return true;
+}
+
+void Session::lead(seccomp_notif& notification) {
+  while (receive(notification)) {
+    u64 number = ++calls_;
+    leading_call_ = number;
+    Call call = call_in(notification, [this, number] { give_up_lead(number); });
+    answer_call(call);
+    notification = {};
+    if (!leading_call_.compare_exchange_strong(number, 0)) return;
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    lead_ = Lead::ended;
+  }
+  lead_changed_.notify_all();
+  on_end_();
+}
+
+// False once no process is left behind the listener.
+bool Session::receive(seccomp_notif& notification) const {
+  for (;;) {
+    // Before Linux 6.11 only poll() notices that the last process has gone.
+    pollfd listener{.fd = record_.listener->get(), .events = POLLIN};
+    if (::poll(&listener, 1, -1) < 0) continue;
+    if ((listener.revents & POLLIN) == 0) {
+      if ((listener.revents & (POLLHUP | POLLNVAL)) != 0) return false;
+      continue;
+    }
+    if (::ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_RECV, &notification) == 0) return true;
+    // ENOENT: a signal took the call back.
+    if (errno != ENOENT && errno != EINTR) {
+      log::error("{}", fail_errno("receive a trapped call").value().why);
+      return false;
+    }
+  }
+}
+
+void Session::give_up_lead(u64 call_number) {
+  if (!leading_call_.compare_exchange_strong(call_number, 0)) return;
+  const std::lock_guard lock(mutex_);
+  lead_ = Lead::vacant;
+  wake_or_start_follower();
+}
+
+void Session::wake_or_start_follower() {
+  if (followers_ > 0) return lead_changed_.notify_one();
+  if (free_slots_.empty()) return;
+  const u32 slot_index = free_slots_.back();
+  free_slots_.pop_back();
+  start_thread(slot_index);
+}
+
+void Session::relieve_stalled_leader() {
+  const u64 current = leading_call_;
+  if (current != 0 && current == call_at_last_check_) give_up_lead(current);
+  call_at_last_check_ = current;
+}
+
+}  // namespace xb::broker

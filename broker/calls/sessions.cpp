@@ -1,0 +1,76 @@
+#include "broker/calls/sessions.hpp"
+
+#include <chrono>
+#include <thread>
+
+#include "broker/supervisor/vault.hpp"
+
+namespace xb::broker {
+namespace {
+
+constexpr std::string_view kSessionPrefix = "session/";
+// How long a client whose memory stalls can delay the others behind its listener, at most twice.
+constexpr auto kStallCheckPeriod = std::chrono::milliseconds(100);
+
+std::string session_key(u64 number) { return fmt::format("{}{}", kSessionPrefix, number); }
+
+}  // namespace
+
+Result<> Sessions::restore() {
+  const std::lock_guard lock(mutex_);
+  for (auto& record : TRY(broker_.vault->take_inherited<Session::Record>(kSessionPrefix))) {
+    last_number_ = std::max(last_number_, record.number);
+    TRY(serve(std::move(record)));
+  }
+  std::thread([this] { watch_for_stalls(); }).detach();
+  return {};
+}
+
+Result<> Sessions::add(SharedFd listener, pid_t first_process, const SessionOptions& options) {
+  SharedFd slots = share(TRY(create_shared_memory("xdp-broker-calls", Session::kSlotsSize)));
+  const std::lock_guard lock(mutex_);
+  const Session::Record record{++last_number_, first_process, options, std::move(listener),
+                               std::move(slots)};
+  TRY(broker_.vault->keep(session_key(record.number), record));
+  Result<> served = serve(record);
+  if (!served) broker_.vault->forget(session_key(record.number));
+  return served;
+}
+
+Result<> Sessions::serve(Session::Record record) {
+  const u64 number = record.number;
+  Mapping slots = TRY(Mapping::shared(record.slots->get(), Session::kSlotsSize));
+  auto session = std::make_shared<Session>(broker_, std::move(record), std::move(slots),
+                                           [this, number] { end(number); });
+  sessions_.emplace(number, session);
+  has_sessions_.notify_one();
+  session->start();
+  return {};
+}
+
+void Sessions::end(u64 number) {
+  const std::lock_guard lock(mutex_);
+  broker_.vault->forget(session_key(number));
+  sessions_.erase(number);
+}
+
+void Sessions::watch_for_stalls() {
+  for (;;) {
+    std::this_thread::sleep_for(kStallCheckPeriod);
+    std::unique_lock lock(mutex_);
+    has_sessions_.wait(lock, [&] { return !sessions_.empty(); });
+    for (const auto& [number, session] : sessions_) session->relieve_stalled_leader();
+  }
+}
+
+std::vector<Sessions::Summary> Sessions::summaries() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Summary> all;
+  all.reserve(sessions_.size());
+  for (const auto& [number, session] : sessions_) {
+    all.push_back({session->record().first_process, session->calls()});
+  }
+  return all;
+}
+
+}  // namespace xb::broker

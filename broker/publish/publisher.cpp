@@ -1,0 +1,173 @@
+#include "broker/publish/publisher.hpp"
+
+#include "base/log.hpp"
+#include "broker/maps/map.hpp"
+#include "broker/network/networks.hpp"
+#include "broker/objects/registry.hpp"
+#include "broker/programs/program.hpp"
+#include "broker/publish/compiler.hpp"
+#include "broker/publish/dataplane_link.hpp"
+#include "broker/supervisor/vault.hpp"
+
+namespace xb::broker {
+namespace {
+
+std::string published_prefix(ObjectKind kind) { return "published-" + record_prefix(kind); }
+
+std::string published_key(ObjectKind kind, u32 id) {
+  return published_prefix(kind) + std::to_string(id);
+}
+
+protocol::LoadMap load_request(const Map& map) {
+  return {map.id(), map.shape(), map.view().seed, map.memory()};
+}
+
+}  // namespace
+
+Publisher::Publisher(Broker& broker) : broker_(broker), compiler_(std::make_unique<Compiler>()) {}
+
+Publisher::~Publisher() = default;
+
+Result<> Publisher::restore() {
+  Vault& vault = *broker_.vault;
+  const Registry& registry = *broker_.registry;
+  const std::lock_guard lock(mutex_);
+  for (const u32 id : TRY(vault.take_inherited<u32>(published_prefix(Map::kKind)))) {
+    if (const auto map = registry.find<Map>(id)) {
+      maps_.emplace(id, load_request(*map));
+    } else {
+      vault.forget(published_key(Map::kKind, id));
+    }
+  }
+  for (Code& code : TRY(vault.take_inherited<Code>(published_prefix(Program::kKind)))) {
+    const u32 id = code.load.id;
+    if (!registry.find<Program>(id)) {
+      vault.forget(published_key(Program::kKind, id));
+      continue;
+    }
+    PublishedProgram& published = programs_[id];
+    for (const u32 extension : code.load.extension_ids) {
+      published.extensions.push_back(registry.find<Program>(extension));
+    }
+    published.code = std::move(code);
+  }
+  return {};
+}
+
+void Publisher::resync() {
+  const std::lock_guard sending(sending_);
+  const auto send = [&](const protocol::ObjectRequest& request) {
+    const auto sent = broker_.dataplane->call(request);
+    if (!sent && sent.error().code != EPIPE) log::error("dataplane: {}", sent.error().text());
+  };
+  protocol::KeepOnly kept;
+  for (const auto& [id, load] : maps_) {
+    send(load);
+    kept.map_ids.push_back(id);
+  }
+  // Extensions have none of their own, and must be there before the code that calls them.
+  for (const bool extended : {false, true}) {
+    for (const auto& [id, program] : programs_) {
+      if (program.extensions.empty() == extended) continue;
+      send(program.code.load);
+      kept.program_ids.push_back(id);
+    }
+  }
+  send(kept);
+}
+
+// A dataplane that is restarting gets it from resync().
+Result<> Publisher::deliver(const protocol::ObjectRequest& request) {
+  auto answer = broker_.dataplane->call(request);
+  if (answer || !broker_.dataplane->is_ready()) return {};
+  return fail(std::move(answer.error()));
+}
+
+Result<> Publisher::publish(const Map& map) {
+  if (is_published(map)) return {};
+  {
+    const std::lock_guard sending(sending_);
+    if (is_published(map)) return {};
+    TRY(deliver(load_request(map)));
+    TRY(broker_.vault->keep(published_key(Map::kKind, map.id()), map.id()));
+    const std::lock_guard lock(mutex_);
+    maps_.emplace(map.id(), load_request(map));
+  }
+  return broker_.dataplane->wait_until_ready();
+}
+
+Result<> Publisher::publish(const Program& program) {
+  if (is_published(program)) return {};
+  const std::lock_guard building(program.build_mutex());
+  return is_published(program) ? Result<>() : build(program);
+}
+
+Result<> Publisher::refresh(const Program& program) {
+  const std::lock_guard building(program.build_mutex());
+  return is_published(program) ? build(program) : Result<>();
+}
+
+Result<> Publisher::build(const Program& program) {
+  const ProgramRecord& record = program.record();
+  if (!record.why_not_runnable.empty()) {
+    return fail(EOPNOTSUPP, "cannot run program '{}': {}", record.name, record.why_not_runnable);
+  }
+  PublishedProgram built;
+  Code& code = built.code;
+  code.load = {.id = program.id(), .name = record.name};
+  for (const auto& [function, extension] : program.replacements()) {
+    TRY(publish(*extension));
+    code.replaced_functions.push_back(function);
+    code.load.extension_ids.push_back(extension->id());
+    built.extensions.push_back(extension);
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    const auto current = programs_.find(program.id());
+    if (current != programs_.end() && current->second.extensions == built.extensions &&
+        current->second.code.replaced_functions == code.replaced_functions) {
+      return {};
+    }
+  }
+
+  const auto maps = program.maps();
+  for (size_t index = 0; index < record.job.maps.size(); ++index) {
+    TRY(publish(*maps[index]));
+    code.load.map_ids.push_back(maps[index]->id());
+  }
+  if (program.calls_helper(BPF_FUNC_fib_lookup) || program.calls_helper(BPF_FUNC_check_mtu)) {
+    TRY(broker_.networks->start_mirroring());
+  }
+  protocol::CompileJob job = record.job;
+  job.replaced_functions = code.replaced_functions;
+  code.load.object = TRY(compiler_->compile(job));
+  {
+    const std::lock_guard sending(sending_);
+    TRY(deliver(code.load));
+    TRY(broker_.vault->keep(published_key(Program::kKind, program.id()), code));
+    const std::lock_guard lock(mutex_);
+    programs_[program.id()] = std::move(built);
+  }
+  return broker_.dataplane->wait_until_ready();
+}
+
+bool Publisher::is_published(const Object& object) const {
+  const std::lock_guard lock(mutex_);
+  if (object.kind() == Map::kKind) return maps_.contains(object.id());
+  return object.kind() == Program::kKind && programs_.contains(object.id());
+}
+
+void Publisher::withdraw(ObjectKind kind, u32 id) {
+  if (kind != Map::kKind && kind != Program::kKind) return;
+  const std::lock_guard sending(sending_);
+  {
+    const std::lock_guard lock(mutex_);
+    if ((kind == Map::kKind ? maps_.erase(id) : programs_.erase(id)) == 0) return;
+  }
+  broker_.vault->forget(published_key(kind, id));
+  const auto dropped =
+      kind == Map::kKind ? deliver(protocol::DropMap{id}) : deliver(protocol::DropProgram{id});
+  if (!dropped) log::error("dataplane: {}", dropped.error().text());
+}
+
+}  // namespace xb::broker

@@ -1,0 +1,105 @@
+#include "broker/verify/allow_list.hpp"
+
+#include <bitset>
+#include <map>
+
+#include "broker/verify/instructions.hpp"
+
+namespace xb::broker {
+namespace {
+
+// What each instruction needs that we lack, by position. The texts start as the kernel's own do,
+// which is what the feature probes of libbpf and cilium/ebpf look for.
+using Gaps = std::map<u32, std::string>;
+
+constexpr u32 kHighestPlausibleHelper = 1000;
+
+void add_unknown_calls(Verifier& verifier, std::span<const bpf_insn> instructions,
+                       runtime::Context context, Gaps& gaps) {
+  for (u32 at = 0; at < instructions.size(); ++at) {
+    const bpf_insn& instruction = instructions[at];
+    const auto id = static_cast<u32>(instruction.imm);
+    if (is_call(instruction, kHelperCall)) {
+      // The verifier itself refuses to reach an id that is no helper, such as libbpf's poison.
+      const std::string_view name = runtime::helper_name(id);
+      if (runtime::find_helper(id, context) != nullptr || id > kHighestPlausibleHelper) continue;
+      gaps[at] = fmt::format("unknown func {}#{}", name.empty() ? "unknown" : name, id);
+    } else if (is_call(instruction, BPF_PSEUDO_KFUNC_CALL) && id != 0) {
+      const std::string name = verifier.kernel_symbol_name(id);
+      if (runtime::find_kfunc(name, context) == nullptr)
+        gaps[at] = "unknown kernel function " + name;
+    }
+  }
+}
+
+void add_kernel_symbols(Verifier& verifier, std::span<const bpf_insn> instructions,
+                        runtime::Context context, Gaps& gaps) {
+  for (const u32 at : wide_loads(instructions)) {
+    if (instructions[at].src_reg != BPF_PSEUDO_BTF_ID) continue;
+    const std::string name = verifier.kernel_symbol_name(instructions[at].imm);
+    // Programs take a kfunc's address to learn whether it exists.
+    if (runtime::find_kfunc(name, context) == nullptr) gaps[at] = "unknown kernel symbol " + name;
+  }
+}
+
+// A privileged program may read the kernel's struct bpf_map through a map pointer. This finds such
+// reads where compilers put them, close behind the pointer's load.
+void add_map_structure_reads(std::span<const bpf_insn> instructions, Gaps& gaps) {
+  std::bitset<16> holds_map;
+  for (u32 at = 0; at < instructions.size(); ++at) {
+    const bpf_insn& instruction = instructions[at];
+    const u8 kind = BPF_CLASS(instruction.code);
+    if (kind == BPF_LDX && holds_map[instruction.src_reg]) {
+      gaps[at] = "unknown kernel structure bpf_map";
+    }
+    if (is_wide_load(instruction)) {
+      holds_map[instruction.dst_reg] = instruction.src_reg == BPF_PSEUDO_MAP_IDX;
+      ++at;
+    } else if (instruction.code == (BPF_ALU64 | BPF_MOV | BPF_X)) {
+      holds_map[instruction.dst_reg] = holds_map[instruction.src_reg];
+    } else if (kind == BPF_LDX || kind == BPF_ALU || kind == BPF_ALU64) {
+      holds_map[instruction.dst_reg] = false;
+    } else if (instruction.code == (BPF_JMP | BPF_CALL) || kind == BPF_LD) {
+      holds_map &= ~0b111111UL;  // r0 to r5.
+    } else if (instruction.code == (BPF_JMP | BPF_EXIT) || instruction.code == (BPF_JMP | BPF_JA) ||
+               instruction.code == (BPF_JMP32 | BPF_JA)) {
+      holds_map.reset();
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<protocol::Kfunc> known_kfuncs(Verifier& verifier, const ProgramDescription& program,
+                                          runtime::Context context) {
+  std::map<u32, std::string> names;
+  for (const bpf_insn& instruction : program.instructions) {
+    if (is_call(instruction, BPF_PSEUDO_KFUNC_CALL) ||
+        (is_wide_load(instruction) && instruction.src_reg == BPF_PSEUDO_BTF_ID)) {
+      names[instruction.imm] = verifier.kernel_symbol_name(instruction.imm);
+    }
+  }
+  std::vector<protocol::Kfunc> kfuncs;
+  for (auto& [btf_id, name] : names) {
+    if (runtime::find_kfunc(name, context) != nullptr) kfuncs.push_back({btf_id, std::move(name)});
+  }
+  return kfuncs;
+}
+
+std::string find_unimplemented(Verifier& verifier, const ProgramDescription& program,
+                               runtime::Context context, bool accepted, u64 capabilities) {
+  Gaps gaps;
+  add_unknown_calls(verifier, program.instructions, context, gaps);
+  add_kernel_symbols(verifier, program.instructions, context, gaps);
+  if (accepted) add_map_structure_reads(program.instructions, gaps);
+  if (gaps.empty()) return {};
+
+  std::vector<u32> sites;
+  for (const auto& [site, what] : gaps) sites.push_back(site);
+  const auto reached = verifier.first_reached(program, sites, capabilities);
+  // An accepted program that cannot be shown to avoid them all counts as reaching the first.
+  if (reached ? !reached->has_value() : !accepted) return {};
+  return gaps.at(reached ? **reached : sites.front()) + ": xdp-broker does not implement it";
+}
+
+}  // namespace xb::broker

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "broker/verify/verifier.hpp"
+#include "protocol/compile.hpp"
+
+namespace xb::broker {
+
+// The kfuncs that the program calls and we implement.
+std::vector<protocol::Kfunc> known_kfuncs(Verifier& verifier, const ProgramDescription& program,
+                                          runtime::Context context);
+
+// Says what the program can reach, once frozen constants are folded, that we do not implement:
+// a helper, a kfunc, a kernel symbol or a field of the kernel's own structures. Empty if nothing.
+// `accepted` is the verifier's verdict on the program.
+std::string find_unimplemented(Verifier& verifier, const ProgramDescription& program,
+                               runtime::Context context, bool accepted, u64 capabilities);
+
+}  // namespace xb::broker
