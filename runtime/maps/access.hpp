@@ -1,0 +1,83 @@
+#pragma once
+
+#include "runtime/maps/array.hpp"
+#include "runtime/maps/hash.hpp"
+#include "runtime/maps/lpm.hpp"
+
+// What a program does to a map with keys. For a map whose shape is a constant, only the code for
+// that shape remains. What can fail returns 0 or a negative errno.
+namespace xb::runtime {
+
+// The value stays readable for as long as the map, though it may be reused once it is deleted.
+XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
+  switch (structure_of(map.shape)) {
+    case Structure::array: {
+      const u32 index = read_unaligned<u32>(key);
+      if (is_sparse_array(map.shape) && array::id_at(map, index) == 0) return nullptr;
+      return array::value_at(map, index, cpu);
+    }
+    case Structure::hash:
+      return hash::lookup(map, key, cpu);
+    case Structure::lpm:
+      return lpm::lookup(map, key);
+    default:
+      return nullptr;
+  }
+}
+
+// The general form, which also serves clients.
+XB_INLINE int apply(const Map& map, const Update& update) {
+  switch (structure_of(map.shape)) {
+    case Structure::array:
+      return array::xb_array_update(&map, &update);
+    case Structure::hash:
+      return hash::xb_hash_update(&map, &update, hash::Table(map).hash_of(update.key));
+    case Structure::lpm:
+      return lpm::xb_lpm_update(&map, &update);
+    default:
+      return -EINVAL;
+  }
+}
+
+XB_INLINE int update(const Map& map, const void* key, const void* value, u64 flags = BPF_ANY,
+                     u32 cpu = 0) {
+  const MapShape& shape = map.shape;
+  if (structure_of(shape) == Structure::array && !has_special_fields(shape)) {
+    const u32 index = read_unaligned<u32>(key);
+    if (const int error = array::check_update(shape, index, flags)) return error;
+    store_words(array::cell_at(map, index).of(cpu), value, shape.value_size);
+    return 0;
+  }
+  Scratch key_copy;
+  Scratch value_copy;
+  const Update request = {key_copy.hold(key, shape.key_size),
+                          value_copy.hold(value, shape.value_size),
+                          flags,
+                          cpu,
+                          {Slice::one, cpu}};
+  return apply(map, request);
+}
+
+XB_INLINE int erase(const Map& map, const void* key) {
+  Scratch key_copy;
+  const void* held = key_copy.hold(key, map.shape.key_size);
+  switch (structure_of(map.shape)) {
+    case Structure::hash:
+      return hash::xb_hash_erase(&map, held, hash::Table(map).hash_of(held));
+    case Structure::lpm:
+      return lpm::xb_lpm_erase(&map, held);
+    default:
+      return -EINVAL;
+  }
+}
+
+// The key of a value in an array or hash map that is not per-CPU. An array's goes in `index`.
+XB_INLINE const void* key_of(const Map& map, const u8* value, u32& index) {
+  if (structure_of(map.shape) == Structure::hash) {
+    return value - u64{words_in(map.shape.key_size)} * kWord;
+  }
+  index = static_cast<u64>(value - map.memory) / value_stride(map.shape);
+  return &index;
+}
+
+}  // namespace xb::runtime

@@ -1,0 +1,182 @@
+#include "runtime/maps/hash.hpp"
+
+#include <cerrno>
+#include <optional>
+
+#include "runtime/maps/lru.hpp"
+
+namespace xb::runtime::hash {
+namespace {
+
+// A client's copy of a long value could lose every race against a busy writer.
+constexpr u32 kCopiesBeforeLocking = 4;
+
+int check_presence(const Entry& old, u64 flags) {
+  if (old && (flags & BPF_NOEXIST) != 0) return -EEXIST;
+  if (!old && (flags & BPF_EXIST) != 0) return -ENOENT;
+  return 0;
+}
+
+void overwrite(const Table& table, const Entry& entry, const Update& update) {
+  write_values(table.map.shape, table.cell(entry.element), update.slice, update.value,
+               update.flags);
+}
+
+int update_plain(const Table& table, const Update& update, u32 hash) {
+  Writer writer(table, hash);
+  const Entry old = find(table, update.key, hash);
+  if (const int error = check_presence(old, update.flags)) return error;
+  if (!old) return writer.insert(update, hash) ? 0 : -E2BIG;
+  if (is_per_cpu(table.map.shape) || (update.flags & BPF_F_LOCK) != 0) {
+    overwrite(table, old, update);
+  } else {
+    writer.replace(old, update, hash);
+  }
+  return 0;
+}
+
+// As in the kernel, room is made before the key is looked at, even if it turns out to be present.
+int update_lru(const Table& table, const Update& update, u32 hash) {
+  Writer writer(table, hash);
+  Lru lru(table, writer);
+  const bool per_cpu = is_per_cpu(table.map.shape);
+  const bool reserves = !per_cpu || update.flags != BPF_EXIST;
+  if (reserves && !lru.reserve(update.caller_cpu)) return -ENOMEM;
+
+  const Entry old = find(table, update.key, hash);
+  const int error = check_presence(old, update.flags);
+  if (error != 0 || (old && per_cpu)) {
+    if (reserves) lru.cancel(update.caller_cpu);
+    if (error != 0) return error;
+    lru.mark_used(old);
+    overwrite(table, old, update);
+    return 0;
+  }
+
+  const Entry entry = old ? writer.replace(old, update, hash) : writer.insert(update, hash);
+  if (!entry) {
+    lru.cancel(update.caller_cpu);
+    return -ENOMEM;
+  }
+  lru.admit(entry, update.caller_cpu);
+  if (old) {
+    lru.mark_used(entry);
+    lru.forget(old);
+  }
+  return 0;
+}
+
+// Runs `use` on the key's entry, which cannot change meanwhile, and then erases it if asked to.
+template <typename Use>
+int with_entry(const Table& table, const void* key, u32 hash, bool erase, Use use) {
+  Writer writer(table, hash);
+  std::optional<Lru> lru;
+  if (is_lru(table.map.shape)) lru.emplace(table, writer);
+  const Entry entry = find(table, key, hash);
+  if (!entry) return -ENOENT;
+  use(entry);
+  if (!erase) return 0;
+  if (lru) lru->forget(entry);
+  writer.remove(entry);
+  return 0;
+}
+
+int read_locked(const Table& table, const void* key, Slice slice, void* value, u64 flags,
+                bool erase) {
+  return with_entry(table, key, table.hash_of(key), erase, [&](const Entry& entry) {
+    read_values(table.map.shape, table.cell(entry.element), slice, value, flags);
+  });
+}
+
+// The first entry from `position` on, with a sound copy of its key.
+Entry copy_key_from(const Table& table, u32 position, void* key) {
+  for (u32 retries = 0; retries < kMaxSlotRetries; ++retries) {
+    const Entry entry = first_entry_from(table, position);
+    if (!entry) break;
+    load_words(key, table.key(entry.element), table.map.shape.key_size);
+    if (is_intact(table, entry)) return entry;
+    position = entry.position;
+  }
+  return {};
+}
+
+}  // namespace
+
+u8* xb_hash_search(const Map* map, const void* key, u32 hash, u32 cpu) {
+  const Table table(*map);
+  const Entry entry = find(table, key, hash);
+  if (!entry) return nullptr;
+  Bucket& bucket = bucket_at(table, entry.position);
+  const u32 slot = entry.position % kSlots;
+  if (is_lru(map->shape) && !Control(bucket).is_referenced(slot)) set_referenced(bucket, slot);
+  return table.cell(entry.element).of(cpu);
+}
+
+int xb_hash_update(const Map* map, const Update* update, u32 hash) {
+  if (!are_update_flags(map->shape, update->flags)) return -EINVAL;
+  const Table table(*map);
+  return is_lru(map->shape) ? update_lru(table, *update, hash) : update_plain(table, *update, hash);
+}
+
+int xb_hash_erase(const Map* map, const void* key, u32 hash) {
+  return with_entry(Table(*map), key, hash, true, [](const Entry&) {});
+}
+
+u32 xb_hash_next_element(const Map* map, u32* position) {
+  const Entry entry = first_entry_from(Table(*map), *position);
+  *position = entry.position + 1;
+  return entry.element;
+}
+
+int read(const Map& map, const void* key, Slice slice, void* value, u64 flags) {
+  const Table table(map);
+  const u32 hash = table.hash_of(key);
+  for (u32 copies = 0; copies < kCopiesBeforeLocking; ++copies) {
+    const Entry entry = find(table, key, hash);
+    if (!entry) return -ENOENT;
+    read_values(map.shape, table.cell(entry.element), slice, value, flags);
+    if (is_intact(table, entry)) return 0;
+  }
+  return read_locked(table, key, slice, value, flags, false);
+}
+
+int take(const Map& map, const void* key, Slice slice, void* value, u64 flags) {
+  return read_locked(Table(map), key, slice, value, flags, true);
+}
+
+int next_key(const Map& map, const void* key, void* next) {
+  const Table table(map);
+  const Entry entry = key != nullptr ? find(table, key, table.hash_of(key)) : Entry{};
+  return copy_key_from(table, entry ? entry.position + 1 : 0, next) ? 0 : -ENOENT;
+}
+
+u32 scan(const Map& map, u32& position, const Scan& request) {
+  const Table table(map);
+  u32 copied = 0;
+  while (copied < request.room) {
+    u8* key = request.keys + u64{copied} * map.shape.key_size;
+    u8* value = request.values + copied * request.value_step;
+    const Entry entry = copy_key_from(table, position, key);
+    if (!entry) {
+      position = end_position(map);
+      return copied;
+    }
+    position = entry.position + 1;
+    if (!request.erase) {
+      read_values(map.shape, table.cell(entry.element), request.slice, value, request.flags);
+    }
+    if ((!request.erase && is_intact(table, entry)) ||
+        read_locked(table, key, request.slice, value, request.flags, request.erase) == 0) {
+      ++copied;
+    }
+  }
+  const Entry next = first_entry_from(table, position);
+  position = next ? next.position : end_position(map);
+  return copied;
+}
+
+u32 end_position(const Map& map) { return Layout(map.shape).buckets * kSlots; }
+
+u32 count(const Map& map) { return entry_count(Table(map)); }
+
+}  // namespace xb::runtime::hash

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "runtime/maps/hash_table.hpp"
+
+// Hash maps of every kind. What can fail returns 0 or a negative errno.
+namespace xb::runtime::hash {
+
+extern "C" {
+// The whole of `lookup`.
+u8* xb_hash_search(const Map* map, const void* key, u32 hash, u32 cpu);
+int xb_hash_update(const Map* map, const Update* update, u32 hash);
+int xb_hash_erase(const Map* map, const void* key, u32 hash);
+// The first element at or after `*position`, which moves past it; 0 at the end. Start at 0.
+u32 xb_hash_next_element(const Map* map, u32* position);
+}
+
+// A program's lookup, which counts as a use in an LRU map. The first tag that matches settles all
+// but a few in a hundred.
+XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
+  const Table table(map);
+  const u32 hash = table.hash_of(key);
+  Bucket& bucket = table.bucket(table.home_of(hash));
+  const Control control(bucket);
+  if (const u32 candidates = control.tagged(tag_of(hash))) {
+    const u32 slot = __builtin_ctz(candidates);
+    const u32 element = load(bucket.elements[slot]);
+    if (element < table.layout.elements && equal_words(table.key(element), key, map.shape.key_size))
+        [[likely]] {
+      if (is_lru(map.shape) && !control.is_referenced(slot)) [[unlikely]] {
+        set_referenced(bucket, slot);
+      }
+      u8* value = table.cell(element).of(cpu);
+      if (value == nullptr) __builtin_unreachable();  // Spares the program its own check.
+      return value;
+    }
+  } else if (!control.overflowed()) [[likely]] {
+    return nullptr;
+  }
+  Scratch scratch;
+  return xb_hash_search(&map, scratch.hold(key, map.shape.key_size), hash, cpu);
+}
+
+// The rest is for clients, whose reads never count as a use and never mix two elements.
+
+int read(const Map& map, const void* key, Slice slice, void* value, u64 flags);
+// Reads and erases in one step.
+int take(const Map& map, const void* key, Slice slice, void* value, u64 flags);
+// The first key if `key` is null or absent.
+int next_key(const Map& map, const void* key, void* next);
+
+// Copies up to `room` entries from `position` on, moves it past them, and returns how many. It
+// ends at the next entry, or at `end_position` if there is none.
+struct Scan {
+  u8* keys = nullptr;
+  u8* values = nullptr;
+  u64 value_step = 0;
+  u32 room = 0;
+  Slice slice;
+  u64 flags = 0;
+  bool erase = false;
+};
+u32 scan(const Map& map, u32& position, const Scan& request);
+u32 end_position(const Map& map);
+
+u32 count(const Map& map);
+
+}  // namespace xb::runtime::hash

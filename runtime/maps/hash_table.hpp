@@ -1,0 +1,158 @@
+#pragma once
+
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
+#include "runtime/maps/hashing.hpp"
+#include "runtime/maps/values.hpp"
+
+// The layout of a hash map. A bucket is one cache line of slots, each a tag (a byte of the key's
+// hash) and the number of an element. A key whose bucket is full goes to the next. Elements hold
+// the keys and values and never move; to replace a value is to put another element in its slot.
+namespace xb::runtime::hash {
+
+constexpr u32 kSlots = 12;
+// At most half of the slots are taken, so that under 1% of the buckets overflow.
+constexpr u32 kEntriesPerBucket = kSlots / 2;
+constexpr u32 kMaxStripes = 32;
+
+struct alignas(kCacheLine) Bucket {
+  u8 tags[kSlots];  // 0 for a free slot.
+  u16 referenced;   // An LRU map's bit for each slot.
+  u16 overflow;     // How many keys went on to later buckets; stuck once it is all ones.
+  u32 elements[kSlots];
+};
+
+// The writers of one key all take the same stripe's lock.
+struct alignas(kCacheLine) Stripe {
+  u32 lock;
+  u32 spare;  // The element for the next replacement; 0 for the stripe's initial one.
+  // The replacement in progress.
+  u32 retiring;
+  u32 position;
+};
+
+// Its lock is for claiming and freeing slots and elements, and is taken after a stripe's.
+struct alignas(kCacheLine) Header {
+  u32 lock;
+  u64 pool;
+  // The insertion or removal in progress.
+  u32 element;
+  u32 position;
+};
+
+// What only writers and careful readers need of an element.
+struct Record {
+  u32 version;  // Rises before the element is written anew.
+  u32 link;     // Its hash, or the next free element.
+};
+
+// What an LRU map keeps for each CPU and for each element.
+constexpr u64 kLruCpuSize = kCacheLine;
+constexpr u64 kLruNodeSize = 16;
+
+struct Layout {
+  XB_INLINE explicit Layout(const MapShape& shape) {
+    stripes = is_lru(shape) || shape.max_entries < kMaxStripes ? 1 : kMaxStripes;
+    buckets = shape.max_entries / kEntriesPerBucket + 1;
+    elements = 1 + stripes + shape.max_entries;
+    const u64 key_stride = u64{words_in(shape.key_size)} * kWord;
+    const u64 lines = round_up(elements, kCacheLine);  // Keeps what follows aligned.
+    key_step = is_per_cpu(shape) ? key_stride : key_stride + value_stride(shape);
+    value_step = is_per_cpu(shape) ? value_stride(shape) : key_step;
+    cpu_step = is_per_cpu(shape) ? lines * value_step : 0;
+
+    buckets_offset = sizeof(Header) + stripes * sizeof(Stripe);
+    keys_offset = buckets_offset + buckets * sizeof(Bucket);
+    const u64 keys_end = keys_offset + lines * key_step;
+    values_offset = is_per_cpu(shape) ? keys_end : keys_offset + key_stride;
+    records_offset = keys_end + cpu_step * shape.cpus;
+    lru_offset = records_offset + lines * sizeof(Record);
+    size = lru_offset + (is_lru(shape) ? shape.cpus * kLruCpuSize + lines * kLruNodeSize : 0);
+  }
+
+  u32 stripes, buckets;
+  u32 elements;  // Element 0 means none, and the next are the stripes' initial spares.
+  u64 key_step, value_step, cpu_step;
+  u64 buckets_offset, keys_offset, values_offset, records_offset, lru_offset, size;
+};
+
+// The first 16 bytes of a bucket, as read at one time.
+class Control {
+ public:
+  XB_INLINE explicit Control(const Bucket& bucket)
+      : low_(load(reinterpret_cast<const u64*>(&bucket)[0])),
+        high_(load(reinterpret_cast<const u64*>(&bucket)[1])) {}
+
+  // A bit for each slot.
+  [[nodiscard]] XB_INLINE u32 tagged(u8 tag) const {
+#if defined(__SSE2__)
+    const __m128i tags = _mm_set_epi64x(static_cast<i64>(high_), static_cast<i64>(low_));
+    const u32 equal = _mm_movemask_epi8(_mm_cmpeq_epi8(tags, _mm_set1_epi8(static_cast<i8>(tag))));
+#else
+    u32 equal = 0;
+    for (u32 slot = 0; slot < kSlots; ++slot) {
+      equal |= u32{static_cast<u8>((slot < 8 ? low_ : high_) >> slot % 8 * 8) == tag} << slot;
+    }
+#endif
+    return equal & kAllSlots;
+  }
+  [[nodiscard]] XB_INLINE u32 vacant() const { return tagged(0); }
+  [[nodiscard]] XB_INLINE u32 occupied() const { return vacant() ^ kAllSlots; }
+  [[nodiscard]] XB_INLINE bool is_referenced(u32 slot) const {
+    return (high_ >> (32 + slot) & 1) != 0;
+  }
+  [[nodiscard]] XB_INLINE bool overflowed() const { return high_ >> 48 != 0; }
+
+ private:
+  static constexpr u32 kAllSlots = (1U << kSlots) - 1;
+  u64 low_;
+  u64 high_;
+};
+
+XB_INLINE u8 tag_of(u32 hash) { return static_cast<u8>(hash) != 0 ? static_cast<u8>(hash) : 1; }
+
+XB_INLINE void set_referenced(Bucket& bucket, u32 slot) {
+  // A hint that orders nothing.
+  __atomic_fetch_or(&bucket.referenced, static_cast<u16>(1U << slot), __ATOMIC_RELAXED);
+}
+
+// Finds the parts of one map. A number that came from shared memory is checked before it is used.
+struct Table {
+  XB_INLINE explicit Table(const Map& viewed) : map(viewed), layout(viewed.shape) {}
+
+  [[nodiscard]] XB_INLINE u32 hash_of(const void* key) const {
+    return hash_bytes(key, map.shape.key_size, map.seed) >> 32;
+  }
+  [[nodiscard]] XB_INLINE u32 home_of(u32 hash) const { return u64{hash} * layout.buckets >> 32; }
+  [[nodiscard]] XB_INLINE u32 after(u32 bucket) const {
+    return bucket + 1 < layout.buckets ? bucket + 1 : 0;
+  }
+  [[nodiscard]] XB_INLINE u32 checked(u32 element) const {
+    return element < layout.elements ? element : 0;
+  }
+
+  [[nodiscard]] XB_INLINE Header& header() const { return *at<Header>(map.memory, 0); }
+  [[nodiscard]] XB_INLINE Stripe& stripe(u32 index) const {
+    return at<Stripe>(map.memory, sizeof(Header))[index];
+  }
+  [[nodiscard]] XB_INLINE Bucket& bucket(u32 index) const {
+    return at<Bucket>(map.memory, layout.buckets_offset)[index];
+  }
+  [[nodiscard]] XB_INLINE Record& record(u32 element) const {
+    return at<Record>(map.memory, layout.records_offset)[checked(element)];
+  }
+  // These two take a checked element.
+  [[nodiscard]] XB_INLINE u8* key(u32 element) const {
+    return map.memory + layout.keys_offset + element * layout.key_step;
+  }
+  [[nodiscard]] XB_INLINE Cell cell(u32 element) const {
+    return {map.memory + layout.values_offset + element * layout.value_step, layout.cpu_step};
+  }
+
+  const Map& map;
+  const Layout layout;
+};
+
+}  // namespace xb::runtime::hash

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/shared_memory.hpp"
+#include "runtime/maps/map.hpp"
+
+namespace xb::runtime {
+
+constexpr u64 kHugePageSize = 2U << 20;
+
+// Maps a map's memory for reading and writing, placed so that it can use huge pages.
+Result<Mapping> map_memory(int fd, const MapShape& shape);
+
+// Allocates the whole huge pages within a mapped range now, where the host gives them.
+void back_with_huge_pages(u8* start, u64 size);
+
+}  // namespace xb::runtime
