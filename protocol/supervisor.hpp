@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include "base/log.hpp"
 #include "base/wire.hpp"
 
 // What the supervisor tells the processes that it starts.
@@ -28,7 +29,13 @@ struct Settings {
   std::vector<std::string> eal_arguments;
   bool always_spin = false;  // Workers never back off when idle.
   bool fail_open = false;    // While no dataplane runs, frames pass instead of being dropped.
-  XB_WIRE_FIELDS(directory, cpus, ports, eal_arguments, always_spin, fail_open)
+  std::optional<log::Level> log_level;
+  XB_WIRE_FIELDS(directory, cpus, ports, eal_arguments, always_spin, fail_open, log_level)
+};
+
+// After a reload the supervisor tells the broker this, and the broker tells the dataplane.
+struct SetLogLevel {
+  log::Level level = log::Level::info;
 };
 
 // Sent to the broker and to the dataplane whenever either has started: a new channel between them.
