@@ -19,11 +19,28 @@ struct RunOptions {
 // Becomes the command, or ends as it did. Returns only on failure.
 Result<> run(const RunOptions& options);
 
+// What is given here overrides the config file.
 struct ServeOptions {
+  std::optional<std::string> config_path;
   std::optional<std::string> cpus;
+  std::vector<std::string> ports;  // Each NAME=DEVICE.
+  std::vector<std::string> eal_arguments;
+  std::optional<std::string> log_level;
+  std::optional<std::string> metrics;
+  bool always_spin = false;
+  bool fail_open = false;
+  bool check_only = false;
 };
 
 Result<> serve(const ServeOptions& options);
+
+struct TopOptions {
+  double interval_seconds = 1;
+  unsigned count = 0;  // 0 goes on for ever.
+};
+
+Result<> top(const TopOptions& options);
+Result<> doctor(const std::vector<std::string>& interfaces);
 Result<> print_status(bool as_json);
 Result<> stop();
 

@@ -22,6 +22,8 @@ class CommandLine {
     add_run();
     add_serve();
     add_status();
+    add_top();
+    add_doctor();
     add_internal();
   }
 
@@ -62,10 +64,35 @@ class CommandLine {
   }
 
   void add_serve() {
-    CLI::App& command = add("serve", "Run the broker in the foreground", "serve --cpus 2-3",
-                            [this] { return serve(serve_); });
+    CLI::App& command =
+        add("serve", "Run the broker in the foreground", "serve --cpus 2-3 --port dp0=0000:3b:00.0",
+            [this] { return serve(serve_); });
     command.add_option("--cpus", serve_.cpus, "Pin one worker to each of these CPUs")
         ->type_name("LIST");
+    command
+        .add_option("--config", serve_.config_path,
+                    "Read settings from a TOML file; options override it")
+        ->type_name("FILE");
+    command
+        .add_option("--port", serve_.ports, "Open a DPDK device as the interface NAME; repeatable")
+        ->type_name("NAME=DEVICE")
+        ->allow_extra_args(false);
+    command
+        .add_option("--eal-arg", serve_.eal_arguments,
+                    "Pass an argument to DPDK, as in --eal-arg=--iova-mode=va; repeatable")
+        ->type_name("ARG")
+        ->allow_extra_args(false);
+    command.add_flag("--always-spin", serve_.always_spin, "Poll without pause, even when idle");
+    command.add_flag("--fail-open", serve_.fail_open,
+                     "Pass frames, rather than drop them, while the dataplane restarts");
+    command.add_option("--log-level", serve_.log_level, "debug, info, warning or error")
+        ->type_name("LEVEL");
+    command
+        .add_option("--metrics", serve_.metrics,
+                    "Serve Prometheus metrics, on loopback unless HOST is given")
+        ->type_name("[HOST:]PORT");
+    command.add_flag("--check", serve_.check_only,
+                     "Only check the settings, and print them as JSON");
   }
 
   void add_status() {
@@ -73,6 +100,20 @@ class CommandLine {
       return print_status(as_json_);
     }).add_flag("--json", as_json_, "Print JSON");
     add("stop", "Detach everything, restore the interfaces and end the broker", "stop", stop);
+  }
+
+  void add_top() {
+    CLI::App& command = add("top", "Show live rates by port, queue, verdict and cause of drop",
+                            "top --interval 2", [this] { return top(top_); });
+    command.add_option("--interval", top_.interval_seconds, "Seconds between updates")
+        ->check(CLI::Range(0.05, 3600.0));
+    command.add_option("--count", top_.count, "End after this many updates");
+  }
+
+  void add_doctor() {
+    add("doctor", "Check the host, and say what is missing and how to mend it", "doctor eth0",
+        [this] { return doctor(interfaces_); })
+        .add_option("INTERFACE", interfaces_, "Check these interfaces too");
   }
 
   // An empty group hides a subcommand from the help.
@@ -107,6 +148,8 @@ class CommandLine {
   Action action_;
   RunOptions run_;
   ServeOptions serve_;
+  TopOptions top_;
+  std::vector<std::string> interfaces_;
   bool as_json_ = false;
 };
 

@@ -1,14 +1,22 @@
 cli_sources = files(
   'background.cpp',
+  'config/config.cpp',
+  'config/config_file.cpp',
+  'config/cpu_list.cpp',
   'control_client.cpp',
-  'cpu_list.cpp',
+  'doctor/doctor.cpp',
+  'doctor/host.cpp',
+  'doctor/interface.cpp',
   'errors.cpp',
   'run.cpp',
   'serve.cpp',
-  'status.cpp',
+  'spelling.cpp',
   'stop.cpp',
+  'watch/table.cpp',
+  'watch/views.cpp',
+  'watch/watch.cpp',
 )
-cli_dependencies = [broker, shim]
+cli_dependencies = [broker, shim, dependency('tomlplusplus')]
 cli = declare_dependency(
   link_with: static_library('cli', cli_sources, dependencies: cli_dependencies),
   dependencies: cli_dependencies,

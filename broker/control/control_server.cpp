@@ -2,14 +2,15 @@
 
 #include <sys/socket.h>
 
-#include <chrono>
 #include <thread>
 
 #include "base/log.hpp"
 #include "base/process/process.hpp"
 #include "broker/attach/attachments.hpp"
 #include "broker/calls/sessions.hpp"
+#include "broker/control/metrics_server.hpp"
 #include "broker/control/requests.hpp"
+#include "broker/control/sockets.hpp"
 #include "broker/control/status.hpp"
 #include "broker/handles/handles.hpp"
 #include "broker/ports/ports.hpp"
@@ -73,6 +74,11 @@ class ControlConnection {
     return channel_.answer(Result<std::string>(describe_status(broker_)));
   }
 
+  Result<> answer(protocol::SetLogLevel request) {
+    log::set_level(request.level);
+    return channel_.answer(Result<>());
+  }
+
   Result<> answer(control::Stop /*request*/) {
     const SharedFd supervisor = share(TRY(duplicate(TRY(Process::open(::getppid())).fd())));
     log::info("stopping");
@@ -90,6 +96,9 @@ class ControlConnection {
 }  // namespace
 
 Result<> serve_control_socket(Broker& broker, Fd socket) {
+  for (SharedFd& listening : TRY(broker.vault->take_inherited<SharedFd>(kMetricsSocketKey))) {
+    std::thread(serve_metrics, std::ref(broker), std::move(listening)).detach();
+  }
   TRY(report_phase(broker, supervision::Phase::serving));
   std::thread([&broker] {
     while (!broker.dataplane->wait_until_ready()) {
@@ -98,16 +107,8 @@ Result<> serve_control_socket(Broker& broker, Fd socket) {
   }).detach();
 
   for (;;) {
-    Result<Fd> connection =
-        owned(::accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept");
-    if (connection) {
-      std::thread(&ControlConnection::serve, ControlConnection(broker, std::move(*connection)))
-          .detach();
-    } else if (connection.error().code != EINTR) {
-      // Out of fds or memory: the connection stays queued until some are free.
-      log::warning("control socket: {}", connection.error().text());
-      std::this_thread::sleep_for(std::chrono::milliseconds(200));
-    }
+    ControlConnection connection(broker, accept_connection(socket.get()));
+    std::thread(&ControlConnection::serve, std::move(connection)).detach();
   }
 }
 

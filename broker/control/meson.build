@@ -1,1 +1,8 @@
-broker_sources += files('control_server.cpp', 'directory.cpp', 'status.cpp')
+broker_sources += files(
+  'control_server.cpp',
+  'directory.cpp',
+  'metrics.cpp',
+  'metrics_server.cpp',
+  'sockets.cpp',
+  'status.cpp',
+)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/wire.hpp"
+#include "protocol/supervisor.hpp"
 
 // What the xdp-broker command asks over the control socket: one request on each connection.
 namespace xb::broker::control {
@@ -28,7 +28,7 @@ struct Stop {};
 
 struct Request {
   // Stop comes first and is taken from any version, so that a new command can end an old broker.
-  using Body = std::variant<Stop, GetMount, AddSession, GetStatus>;
+  using Body = std::variant<Stop, GetMount, AddSession, GetStatus, protocol::SetLogLevel>;
 
   u32 version = kVersion;
   Body body;

@@ -1,11 +1,14 @@
 #include "broker/control/status.hpp"
 
+#include <bpf/libbpf.h>
+
 #include <nlohmann/json.hpp>
 
 #include "broker/calls/sessions.hpp"
 #include "broker/handles/handles.hpp"
 #include "broker/maps/map.hpp"
 #include "broker/objects/registry.hpp"
+#include "broker/ports/ports.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/publish/dataplane_link.hpp"
 
@@ -13,6 +16,54 @@ namespace xb::broker {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+// libbpf has no name for a type that is newer than itself.
+std::string type_name(const char* name, u32 type) {
+  return name != nullptr ? name : std::to_string(type);
+}
+
+template <size_t kSize>
+Json name_counts(const std::array<const char*, kSize>& names,
+                 const std::array<u64, kSize>& counts) {
+  Json named = Json::object();
+  for (size_t i = 0; i < kSize; ++i) named[names[i]] = counts[i];
+  return named;
+}
+
+Json describe_counters(const protocol::QueueCounters& counters) {
+  return {{"frames", counters.frames()},
+          {"missed", counters.missed},
+          {"verdicts", name_counts(protocol::kVerdictNames, counters.verdicts)},
+          {"drops", name_counts(protocol::kDropCauseNames, counters.drops)}};
+}
+
+Json describe_port(const PortStatus& port) {
+  const bool is_dpdk = port.steering == Steering::dpdk;
+  Json description{{"name", port.name},
+                   {"ifindex", port.ifindex},
+                   {"netns", port.network_id},
+                   {"kind", is_dpdk ? "dpdk" : "af_xdp"},
+                   {"steering", kSteeringNames[static_cast<size_t>(port.steering)]},
+                   {"up", port.up},
+                   {"mtu", port.mtu},
+                   {"program_id", port.program_id != 0 ? Json(port.program_id) : Json()}};
+  if (is_dpdk) {
+    description["device"] = port.device;
+    description["from_stack"] = describe_counters(port.counters.from_stack);
+  } else {
+    description["zero_copy"] = port.zero_copy;
+    description["busy_poll"] = port.busy_poll;
+  }
+  protocol::QueueCounters total;
+  Json queues = Json::array();
+  for (const protocol::QueueCounters& queue : port.counters.queues) {
+    total += queue;
+    queues.push_back(describe_counters(queue));
+  }
+  description["counters"] = describe_counters(total);
+  description["queues"] = std::move(queues);
+  return description;
+}
 
 Json describe_pids(Broker& broker) {
   const bool has_dataplane = broker.dataplane->wait_until_ready().has_value();
@@ -27,10 +78,13 @@ Json describe_programs(Broker& broker) {
   for (const auto& program : broker.registry->all<Program>()) {
     Json map_ids = Json::array();
     for (const auto& map : program->maps()) map_ids.push_back(map->id());
-    programs.push_back({{"id", program->id()},
-                        {"name", program->name()},
-                        {"compiled_from", "bytecode"},
-                        {"map_ids", std::move(map_ids)}});
+    const u32 type = program->type();
+    programs.push_back(
+        {{"id", program->id()},
+         {"name", program->name()},
+         {"type", type_name(::libbpf_bpf_prog_type_str(static_cast<bpf_prog_type>(type)), type)},
+         {"compiled_from", "bytecode"},
+         {"map_ids", std::move(map_ids)}});
   }
   return programs;
 }
@@ -38,11 +92,14 @@ Json describe_programs(Broker& broker) {
 Json describe_maps(Broker& broker) {
   Json maps = Json::array();
   for (const auto& map : broker.registry->all<Map>()) {
-    maps.push_back({{"id", map->id()},
-                    {"name", map->name()},
-                    {"key_size", map->shape().key_size},
-                    {"value_size", map->shape().value_size},
-                    {"max_entries", map->shape().max_entries}});
+    const u32 type = map->shape().type;
+    maps.push_back(
+        {{"id", map->id()},
+         {"name", map->name()},
+         {"type", type_name(::libbpf_bpf_map_type_str(static_cast<bpf_map_type>(type)), type)},
+         {"key_size", map->shape().key_size},
+         {"value_size", map->shape().value_size},
+         {"max_entries", map->shape().max_entries}});
   }
   return maps;
 }
@@ -62,6 +119,8 @@ std::string describe_status(Broker& broker) {
   status["pids"] = describe_pids(broker);
   broker.handles->settle();
   status["ports"] = Json::array();
+  for (const PortStatus& port : broker.ports->status())
+    status["ports"].push_back(describe_port(port));
   status["programs"] = describe_programs(broker);
   status["maps"] = describe_maps(broker);
   status["clients"] = describe_clients(broker);

@@ -9,6 +9,7 @@ Result<Inheritance> inherit_from_supervisor() {
               "only the supervisor starts a broker; use `xdp-broker serve`"));
   Channel supervisor{Fd(protocol::kSupervisorFd)};
   auto welcome = TRY(supervisor.receive<supervision::Welcome>());
+  if (welcome.settings.log_level) log::set_level(*welcome.settings.log_level);
   Vault::Records records;
   for (u64 count = 0; count < welcome.record_count; ++count) {
     auto record = TRY(supervisor.receive<supervision::Record>());

@@ -16,6 +16,7 @@
 #include "bpffs/server.hpp"
 #include "broker/control/directory.hpp"
 #include "broker/control/requests.hpp"
+#include "broker/control/sockets.hpp"
 #include "broker/supervisor/child.hpp"
 #include "broker/supervisor/messages.hpp"
 
@@ -32,11 +33,18 @@ class Supervisor {
   Supervisor(const Supervision& supervision, const Directory& directory, SharedFd control_socket,
              bpffs::Server& bpffs, std::string dataplane_path)
       : supervision_(supervision),
+        settings_(supervision.settings),
         directory_(directory),
         control_socket_(std::move(control_socket)),
         bpffs_(bpffs),
         dataplane_("dataplane", {.path = std::move(dataplane_path)}),
         broker_("broker", own_executable({kBrokerSubcommand})) {}
+
+  // Puts a socket in the vault, where every broker finds it.
+  void offer(const std::string& key, Fd socket) {
+    Message message = encode(share(std::move(socket)));
+    records_[key] = {key, std::move(message.bytes), std::move(message.fds)};
+  }
 
   Result<> run(int signals) {
     while (!stopped_) {
@@ -72,14 +80,14 @@ class Supervisor {
   Result<> welcome_broker() {
     auto [ours, theirs] = TRY(Channel::create_pair());
     announcements_ = std::move(ours);
-    TRY(broker_.channel().send(supervision::Welcome{supervision_.settings, control_socket_,
+    TRY(broker_.channel().send(supervision::Welcome{settings_, control_socket_,
                                                     share(TRY(bpffs_.connect()).release()),
                                                     share(theirs.release()), records_.size()}));
     for (const auto& [key, record] : records_) TRY(broker_.channel().send(record));
     return {};
   }
 
-  Result<> welcome_dataplane() { return dataplane_.channel().send(supervision_.settings); }
+  Result<> welcome_dataplane() { return dataplane_.channel().send(settings_); }
 
   // Gives both a new channel to the other. If one has just died, its successor gets another.
   Result<> introduce() {
@@ -165,7 +173,7 @@ class Supervisor {
     switch (phase) {
       case Phase::serving:
         if (!std::exchange(has_served_, true)) supervision_.on_serving();
-        if (is_stopping()) ask_broker_to_stop();
+        if (is_stopping()) tell_broker(control::Stop{});
         break;
       case Phase::forwarding:
         if (!std::exchange(has_forwarded_, true)) supervision_.on_forwarding();
@@ -179,24 +187,41 @@ class Supervisor {
   void handle_signal(int signals) {
     signalfd_siginfo signal{};
     if (::read(signals, &signal, sizeof(signal)) != sizeof(signal)) return;
-    if (signal.ssi_signo != SIGHUP) begin_stop();
+    if (signal.ssi_signo != SIGHUP) {
+      begin_stop();
+    } else if (supervision_.reload) {
+      reload();
+    }
   }
 
+  void reload() {
+    const Result<protocol::Settings> settings = supervision_.reload();
+    if (!settings) {
+      log::error("{}; the old settings stay in force", settings.error().text());
+      return;
+    }
+    settings_.log_level = settings->log_level.value_or(log::Level::info);
+    log::info("reloaded the settings");
+    log::set_level(*settings_.log_level);
+    tell_broker(protocol::SetLogLevel{*settings_.log_level});
+  }
+
+  // Only a broker can restore the interfaces. If it dies first, the next one is asked.
   void begin_stop() {
     if (is_stopping()) return;
     stop_deadline_ = Clock::now() + kStopPatience;
-    ask_broker_to_stop();
+    tell_broker(control::Stop{});
   }
 
-  // Only the broker knows how to restore the interfaces. If it dies first, the next one is asked.
-  void ask_broker_to_stop() const {
-    const Result<> asked = directory_.connect().and_then([](const Channel& broker) {
-      return broker.send(control::Request{.body = control::Stop{}});
-    });
-    if (!asked) log::error("cannot ask the broker to stop: {}", asked.error().text());
+  // Does not wait: the request stays queued on the control socket until a broker takes it.
+  void tell_broker(const control::Request::Body& request) const {
+    const Result<> sent = directory_.connect().and_then(
+        [&](const Channel& broker) { return broker.send(control::Request{.body = request}); });
+    if (!sent) log::error("cannot reach the broker: {}", sent.error().text());
   }
 
   const Supervision& supervision_;
+  protocol::Settings settings_;
   const Directory& directory_;
   SharedFd control_socket_;
   bpffs::Server& bpffs_;
@@ -246,9 +271,12 @@ Result<> supervise(const Supervision& supervision) {
   const SharedFd control_socket = share(TRY(directory.claim()));
   const ScopeGuard vacate([&] { directory.vacate(); });
   const auto bpffs = TRY(bpffs::Server::start(directory.mount_point()));
-  return Supervisor(supervision, directory, control_socket, *bpffs,
-                    TRY(sibling_executable("xdp-broker-dataplane")))
-      .run(signals.get());
+  Supervisor supervisor(supervision, directory, control_socket, *bpffs,
+                        TRY(sibling_executable("xdp-broker-dataplane")));
+  if (!supervision.metrics_address.empty()) {
+    supervisor.offer(kMetricsSocketKey, TRY(listen_on_tcp(supervision.metrics_address)));
+  }
+  return supervisor.run(signals.get());
 }
 
 }  // namespace xb::broker

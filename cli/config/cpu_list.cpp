@@ -1,4 +1,4 @@
-#include "cli/cpu_list.hpp"
+#include "cli/config/cpu_list.hpp"
 
 #include <algorithm>
 #include <charconv>

@@ -1,0 +1,84 @@
+#include "broker/control/metrics_server.hpp"
+
+#include <poll.h>
+
+#include <chrono>
+#include <thread>
+
+#include "broker/control/metrics.hpp"
+#include "broker/control/sockets.hpp"
+#include "broker/control/status.hpp"
+
+namespace xb::broker {
+namespace {
+
+// Anyone who can reach the port may connect, so each is bounded in size, time and number.
+constexpr size_t kMaxRequestSize = 8192;
+constexpr std::chrono::seconds kScrapePatience{5};
+constexpr int kMaxScrapes = 4;
+
+class Scrape {
+ public:
+  explicit Scrape(Fd socket) : socket_(std::move(socket)) {}
+
+  Result<> serve(Broker& broker) {
+    const std::string request = TRY(receive_request());
+    if (!request.starts_with("GET /metrics ") && !request.starts_with("GET /metrics?")) {
+      return respond("404 Not Found", "Try GET /metrics\n");
+    }
+    return respond("200 OK", format_metrics(describe_status(broker)));
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Result<> wait_for(short event, Clock::time_point deadline) const {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
+    pollfd ready{.fd = socket_.get(), .events = event};
+    if (left <= 0 || ::poll(&ready, 1, static_cast<int>(left)) <= 0) return fail(ETIMEDOUT);
+    return {};
+  }
+
+  Result<std::string> receive_request() const {
+    const auto deadline = Clock::now() + kScrapePatience;
+    std::string request;
+    while (request.find("\n\r\n") == request.npos && request.find("\n\n") == request.npos) {
+      TRY(wait_for(POLLIN, deadline));
+      char part[1024];
+      const ssize_t size = ::recv(socket_.get(), part, sizeof(part), MSG_DONTWAIT);
+      if (size <= 0 || request.size() >= kMaxRequestSize) return fail(EPROTO);
+      request.append(part, size);
+    }
+    return request;
+  }
+
+  Result<> respond(std::string_view status, std::string_view body) const {
+    const auto deadline = Clock::now() + kScrapePatience;
+    const std::string response = fmt::format(
+        "HTTP/1.1 {}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
+        "Content-Length: {}\r\nConnection: close\r\n\r\n{}",
+        status, body.size(), body);
+    for (size_t sent = 0; sent < response.size();) {
+      TRY(wait_for(POLLOUT, deadline));
+      sent += TRY(checked(::send(socket_.get(), &response[sent], response.size() - sent,
+                                 MSG_DONTWAIT | MSG_NOSIGNAL),
+                          "send"));
+    }
+    return {};
+  }
+
+  Fd socket_;
+};
+
+}  // namespace
+
+void serve_metrics(Broker& broker, const SharedFd& listening) {
+  const auto serve_in_turn = [&] {
+    // A failure is the scraper's to report.
+    for (;;) (void)Scrape(accept_connection(listening->get())).serve(broker);
+  };
+  for (int others = 1; others < kMaxScrapes; ++others) std::thread(serve_in_turn).detach();
+  serve_in_turn();
+}
+
+}  // namespace xb::broker

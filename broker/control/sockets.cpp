@@ -1,0 +1,67 @@
+#include "broker/control/sockets.hpp"
+
+#include <netdb.h>
+
+#include <charconv>
+#include <chrono>
+#include <cstring>
+#include <thread>
+
+#include "base/log.hpp"
+#include "base/types.hpp"
+
+namespace xb::broker {
+namespace {
+
+bool is_port_number(std::string_view text) {
+  u16 port = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), port);
+  return error == std::errc() && end == text.end() && port != 0;
+}
+
+}  // namespace
+
+Result<TcpAddress> parse_tcp_address(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  const std::string port = text.substr(colon + 1);
+  std::string host = colon == std::string::npos ? "" : text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (host.empty() || host == "localhost") host = "127.0.0.1";
+
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (!is_port_number(port) || ::getaddrinfo(host.c_str(), port.c_str(), &hints, &found) != 0) {
+    return fail(EINVAL,
+                "\"{}\" is not an address; write one such as 9464, 0.0.0.0:9464 or [::1]:9464",
+                text);
+  }
+  TcpAddress parsed{.size = found->ai_addrlen};
+  std::memcpy(&parsed.address, found->ai_addr, found->ai_addrlen);
+  ::freeaddrinfo(found);
+  return parsed;
+}
+
+Result<Fd> listen_on_tcp(const std::string& text) {
+  const TcpAddress local = TRY(parse_tcp_address(text));
+  Fd socket(::socket(local.address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  if (socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
+      ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&local.address), local.size) == 0 &&
+      ::listen(socket.get(), SOMAXCONN) == 0) {
+    return socket;
+  }
+  const Error error{errno};
+  return fail(error.code, "cannot listen on {}: {}; choose another address", text, error.text());
+}
+
+Fd accept_connection(int listening) {
+  for (;;) {
+    Fd connection(::accept4(listening, nullptr, nullptr, SOCK_CLOEXEC));
+    if (connection) return connection;
+    if (errno == EINTR || errno == ECONNABORTED) continue;
+    log::warning("cannot accept a connection: {}", Error{errno}.text());
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  }
+}
+
+}  // namespace xb::broker

@@ -1,0 +1,125 @@
+#include "cli/config/config.hpp"
+
+#include <net/if.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "broker/control/directory.hpp"
+#include "broker/control/sockets.hpp"
+#include "cli/config/cpu_list.hpp"
+
+namespace xb::cli {
+namespace {
+
+// In the order of log::Level.
+constexpr std::array<std::string_view, 4> kLevelNames{"debug", "info", "warning", "error"};
+constexpr size_t kMaxConfigSize = 1 << 20;
+
+// The kernel's rule, and no '%', which it would replace with a number.
+bool is_interface_name(const std::string& name) {
+  const auto is_forbidden = [](u8 c) { return c <= ' ' || c == '/' || c == ':' || c == '%'; };
+  return !name.empty() && name.size() < IFNAMSIZ && name != "." && name != ".." &&
+         std::none_of(name.begin(), name.end(), is_forbidden);
+}
+
+// As a stream, so that the file may be a pipe.
+Result<Config> read_config(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kMaxConfigSize + 1, '\0');
+  text.resize(file.read(text.data(), static_cast<std::streamsize>(text.size())).gcount());
+  if (!file.is_open() || file.bad()) return fail_errno("cannot read the config file {}", path);
+  if (text.size() > kMaxConfigSize)
+    return fail(EFBIG, "{} is over 1 MiB; is it a config file?", path);
+  return parse_config(text, path);
+}
+
+Result<> apply_port_options(const std::vector<std::string>& options, Config& config) {
+  std::set<std::string> names;
+  for (const std::string& option : options) {
+    const size_t equals = option.find('=');
+    const std::string name = option.substr(0, equals);
+    if (equals == std::string::npos || name.find(',') != std::string::npos) {
+      return fail(EINVAL, "--port {} has no name; write NAME=DEVICE, as in dp0={}", option, option);
+    }
+    if (!names.insert(name).second) {
+      return fail(EINVAL, "two ports are named {}; give each its own name", name);
+    }
+    TRY(config.set_port(name, option.substr(equals + 1)));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> Config::set_cpus(std::string_view list) {
+  settings.cpus = TRY(parse_cpu_list(list));
+  return {};
+}
+
+Result<> Config::set_log_level(std::string_view name) {
+  const auto* found = std::find(kLevelNames.begin(), kLevelNames.end(), name);
+  if (found == kLevelNames.end()) {
+    return fail(EINVAL, "\"{}\" is not a log level; choose debug, info, warning or error", name);
+  }
+  settings.log_level = static_cast<log::Level>(found - kLevelNames.begin());
+  return {};
+}
+
+Result<> Config::set_metrics(const std::string& address) {
+  TRY(broker::parse_tcp_address(address));
+  metrics_address = address;
+  return {};
+}
+
+Result<> Config::set_port(const std::string& name, const std::string& device) {
+  if (!is_interface_name(name)) {
+    return fail(
+        EINVAL,
+        "\"{}\" cannot name an interface; use 1 to 15 characters, without spaces, '/', ':' or '%'",
+        name);
+  }
+  if (device.empty()) {
+    return fail(EINVAL, "port {} has no device; give a PCI address, or one such as net_null0",
+                name);
+  }
+  std::erase_if(settings.ports, [&](const auto& port) { return port.name == name; });
+  settings.ports.push_back({name, device});
+  return {};
+}
+
+Result<Config> load_config(const ServeOptions& options) {
+  Config config = options.config_path ? TRY(read_config(*options.config_path)) : Config();
+  protocol::Settings& settings = config.settings;
+  settings.directory = broker::Directory::configured_path();
+  if (options.cpus) TRY(config.set_cpus(*options.cpus));
+  if (options.log_level) TRY(config.set_log_level(*options.log_level));
+  if (options.metrics) TRY(config.set_metrics(*options.metrics));
+  if (!options.eal_arguments.empty()) settings.eal_arguments = options.eal_arguments;
+  settings.always_spin |= options.always_spin;
+  settings.fail_open |= options.fail_open;
+  TRY(apply_port_options(options.ports, config));
+  TRY(check_cpus_online(settings.cpus));
+  return config;
+}
+
+std::string describe_config(const Config& config) {
+  using Json = nlohmann::ordered_json;
+  const protocol::Settings& settings = config.settings;
+  Json ports = Json::object();
+  for (const auto& port : settings.ports) ports[port.name] = port.device;
+  const auto level = static_cast<size_t>(settings.log_level.value_or(log::Level::info));
+  return Json{{"cpus", settings.cpus},
+              {"always_spin", settings.always_spin},
+              {"fail_open", settings.fail_open},
+              {"log_level", kLevelNames[level]},
+              {"metrics", config.metrics_address.empty() ? Json() : Json(config.metrics_address)},
+              {"eal_args", settings.eal_arguments},
+              {"ports", ports}}
+      .dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace xb::cli

@@ -1,0 +1,42 @@
+#include <chrono>
+#include <thread>
+
+#include "base/files.hpp"
+#include "cli/commands.hpp"
+#include "cli/control_client.hpp"
+#include "cli/watch/views.hpp"
+
+namespace xb::cli {
+namespace {
+
+Result<std::string> get_status(const ControlClient& client) {
+  return client.ask<std::string>(broker::control::GetStatus{});
+}
+
+}  // namespace
+
+Result<> print_status(bool as_json) {
+  const std::string status = TRY(get_status(TRY(ControlClient::open())));
+  return write_all(STDOUT_FILENO, contents_of(as_json ? status + "\n" : format_status(status)));
+}
+
+Result<> top(const TopOptions& options) {
+  using Clock = std::chrono::steady_clock;
+  using Seconds = std::chrono::duration<double>;
+  const ControlClient client = TRY(ControlClient::open());
+  const bool redraws = ::isatty(STDOUT_FILENO) != 0;
+  std::string earlier = TRY(get_status(client));
+  Clock::time_point then = Clock::now();
+  for (unsigned shown = 0; options.count == 0 || shown < options.count; ++shown) {
+    std::this_thread::sleep_for(Seconds(options.interval_seconds));
+    std::string later = TRY(get_status(client));
+    const Clock::time_point now = Clock::now();
+    const std::string rates = format_rates(earlier, later, Seconds(now - then).count());
+    TRY(write_all(STDOUT_FILENO, contents_of(redraws ? "\033[H\033[J" + rates : rates + "\n")));
+    earlier = std::move(later);
+    then = now;
+  }
+  return {};
+}
+
+}  // namespace xb::cli
