@@ -1,1 +1,14 @@
-int main() { return 1; }
+#include "base/log.hpp"
+#include "base/process/privileges.hpp"
+#include "jit/server.hpp"
+#include "protocol/compile.hpp"
+
+// Started by the broker, with their channel at kJitChannelFd.
+int main() {
+  using namespace xb;
+  log::start("jit");
+  const Channel broker{Fd(protocol::kJitChannelFd)};
+  const Result<> served = drop_privileges().and_then([&] { return jit::serve(broker); });
+  if (!served) log::error("{}", served.error().text());
+  return served ? 0 : 1;
+}

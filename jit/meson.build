@@ -1,6 +1,35 @@
-jit_dependencies = protocol
+llvm = dependency('llvm', version: ['>=14', '<15'], method: 'config-tool', include_type: 'system')
+
+embedded_bitcode = custom_target(
+  input: ['link/embedded_bitcode.s', runtime_bitcode],
+  output: 'embedded_bitcode.o',
+  command: [clang, '-c', '@INPUT0@', '-I', meson.project_build_root() / 'runtime', '-o', '@OUTPUT@'],
+)
+
+jit_sources = files(
+  'analyse/analysis.cpp',
+  'analyse/frame_layout.cpp',
+  'analyse/helper_buffers.cpp',
+  'analyse/state.cpp',
+  'compile.cpp',
+  'decode/instruction.cpp',
+  'decode/program.cpp',
+  'emit/target.cpp',
+  'lift/arithmetic.cpp',
+  'lift/calls.cpp',
+  'lift/function_lifter.cpp',
+  'lift/lift.cpp',
+  'lift/memory.cpp',
+  'lift/storage.cpp',
+  'lift/symbols.cpp',
+  'link/link.cpp',
+  'link/runtime_module.cpp',
+  'optimise/optimise.cpp',
+  'server.cpp',
+)
+jit_dependencies = [protocol, llvm]
 jit = declare_dependency(
-  link_with: static_library('jit', files(), dependencies: jit_dependencies),
+  link_with: static_library('jit', jit_sources, embedded_bitcode, dependencies: jit_dependencies),
   dependencies: jit_dependencies,
 )
 jit_main = files('main.cpp')

@@ -35,4 +35,51 @@ struct CompileJob {
   XB_WIRE_FIELDS(name, context, instructions, maps, kfuncs, replaced_functions)
 };
 
+// The optimisations that can be switched off, to measure what each is worth.
+struct Levers {
+  bool inline_helpers = true;
+  bool inline_functions = true;
+  bool constant_shapes = true;
+  bool inner_templates = true;
+  bool split_stack = true;
+  bool alias_information = true;
+  bool merge_accesses = true;
+  bool host_cpu = true;
+};
+
+// How hard the optimiser tries. The jit lowers it by itself for large programs.
+enum class Effort : u8 { full, reduced, minimal };
+
+struct CompileRequest {
+  CompileJob job;
+  Levers levers;
+  Effort effort = Effort::full;
+  // The process that compiles is killed once it has used this much CPU time.
+  u32 budget_seconds = 0;
+  bool wants_listing = false;
+  XB_WIRE_FIELDS(job, levers, effort, budget_seconds, wants_listing)
+};
+
+// The compiled program, for a person to read.
+struct Listing {
+  std::string ir;
+  std::string assembly;
+  XB_WIRE_FIELDS(ir, assembly)
+};
+
+struct Compiled {
+  Bytes object;  // See protocol/native_object.hpp.
+  Listing listing;
+  XB_WIRE_FIELDS(object, listing)
+};
+
+// All that the jit reads from its own channel, kJitChannelFd. It forks a process that reads one
+// CompileRequest from `channel` and answers with Compiled.
+struct StartCompiling {
+  SharedFd channel;
+  XB_WIRE_FIELDS(channel)
+};
+
+constexpr int kJitChannelFd = 3;
+
 }  // namespace xb::protocol

@@ -1,14 +1,52 @@
 #pragma once
 
+#include <array>
+#include <list>
+#include <mutex>
+#include <semaphore>
+
+#include "base/channel.hpp"
+#include "base/process/process.hpp"
 #include "protocol/compile.hpp"
 
 namespace xb::broker {
 
 // Has xdp-broker-jit compile jobs, several at a time. If it dies or stalls, that one job fails.
+// $XDP_BROKER_JIT_DISABLE lists the optimisations to leave out.
 class Compiler {
  public:
+  Compiler() = default;
+  ~Compiler();
+
   // A sealed file with the native object.
   Result<SharedFd> compile(const protocol::CompileJob& job);
+  // The optimised IR and the machine code that compile() gives for the job.
+  Result<protocol::Listing> list(const protocol::CompileJob& job);
+
+ private:
+  static constexpr int kConcurrentJobs = 8;
+  using Digest = std::array<u8, 32>;
+  struct Cached {
+    Digest job;
+    Bytes object;
+  };
+
+  Result<protocol::Compiled> compile_within_budget(const protocol::CompileJob& job, bool listing);
+  Result<protocol::Compiled> attempt(const protocol::CompileRequest& request);
+  Result<Channel> open_job_channel();
+  std::optional<Bytes> find_cached(const Digest& job);
+  void remember(const Digest& job, const Bytes& object);
+
+  std::counting_semaphore<kConcurrentJobs> free_jobs_{kConcurrentJobs};
+  std::mutex jit_mutex_;
+  Process jit_;
+  Channel jit_channel_;
+  std::mutex cache_mutex_;
+  std::list<Cached> cache_;  // The most recently used comes first.
+  size_t cached_bytes_ = 0;
 };
+
+// Parses a comma-separated list of the levers to switch off, such as "inline-helpers,host-cpu".
+Result<protocol::Levers> levers_without(std::string_view names);
 
 }  // namespace xb::broker

@@ -1,10 +1,22 @@
 #pragma once
 
+#include <map>
+
+#include "base/shared_memory.hpp"
 #include "dataplane/cpu_slots.hpp"
+#include "dataplane/objects/reclaimer.hpp"
 #include "protocol/objects.hpp"
 #include "runtime/xdp_frame.hpp"
 
 namespace xb::dataplane {
+
+// Names a callback in a way that outlasts recompiling and restarts.
+struct CallbackId {
+  u32 program_id = 0;
+  u32 index = 0;  // The number of the function in its program.
+
+  bool operator==(const CallbackId&) const = default;
+};
 
 // Owns the loaded maps, code and network mirrors, and publishes them in runtime::Objects.
 class ObjectStore {
@@ -17,6 +29,46 @@ class ObjectStore {
 
   // For the holder of a CPU slot; cheap enough for once a burst. Null if it is not mirrored.
   [[nodiscard]] const runtime::Network* find_network(u64 network_id) const;
+  // For the holder of a CPU slot. Empty or null once the program is gone.
+  [[nodiscard]] std::optional<CallbackId> identify_callback(runtime::Function function) const;
+  [[nodiscard]] runtime::Function find_callback(CallbackId id) const;
+
+ private:
+  struct LoadedMap;
+  struct LoadedProgram;
+  struct LoadedNetwork;
+  struct Callback {
+    CallbackId id;
+    runtime::Function function;
+  };
+  using Networks = std::map<u64, std::shared_ptr<const LoadedNetwork>>;
+
+  Result<> apply(const protocol::LoadMap& request);
+  Result<> apply(const protocol::DropMap& request);
+  Result<> apply(const protocol::LoadProgram& request);
+  Result<> apply(const protocol::DropProgram& request);
+  Result<> apply(const protocol::KeepOnly& request);
+  Result<> apply(const protocol::LoadNetwork& request);
+  Result<> apply(const protocol::LoadStreams& request);
+  Result<> apply(const protocol::LoadRunStats& request);
+  Result<> apply(const protocol::Synchronize& request);
+
+  static Result<std::shared_ptr<LoadedMap>> open_map(const protocol::LoadMap& request);
+  Result<std::shared_ptr<LoadedProgram>> link_program(const protocol::LoadProgram& request);
+  void add_callbacks(const LoadedProgram& program);
+  void remove_callbacks(const LoadedProgram& program);
+
+  runtime::Objects& objects_;
+  runtime::Host& host_;
+  CpuSlots& slots_;
+  Reclaimer reclaimer_;
+  std::map<u32, std::shared_ptr<LoadedMap>> maps_;
+  std::map<u32, std::shared_ptr<LoadedProgram>> programs_;
+  Published<Networks> networks_;
+  Published<std::vector<Callback>> callbacks_;  // The newest code comes first.
+  SharedFd doorbell_;
+  std::shared_ptr<LoadedMap> trace_;
+  std::shared_ptr<Mapping> run_stats_;
 };
 
 }  // namespace xb::dataplane

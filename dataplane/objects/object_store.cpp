@@ -1,0 +1,256 @@
+#include "dataplane/objects/object_store.hpp"
+
+#include <dlfcn.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "base/files.hpp"
+#include "dataplane/objects/native_code.hpp"
+#include "protocol/native_object.hpp"
+#include "runtime/helpers/table.hpp"
+#include "runtime/helpers/timers.hpp"
+#include "runtime/maps/memory.hpp"
+#include "runtime/run_stats.hpp"
+
+namespace xb::dataplane {
+
+struct ObjectStore::LoadedMap {
+  Mapping memory;
+  runtime::Map view;
+  ino_t inode = 0;
+};
+
+struct ObjectStore::LoadedProgram {
+  NativeCode code;
+  runtime::Function entry = nullptr;
+  std::vector<Callback> callbacks;
+  std::vector<std::shared_ptr<LoadedMap>> maps;  // The code holds their addresses.
+};
+
+struct ObjectStore::LoadedNetwork {
+  runtime::Network view;
+  std::vector<std::shared_ptr<LoadedMap>> tables;
+};
+
+namespace {
+
+using runtime::kMaxObjects;
+
+// Touching a mapping past the end of its file would kill the process.
+Result<struct stat> check_memory(const SharedFd& memory, u64 size) {
+  if (memory == nullptr) return fail(EBADF, "a request came without its memory");
+  struct stat status {};
+  TRY(checked(::fstat(memory->get(), &status), "fstat"));
+  if (static_cast<u64>(status.st_size) < size) return fail(EINVAL, "shared memory is too small");
+  return status;
+}
+
+template <typename Loaded>
+std::vector<u32> ids_except(const Loaded& loaded, const std::vector<u32>& kept_ids) {
+  const std::set<u32> kept(kept_ids.begin(), kept_ids.end());
+  std::vector<u32> others;
+  for (const auto& entry : loaded) {
+    if (!kept.contains(entry.first)) others.push_back(entry.first);
+  }
+  return others;
+}
+
+std::optional<u64> native_function(const std::string& name) {
+  void* address = runtime::find_native_symbol(name);
+  if (address == nullptr) address = ::dlsym(RTLD_DEFAULT, name.c_str());
+  if (address == nullptr) return std::nullopt;
+  return reinterpret_cast<u64>(address);
+}
+
+}  // namespace
+
+ObjectStore::ObjectStore(runtime::Objects& objects, runtime::Host& host, CpuSlots& slots)
+    : objects_(objects), host_(host), slots_(slots), reclaimer_(slots) {}
+
+ObjectStore::~ObjectStore() = default;
+
+Result<> ObjectStore::handle(const protocol::ObjectRequest& request) {
+  return std::visit([this](const auto& alternative) { return apply(alternative); }, request);
+}
+
+const runtime::Network* ObjectStore::find_network(u64 network_id) const {
+  const Networks& networks = networks_.get();
+  const auto found = networks.find(network_id);
+  return found != networks.end() ? &found->second->view : nullptr;
+}
+
+std::optional<CallbackId> ObjectStore::identify_callback(runtime::Function function) const {
+  for (const Callback& callback : callbacks_.get()) {
+    if (callback.function == function) return callback.id;
+  }
+  return std::nullopt;
+}
+
+runtime::Function ObjectStore::find_callback(CallbackId id) const {
+  for (const Callback& callback : callbacks_.get()) {
+    if (callback.id == id) return callback.function;
+  }
+  return nullptr;
+}
+
+Result<std::shared_ptr<ObjectStore::LoadedMap>> ObjectStore::open_map(
+    const protocol::LoadMap& request) {
+  auto map = std::make_shared<LoadedMap>();
+  map->inode = TRY(check_memory(request.memory, runtime::memory_size(request.shape))).st_ino;
+  map->memory = TRY(runtime::map_memory(request.memory->get(), request.shape));
+  map->view = {request.shape, map->memory.data(), request.seed, request.id};
+  return map;
+}
+
+Result<> ObjectStore::apply(const protocol::LoadMap& request) {
+  std::shared_ptr<LoadedMap> map = TRY(open_map(request));
+  std::shared_ptr<LoadedMap>& loaded = maps_[request.id];
+  if (loaded != nullptr && loaded->inode == map->inode) return {};
+  objects_.maps[request.id % kMaxObjects] = &map->view;
+  reclaimer_.retire(std::exchange(loaded, map));
+  if (host_.timers != nullptr) host_.timers->on_map_loaded(map->view);
+  return {};
+}
+
+Result<> ObjectStore::apply(const protocol::DropMap& request) {
+  auto dropped = maps_.extract(request.id);
+  if (!dropped) return {};
+  // A later map may have taken over the table's entry already.
+  const runtime::Map* published = &dropped.mapped()->view;
+  objects_.maps[request.id % kMaxObjects].compare_exchange_strong(published, nullptr);
+  reclaimer_.retire(std::move(dropped.mapped()));
+  return {};
+}
+
+Result<std::shared_ptr<ObjectStore::LoadedProgram>> ObjectStore::link_program(
+    const protocol::LoadProgram& request) {
+  if (request.object == nullptr) return fail(EBADF, "a program came without its code");
+  auto program = std::make_shared<LoadedProgram>();
+  std::unordered_map<std::string, u64> relocations;
+  for (u32 index = 0; index < request.map_ids.size(); ++index) {
+    const auto map = maps_.find(request.map_ids[index]);
+    if (map == maps_.end()) return fail(ENOENT, "map {} is not loaded", request.map_ids[index]);
+    program->maps.push_back(map->second);
+    const runtime::Map& view = map->second->view;
+    relocations[protocol::map_memory_symbol(index)] = reinterpret_cast<u64>(view.memory);
+    relocations[protocol::map_seed_symbol(index)] = view.seed;
+    relocations[protocol::map_id_symbol(index)] = view.id;
+  }
+  for (u32 nth = 0; nth < request.extension_ids.size(); ++nth) {
+    relocations[protocol::extension_symbol(nth)] =
+        reinterpret_cast<u64>(&objects_.programs[request.extension_ids[nth] % kMaxObjects].entry);
+  }
+
+  const std::string object = TRY(read_all(request.object->get()));
+  program->code = TRY(NativeCode::load(contents_of(object), [&](const std::string& name) {
+    const auto found = relocations.find(name);
+    return found != relocations.end() ? found->second : native_function(name);
+  }));
+  for (const NativeCode::Function& function : program->code.functions()) {
+    const auto address = reinterpret_cast<runtime::Function>(function.address);
+    if (function.name == protocol::kEntrySymbol) program->entry = address;
+    if (const std::optional<u32> index = protocol::callback_index(function.name)) {
+      program->callbacks.push_back({{request.id, *index}, address});
+    }
+  }
+  if (program->entry == nullptr) return fail(ENOEXEC, "the compiled object has no entry");
+  return program;
+}
+
+Result<> ObjectStore::apply(const protocol::LoadProgram& request) {
+  const std::shared_ptr<LoadedProgram> program = TRY(link_program(request));
+  add_callbacks(*program);
+  runtime::Objects::Program& cell = objects_.programs[request.id % kMaxObjects];
+  cell.entry = program->entry;
+  cell.id = request.id;
+  if (std::shared_ptr<LoadedProgram> old = std::exchange(programs_[request.id], program)) {
+    slots_.synchronize();
+    remove_callbacks(*old);
+    reclaimer_.retire(std::move(old));
+  }
+  if (host_.timers != nullptr) host_.timers->on_program_loaded();
+  return {};
+}
+
+Result<> ObjectStore::apply(const protocol::DropProgram& request) {
+  auto dropped = programs_.extract(request.id);
+  if (!dropped) return {};
+  runtime::Objects::Program& cell = objects_.programs[request.id % kMaxObjects];
+  if (cell.id == request.id) {
+    cell.id = 0;
+    cell.entry = nullptr;
+  }
+  remove_callbacks(*dropped.mapped());
+  reclaimer_.retire(std::move(dropped.mapped()));
+  return {};
+}
+
+void ObjectStore::add_callbacks(const LoadedProgram& program) {
+  if (program.callbacks.empty()) return;
+  std::vector<Callback> callbacks = program.callbacks;
+  callbacks.insert(callbacks.end(), callbacks_.get().begin(), callbacks_.get().end());
+  callbacks_.replace(std::move(callbacks), reclaimer_);
+}
+
+void ObjectStore::remove_callbacks(const LoadedProgram& program) {
+  if (program.callbacks.empty()) return;
+  std::vector<Callback> callbacks = callbacks_.get();
+  for (const Callback& removed : program.callbacks) {
+    std::erase_if(callbacks,
+                  [&](const Callback& each) { return each.function == removed.function; });
+  }
+  callbacks_.replace(std::move(callbacks), reclaimer_);
+}
+
+Result<> ObjectStore::apply(const protocol::KeepOnly& request) {
+  for (const u32 id : ids_except(programs_, request.program_ids)) {
+    TRY(apply(protocol::DropProgram{id}));
+  }
+  for (const u32 id : ids_except(maps_, request.map_ids)) TRY(apply(protocol::DropMap{id}));
+  return {};
+}
+
+Result<> ObjectStore::apply(const protocol::LoadNetwork& request) {
+  if (request.tables.size() > runtime::Network::kMaxTables) {
+    return fail(EINVAL, "a network has too many tables");
+  }
+  auto network = std::make_shared<LoadedNetwork>();
+  for (size_t index = 0; index < request.tables.size(); ++index) {
+    network->tables.push_back(TRY(open_map(request.tables[index])));
+    network->view.tables[index] = network->tables.back()->view;
+  }
+  Networks networks = networks_.get();
+  networks.erase(request.network_id);
+  if (!request.tables.empty()) networks[request.network_id] = std::move(network);
+  networks_.replace(std::move(networks), reclaimer_);
+  return {};
+}
+
+Result<> ObjectStore::apply(const protocol::LoadStreams& request) {
+  if (request.doorbell == nullptr) return fail(EBADF, "the streams came without their doorbell");
+  std::shared_ptr<LoadedMap> trace = TRY(open_map(request.trace));
+  host_.doorbell = request.doorbell->get();
+  host_.trace = &trace->view;
+  reclaimer_.retire(std::exchange(doorbell_, request.doorbell));
+  reclaimer_.retire(std::exchange(trace_, std::move(trace)));
+  return {};
+}
+
+Result<> ObjectStore::apply(const protocol::LoadRunStats& request) {
+  TRY(check_memory(request.memory, sizeof(runtime::RunStats)));
+  auto memory = std::make_shared<Mapping>(
+      TRY(Mapping::shared(request.memory->get(), sizeof(runtime::RunStats))));
+  host_.run_stats = memory->as<runtime::RunStats>();
+  reclaimer_.retire(std::exchange(run_stats_, std::move(memory)));
+  return {};
+}
+
+Result<> ObjectStore::apply(const protocol::Synchronize& /*request*/) {
+  slots_.synchronize();
+  return {};
+}
+
+}  // namespace xb::dataplane

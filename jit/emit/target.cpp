@@ -1,0 +1,90 @@
+#include "jit/emit/target.hpp"
+
+#include <llvm/ADT/StringMap.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/MC/SubtargetFeature.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/Host.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Support/raw_ostream.h>
+#include <llvm/Target/TargetMachine.h>
+
+namespace xb::jit {
+namespace {
+
+constexpr const char* kBaselineCpu = "x86-64";
+
+std::string host_features() {
+  llvm::StringMap<bool> present;
+  llvm::sys::getHostCPUFeatures(present);
+  llvm::SubtargetFeatures features;
+  for (const auto& feature : present) features.AddFeature(feature.first(), feature.second);
+  return features.getString();
+}
+
+// A CPU that is newer than LLVM has no name there, yet its features are all known.
+llvm::StringRef host_cpu_name() {
+  const llvm::StringRef name = llvm::sys::getHostCPUName();
+  return name == "generic" ? kBaselineCpu : name;
+}
+
+Result<std::string> generate(llvm::TargetMachine& machine, llvm::Module& module,
+                             protocol::Effort effort, llvm::CodeGenFileType type) {
+  const bool minimal = effort == protocol::Effort::minimal;
+  machine.setOptLevel(minimal ? llvm::CodeGenOpt::None : llvm::CodeGenOpt::Default);
+  machine.setFastISel(minimal);
+  llvm::SmallString<0> output;
+  llvm::raw_svector_ostream stream(output);
+  llvm::legacy::PassManager passes;
+  if (machine.addPassesToEmitFile(passes, stream, nullptr, type)) {
+    return fail(ENOSYS, "LLVM cannot generate code for this CPU");
+  }
+  passes.run(module);
+  return std::string(output);
+}
+
+}  // namespace
+
+Target::Target(llvm::TargetMachine* machine) : machine_(machine) {}
+Target::Target(Target&&) noexcept = default;
+Target::~Target() = default;
+
+Result<Target> Target::create(bool host_cpu) {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  llvm::InitializeNativeTargetAsmParser();  // For the runtime's inline assembly.
+  const std::string triple = llvm::sys::getProcessTriple();
+  std::string error;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (target == nullptr) return fail(ENOSYS, "LLVM: {}", error);
+  return Target(target->createTargetMachine(triple, host_cpu ? host_cpu_name() : kBaselineCpu,
+                                            host_cpu ? host_features() : "", {}, llvm::Reloc::PIC_,
+                                            llvm::CodeModel::Small));
+}
+
+void Target::claim(llvm::Module& module) const {
+  module.setRtLibUseGOT();
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) {
+      // Calls go through the GOT, so the loader needs no stubs.
+      if (!function.isIntrinsic()) function.addFnAttr(llvm::Attribute::NonLazyBind);
+      continue;
+    }
+    if (machine_->getTargetCPU() == kBaselineCpu) function.addFnAttr("tune-cpu", "generic");
+    // Wider vectors lower the clock of some CPUs, for everything that runs on the core.
+    function.addFnAttr("prefer-vector-width", "256");
+    function.addFnAttr("min-legal-vector-width", "0");
+  }
+}
+
+Result<Bytes> Target::emit_object(llvm::Module& module, protocol::Effort effort) const {
+  const std::string object = TRY(generate(*machine_, module, effort, llvm::CGFT_ObjectFile));
+  return Bytes(object.begin(), object.end());
+}
+
+Result<std::string> Target::emit_assembly(llvm::Module& module, protocol::Effort effort) const {
+  return generate(*machine_, module, effort, llvm::CGFT_AssemblyFile);
+}
+
+}  // namespace xb::jit

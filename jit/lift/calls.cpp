@@ -1,0 +1,201 @@
+#include <llvm/IR/MDBuilder.h>
+
+#include "jit/lift/function_lifter.hpp"
+
+namespace xb::jit {
+namespace {
+
+// As in the kernel, each call of a function may loop for a quarter of a second, and looks at the
+// clock once in so many rounds.
+constexpr u64 kRoundsBetweenClockReads = 0xffff;
+constexpr u64 kLoopNanoseconds = 250'000'000;
+
+constexpr u8 kSkbRegister = 6;
+
+bool is_map_parameter(const llvm::Argument& parameter) {
+  if (!parameter.getType()->isPointerTy()) return false;
+  const auto* type = llvm::dyn_cast<llvm::StructType>(parameter.getType()->getPointerElementType());
+  return type != nullptr && type->hasName() &&
+         type->getName().rsplit("::").second.split('.').first == "Map";
+}
+
+}  // namespace
+
+using llvm::Value;
+
+llvm::CallInst* FunctionLifter::call_with(llvm::FunctionCallee callee,
+                                          llvm::ArrayRef<Value*> arguments) {
+  std::vector<Value*> converted;
+  for (llvm::Type* type : callee.getFunctionType()->params()) {
+    const size_t position = converted.size();
+    Value* value = position == 0                  ? function_.getArg(0)
+                   : position <= arguments.size() ? arguments[position - 1]
+                                                  : builder_.getInt64(0);
+    converted.push_back(coerce(builder_, value, type));
+  }
+  return builder_.CreateCall(callee, converted);
+}
+
+// Another program never sees this one's frame, so the call may be a jump.
+llvm::CallInst* FunctionLifter::call_program(Value* code, llvm::ArrayRef<Value*> arguments) {
+  llvm::FunctionType* type = lifted_.symbols.function_type();
+  llvm::CallInst* call = call_with({type, coerce(builder_, code, type->getPointerTo())}, arguments);
+  call->setTailCall();
+  return call;
+}
+
+std::vector<Value*> FunctionLifter::argument_registers() {
+  std::vector<Value*> arguments;
+  for (u8 index = 1; index <= kArgumentCount; ++index) {
+    const bool is_set = state_.registers[index].regions != 0;
+    arguments.push_back(is_set ? registers_.get(index) : builder_.getInt64(0));
+  }
+  return arguments;
+}
+
+// The function's own body runs while the cell is empty.
+void FunctionLifter::divert_to_extension(u32 nth) {
+  llvm::Type* type = builder_.getInt8PtrTy();
+  Value* cell = builder_.CreateBitCast(lifted_.symbols.extension_cell(nth), type->getPointerTo());
+  llvm::LoadInst* code = builder_.CreateAlignedLoad(type, cell, llvm::Align(8));
+  code->setAtomic(llvm::AtomicOrdering::Acquire);  // Pairs with the object store's publication.
+  const std::vector<Value*> arguments = argument_registers();
+  return_if(builder_.CreateIsNotNull(code), [&] {
+    llvm::CallInst* call = call_program(code, arguments);
+    call->setTailCall(llvm::none_of(state_.registers, [](const Fact& argument) {
+      return argument.may_be(region::kOuterStack);
+    }));
+    return call;
+  });
+}
+
+void FunctionLifter::lift_function_call(const Instruction& call) {
+  registers_.set(
+      0, call_with(lifted_.functions[program_.function_of(call.target)], argument_registers()));
+}
+
+Result<> FunctionLifter::lift_helper_call(const Instruction& call) {
+  if (call.kind == Kind::call_helper && call.immediate == BPF_FUNC_tail_call) {
+    lift_tail_call(call);
+    return {};
+  }
+  llvm::Function* helper = TRY(choose_helper(call));
+  const std::vector<HelperBuffer> buffers = helper_buffers(call, state_, analysis_.job());
+  std::vector<Value*> arguments = argument_registers();
+  for (const HelperBuffer& buffer : buffers) arguments[buffer.argument - 1] = copy_buffer(buffer);
+
+  llvm::CallInst* result = call_with(helper, arguments);
+  // With a map of unknown shape, inlining would copy the code of every map type.
+  if (!helper->isDeclaration() && !has_unknown_map(*helper)) {
+    result->addFnAttr(llvm::Attribute::AlwaysInline);
+  }
+  for (const HelperBuffer& buffer : buffers) release_buffer(buffer, arguments[buffer.argument - 1]);
+
+  llvm::Type* type = result->getType();
+  if (type->isVoidTy()) {
+    registers_.set(0, builder_.getInt64(0));
+  } else if (type->isPointerTy()) {
+    registers_.set(0, coerce(builder_, result, builder_.getInt8PtrTy()));
+  } else {
+    registers_.set(0, builder_.CreateIntCast(result, builder_.getInt64Ty(), type->isIntegerTy(32)));
+  }
+  return {};
+}
+
+Result<llvm::Function*> FunctionLifter::choose_helper(const Instruction& call) {
+  llvm::Function* helper = lifted_.symbols.helper(call);
+  const Fact& first = state_.registers[1];
+  const bool has_template = lifted_.levers.inner_templates &&
+                            first.pointers() == region::kInnerMap &&
+                            shape_of(first, analysis_.job()) != nullptr;
+  if (!has_template || helper->isDeclaration() || helper->arg_size() < 2 ||
+      !is_map_parameter(*helper->getArg(1))) {
+    return helper;
+  }
+  return lifted_.symbols.helper_for_inner_map(*helper, *first.map);
+}
+
+bool FunctionLifter::has_unknown_map(const llvm::Function& helper) const {
+  return llvm::any_of(helper.args(), [&](const llvm::Argument& parameter) {
+    return is_map_parameter(parameter) &&
+           shape_of(state_.registers[parameter.getArgNo()], analysis_.job()) == nullptr;
+  });
+}
+
+Value* FunctionLifter::copy_buffer(const HelperBuffer& buffer) {
+  Value* copy = allocate_bytes(builder_, buffer.size, "buffer");
+  builder_.CreateLifetimeStart(copy);
+  const std::optional<i32> offset = state_.registers[buffer.argument].exact_offset();
+  if (!offset) {
+    builder_.CreateMemCpy(copy, {}, registers_.pointer(buffer.argument), {}, buffer.size);
+  } else if (frame_.holds(*offset, buffer.size)) {
+    frame_.copy_out(*offset, buffer.size, copy);
+  } else {
+    trap();
+  }
+  return copy;
+}
+
+void FunctionLifter::release_buffer(const HelperBuffer& buffer, Value* copy) {
+  const std::optional<i32> offset = state_.registers[buffer.argument].exact_offset();
+  if (buffer.written && !offset) {
+    builder_.CreateMemCpy(registers_.pointer(buffer.argument), {}, copy, {}, buffer.size);
+  } else if (buffer.written && frame_.holds(*offset, buffer.size)) {
+    frame_.copy_in(*offset, buffer.size, copy);
+  }
+  builder_.CreateLifetimeEnd(copy);
+}
+
+// The target's result is this function's, whether that is the program or a subprogram.
+void FunctionLifter::lift_tail_call(const Instruction& call) {
+  const std::vector<Value*> arguments = argument_registers();
+  llvm::CallInst* target = call_with(lifted_.symbols.helper(call), {arguments[1], arguments[2]});
+  target->addFnAttr(llvm::Attribute::AlwaysInline);
+  return_if(builder_.CreateIsNotNull(target), [&] { return call_program(target, arguments[0]); });
+  registers_.set(0, builder_.getInt64(0));
+}
+
+void FunctionLifter::lift_packet_load(const Instruction& load) {
+  Value* offset = builder_.getInt64(load.immediate);
+  if (load.has_source) offset = builder_.CreateAdd(offset, registers_.integer(load.src));
+  Value* value = call_with(lifted_.symbols.runtime_function("xb_skb_load_absolute"),
+                           {registers_.get(kSkbRegister), offset, builder_.getInt64(load.size)});
+  return_if(builder_.CreateICmpSLT(value, builder_.getInt64(0)),
+            [&] { return builder_.getInt64(0); });
+  registers_.set(0, value);
+}
+
+void FunctionLifter::lift_may_goto(llvm::BasicBlock* exhausted, llvm::BasicBlock* next) {
+  llvm::Type* type = builder_.getInt64Ty();
+  if (loop_budget_.rounds_left == nullptr) {
+    loop_budget_ = {allocate(builder_, type, "rounds"), allocate(builder_, type, "deadline")};
+    llvm::IRBuilder<> prologue(function_.getEntryBlock().getTerminator());
+    prologue.CreateStore(prologue.getInt64(kRoundsBetweenClockReads), loop_budget_.rounds_left);
+    prologue.CreateStore(prologue.getInt64(0), loop_budget_.deadline);
+  }
+  llvm::BasicBlock* read_clock = new_block("read_clock");
+  llvm::BasicBlock* last_round = new_block("last_round");
+  Value* rounds = builder_.CreateLoad(type, loop_budget_.rounds_left);
+  builder_.CreateStore(builder_.CreateSub(rounds, builder_.getInt64(1)), loop_budget_.rounds_left);
+  builder_.CreateCondBr(
+      builder_.CreateICmpSGT(rounds, builder_.getInt64(1)), next, last_round,
+      llvm::MDBuilder(function_.getContext()).createBranchWeights(kRoundsBetweenClockReads, 1));
+
+  builder_.SetInsertPoint(last_round);
+  builder_.CreateCondBr(builder_.CreateICmpEQ(rounds, builder_.getInt64(1)), read_clock, exhausted);
+
+  builder_.SetInsertPoint(read_clock);
+  Value* now = call_with(lifted_.symbols.runtime_function("xb_may_goto_clock"), {});
+  Value* deadline = builder_.CreateLoad(type, loop_budget_.deadline);
+  deadline =
+      builder_.CreateSelect(builder_.CreateIsNull(deadline),
+                            builder_.CreateAdd(now, builder_.getInt64(kLoopNanoseconds)), deadline);
+  builder_.CreateStore(deadline, loop_budget_.deadline);
+  builder_.CreateStore(
+      builder_.CreateSelect(builder_.CreateICmpULT(now, deadline),
+                            builder_.getInt64(kRoundsBetweenClockReads), builder_.getInt64(0)),
+      loop_budget_.rounds_left);
+  builder_.CreateBr(next);
+}
+
+}  // namespace xb::jit

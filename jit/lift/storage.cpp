@@ -1,0 +1,119 @@
+#include "jit/lift/storage.hpp"
+
+namespace xb::jit {
+
+using llvm::Value;
+
+Value* coerce(llvm::IRBuilder<>& builder, Value* value, llvm::Type* type) {
+  if (type->isIntegerTy() && value->getType()->isIntegerTy()) {
+    return builder.CreateZExtOrTrunc(value, type);
+  }
+  if (type->isIntegerTy()) return builder.CreatePtrToInt(value, type);
+  if (value->getType()->isIntegerTy()) return builder.CreateIntToPtr(value, type);
+  return builder.CreateBitCast(value, type);
+}
+
+llvm::Type* type_for(llvm::IRBuilder<>& builder, const Fact& fact) {
+  if (fact.pointers() != 0) return builder.getInt8PtrTy();
+  return builder.getInt64Ty();
+}
+
+llvm::AllocaInst* allocate(llvm::IRBuilder<>& builder, llvm::Type* type, const char* name) {
+  llvm::BasicBlock& entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
+  llvm::AllocaInst* memory =
+      llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type, nullptr, name);
+  memory->setAlignment(llvm::Align(8));
+  return memory;
+}
+
+Value* allocate_bytes(llvm::IRBuilder<>& builder, u32 size, const char* name) {
+  return builder.CreateBitCast(
+      allocate(builder, llvm::ArrayType::get(builder.getInt8Ty(), size), name),
+      builder.getInt8PtrTy());
+}
+
+Registers::Registers(llvm::IRBuilder<>& builder, const State& state)
+    : builder_(builder), state_(state) {
+  for (Register& each : registers_) {
+    each = {.as_integer = allocate(builder, builder.getInt64Ty(), "r"),
+            .as_pointer = allocate(builder, builder.getInt8PtrTy(), "p")};
+    builder.CreateStore(builder.getInt64(0), each.as_integer);
+    builder.CreateStore(llvm::Constant::getNullValue(builder.getInt8PtrTy()), each.as_pointer);
+  }
+}
+
+Value* Registers::get(u8 index) {
+  Register& wanted = registers_[index];
+  if (wanted.value == nullptr) {
+    llvm::Type* type = type_for(builder_, state_.registers[index]);
+    wanted.value =
+        builder_.CreateLoad(type, type->isPointerTy() ? wanted.as_pointer : wanted.as_integer);
+  }
+  return wanted.value;
+}
+
+void Registers::set(u8 index, Value* value) {
+  registers_[index].value = value;
+  registers_[index].changed = true;
+}
+
+void Registers::start_block() {
+  for (Register& each : registers_) {
+    each.value = nullptr;
+    each.changed = false;
+  }
+}
+
+void Registers::finish_block() {
+  for (u8 index = 0; index < kRegisterCount; ++index) {
+    const Fact& fact = state_.registers[index];
+    if (!registers_[index].changed || fact.regions == 0) continue;
+    // A scalar may meet a pointer at a later join, but what may be a pointer stays one.
+    builder_.CreateStore(pointer(index), registers_[index].as_pointer);
+    if (fact.pointers() == 0) builder_.CreateStore(integer(index), registers_[index].as_integer);
+  }
+}
+
+Frame::Frame(llvm::IRBuilder<>& builder, FrameLayout layout) : builder_(builder), layout_(layout) {
+  const auto zeroed = [&](u32 size, const char* name) {
+    Value* memory = allocate_bytes(builder, size, name);
+    if (size != 0) builder.CreateMemSet(memory, builder.getInt8(0), size, llvm::Align(8));
+    return memory;
+  };
+  hidden_ = zeroed(layout.size - layout.exposed, "slots");
+  exposed_ = zeroed(layout.exposed, "stack");
+  top_ = builder.CreateConstGEP1_64(builder.getInt8Ty(), exposed_, layout.exposed);
+}
+
+bool Frame::holds(i32 offset, u32 size) const {
+  return offset >= -i64{layout_.size} && offset + i64{size} <= 0;
+}
+
+Value* Frame::address(i32 offset) const {
+  const bool is_hidden = offset < -i64{layout_.exposed};
+  return builder_.CreateConstGEP1_64(builder_.getInt8Ty(), is_hidden ? hidden_ : exposed_,
+                                     offset + i64{is_hidden ? layout_.size : layout_.exposed});
+}
+
+u32 Frame::hidden_share(i32 offset, u32 size) const {
+  return std::clamp<i64>(-i64{layout_.exposed} - offset, 0, size);
+}
+
+void Frame::copy_out(i32 offset, u32 size, Value* to) const {
+  const u32 first = hidden_share(offset, size);
+  if (first != 0) builder_.CreateMemCpy(to, {}, address(offset), {}, first);
+  if (first == size) return;
+  builder_.CreateMemCpy(builder_.CreateConstGEP1_64(builder_.getInt8Ty(), to, first), {},
+                        address(offset + first), {}, size - first);
+}
+
+void Frame::copy_in(i32 offset, u32 size, Value* from) const {
+  const u32 first = hidden_share(offset, size);
+  if (first != 0) builder_.CreateMemCpy(address(offset), {}, from, {}, first);
+  if (first == size) return;
+  builder_.CreateMemCpy(address(offset + first), {},
+                        builder_.CreateConstGEP1_64(builder_.getInt8Ty(), from, first), {},
+                        size - first);
+}
+
+}  // namespace xb::jit

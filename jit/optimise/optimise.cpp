@@ -1,0 +1,91 @@
+#include "jit/optimise/optimise.hpp"
+
+#include <llvm-c/Error.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Instructions.h>
+#include <llvm/IR/Module.h>
+
+#include "base/scope_guard.hpp"
+
+namespace xb::jit {
+namespace {
+
+using protocol::Effort;
+
+constexpr size_t kMostInstructionsAtFullEffort = 20'000;
+constexpr size_t kMostInstructionsAtReducedEffort = 200'000;
+// In IR instructions, with every call expanded.
+constexpr u64 kLargestFlattenedFunction = 30'000;
+
+// The lifter leaves dead casts of stack addresses, which would keep the frame in memory.
+constexpr const char* kCleanUp = "globaldce,function(mem2reg,adce)";
+constexpr const char* kReduced = "function(sroa,early-cse,simplifycfg,instcombine,adce),globaldce";
+constexpr const char* kFull = "always-inline,function(sroa),default<O2>";
+
+Result<> run_passes(llvm::Module& module, const Target& target, const char* passes,
+                    bool vectorise = false) {
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  const ScopeGuard dispose([&] { LLVMDisposePassBuilderOptions(options); });
+  LLVMPassBuilderOptionsSetLoopVectorization(options, vectorise);
+  LLVMPassBuilderOptionsSetSLPVectorization(options, vectorise);
+  auto* machine = reinterpret_cast<LLVMTargetMachineRef>(&target.machine());
+  LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), passes, machine, options);
+  if (error == nullptr) return {};
+  char* message = LLVMGetErrorMessage(error);
+  const ScopeGuard dispose_message([&] { LLVMDisposeErrorMessage(message); });
+  return fail(EINVAL, "LLVM: {}", message);
+}
+
+bool is_lifted(const llvm::Function& function) {
+  return function.getName().startswith("function.") || function.getName().startswith("xb.");
+}
+
+// A frame whose address goes to a subprogram only turns into registers once that is inlined, which
+// LLVM's cost model undervalues. So subprograms are inlined wherever the result stays small enough.
+class Flattener {
+ public:
+  void mark(llvm::Module& module) {
+    const bool affordable = llvm::all_of(module, [&](const llvm::Function& function) {
+      return !is_lifted(function) || flattened_size(function) <= kLargestFlattenedFunction;
+    });
+    for (llvm::Function& function : module) {
+      if (affordable && is_lifted(function)) function.addFnAttr(llvm::Attribute::AlwaysInline);
+    }
+  }
+
+ private:
+  u64 flattened_size(const llvm::Function& function) {
+    // Until it is known, the size is too large: that stops at recursion.
+    const auto [known, is_new] = sizes_.try_emplace(&function, kLargestFlattenedFunction + 1);
+    if (!is_new) return known->second;
+    u64 size = 0;
+    for (const llvm::Instruction& instruction : llvm::instructions(function)) {
+      const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+      const llvm::Function* callee = call != nullptr ? call->getCalledFunction() : nullptr;
+      size += callee != nullptr && is_lifted(*callee) ? flattened_size(*callee) : 1;
+    }
+    return sizes_[&function] = std::min(size, kLargestFlattenedFunction + 1);
+  }
+
+  llvm::DenseMap<const llvm::Function*, u64> sizes_;
+};
+
+}  // namespace
+
+Effort affordable_effort(size_t bpf_instructions, Effort wanted) {
+  if (bpf_instructions > kMostInstructionsAtReducedEffort) return Effort::minimal;
+  if (bpf_instructions > kMostInstructionsAtFullEffort) return std::max(wanted, Effort::reduced);
+  return wanted;
+}
+
+Result<> optimise(llvm::Module& module, const Target& target, const protocol::Levers& levers,
+                  Effort effort) {
+  TRY(run_passes(module, target, kCleanUp));
+  if (effort == Effort::minimal) return {};
+  if (effort == Effort::reduced) return run_passes(module, target, kReduced);
+  if (levers.inline_functions) Flattener().mark(module);
+  return run_passes(module, target, kFull, levers.merge_accesses);
+}
+
+}  // namespace xb::jit

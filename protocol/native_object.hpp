@@ -1,0 +1,35 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+
+#include "base/types.hpp"
+
+// The symbols of a compiled program, which is a position-independent ELF relocatable object. Its
+// other undefined symbols are the runtime's native functions and the C library's.
+namespace xb::protocol {
+
+// A runtime::Function.
+constexpr const char* kEntrySymbol = "xb.entry";
+// Followed by the number of the function: a runtime::Function that helpers call back.
+constexpr const char* kCallbackPrefix = "xb.callback.";
+
+inline std::optional<u32> callback_index(std::string_view symbol) {
+  if (!symbol.starts_with(kCallbackPrefix)) return std::nullopt;
+  symbol.remove_prefix(std::string_view(kCallbackPrefix).size());
+  u32 index = 0;
+  const auto parsed = std::from_chars(symbol.begin(), symbol.end(), index);
+  if (parsed.ec != std::errc() || parsed.ptr != symbol.end()) return std::nullopt;
+  return index;
+}
+
+// The "addresses" of these are the fields of a runtime::Map. `map` is its index in the job.
+inline std::string map_memory_symbol(u32 map) { return "xb.memory." + std::to_string(map); }
+inline std::string map_seed_symbol(u32 map) { return "xb.seed." + std::to_string(map); }
+inline std::string map_id_symbol(u32 map) { return "xb.id." + std::to_string(map); }
+
+// The cell that holds the code of the extension for the job's nth replaced function.
+inline std::string extension_symbol(u32 nth) { return "xb.extension." + std::to_string(nth); }
+
+}  // namespace xb::protocol
