@@ -46,6 +46,7 @@ struct Redirect {
   u32 target = 0;      // An ifindex, or the CPU of a cpumap's entry.
   u32 program_id = 0;  // The entry's own program, or 0.
   u32 flags = 0;
+  u32 network = 0;  // The namespace of a devmap's entry; 0 is that of the ingress interface.
   const Map* map = nullptr;
 };
 

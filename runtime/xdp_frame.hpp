@@ -6,7 +6,12 @@
 namespace xb::runtime {
 
 constexpr u32 kXdpHeadroom = 256;
+// The kernel keeps a struct xdp_frame at the start of the headroom, so programs cannot use this
+// much.
+constexpr u32 kReservedHeadroom = 40;
 constexpr u32 kMaxFragments = 17;
+
+constexpr bool is_valid_metadata_size(u64 size) { return size % 4 == 0 && size <= 255; }
 
 // The broker's mirror of one network namespace; runtime/network/ says what each table holds.
 struct Network {
@@ -26,8 +31,8 @@ struct XdpFrame {
   xdp_md md{};
   u32 buffer_start = 0;  // The kernel's data_hard_start.
   u32 data_limit = 0;    // How far `md.data_end` may grow.
-  // What follows the linear part. Helpers resize the last one and lower the count; the buffers
-  // stay their owner's.
+  // What follows the linear part. Helpers trim fragments at either end, grow the last, and move
+  // those that they empty behind the count; the buffers stay their owner's.
   u32 fragment_count = 0;
   Fragment* fragments = nullptr;
   u32 mtu = 0;                       // Of the ingress interface.

@@ -1,1 +1,1 @@
-dataplane_sources += files()
+dataplane_sources += files('repeater.cpp', 'test_frames.cpp', 'test_runner.cpp')

@@ -70,15 +70,15 @@ constexpr Helper kHelpers[] = {
     XB_EACH(HELPER, check_mtu),
 
     // Control flow.
-    XB_ANY(HELPER, tail_call),
+    {XB_HELPER(tail_call), "xb_tail_call_target", "xb_tail_call_target"},
     XB_ANY(HELPER, loop),
     XB_ANY(KFUNC, iter_num_new),
     XB_ANY(KFUNC, iter_num_next),
     XB_ANY(KFUNC, iter_num_destroy),
-    XB_ANY(KFUNC, rcu_read_lock),
-    XB_ANY(KFUNC, rcu_read_unlock),
-    XB_ANY(KFUNC, preempt_disable),
-    XB_ANY(KFUNC, preempt_enable),
+    {XB_KFUNC(rcu_read_lock), "xb_critical_section", "xb_critical_section"},
+    {XB_KFUNC(rcu_read_unlock), "xb_critical_section", "xb_critical_section"},
+    {XB_KFUNC(preempt_disable), "xb_critical_section", "xb_critical_section"},
+    {XB_KFUNC(preempt_enable), "xb_critical_section", "xb_critical_section"},
 
     // The machine.
     XB_ANY(HELPER, ktime_get_ns),
@@ -150,7 +150,6 @@ constexpr Helper kHelpers[] = {
     XB_SKB(HELPER, csum_update),
     XB_SKB(HELPER, set_hash),
     XB_SKB(HELPER, set_hash_invalid),
-    XB_SKB(HELPER, get_cgroup_classid),
     XB_SKB(HELPER, get_route_realm),
 
     // What the kernel offers XDP and we do not. A name that ends in * stands for a family.
