@@ -66,7 +66,8 @@ constexpr Helper kHelpers[] = {
     // Forwarding.
     XB_EACH(HELPER, redirect),
     XB_XDP(HELPER, redirect_map),
-    partly(XB_EACH(HELPER, fib_lookup), "leaves to the kernel what needs policy rules"),
+    partly(XB_EACH(HELPER, fib_lookup),
+           "policy rules, VRFs, encapsulating routes and source selection are left to the kernel"),
     XB_EACH(HELPER, check_mtu),
 
     // Control flow.

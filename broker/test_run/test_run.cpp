@@ -1,0 +1,25 @@
+#include "broker/test_run/test_run.hpp"
+
+#include "broker/programs/program.hpp"
+#include "broker/test_run/arguments.hpp"
+
+namespace xb::broker {
+
+Result<Reply> test_run_program(Request& request) {
+  TestArguments arguments(request);
+  const auto& attr = arguments.attr();
+  if ((attr.ctx_in == 0) != (attr.ctx_size_in == 0)) return fail(EINVAL);
+  if ((attr.ctx_out == 0) != (attr.ctx_size_out == 0)) return fail(EINVAL);
+
+  const auto program = TRY(request.object<Program>(attr.prog_fd));
+  const std::optional<runtime::Context> context = runtime::context_of(program->type());
+  if (!context) {
+    return fail(abi::kENOTSUPP, "cannot test-run program '{}': programs of type {} do not run here",
+                program->name(), program->type());
+  }
+  TRY(*context == runtime::Context::xdp ? test_run_xdp(arguments, *program)
+                                        : test_run_skb(arguments, *program));
+  return Reply::success();
+}
+
+}  // namespace xb::broker
