@@ -38,7 +38,7 @@ Result<protocol::TestContext> TestArguments::run(const Program& program, u32 ifi
     TRY(broker.publisher->publish(program));
   }
   // Held until the run ends, and its mirror with it.
-  const auto network = TRY(broker.networks->mirrored_for(request_.client));
+  const std::shared_ptr<NetworkNamespace> network;
   if (network) {
     job.network_id = network->id();
     job.mtu = TRY(network->interface(ifindex)).mtu;

@@ -1,1 +1,1 @@
-dataplane_sources += files()
+dataplane_sources += files('timer_queue.cpp', 'timer_thread.cpp')

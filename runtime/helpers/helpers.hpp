@@ -91,7 +91,7 @@ i64 xb_trace_vprintk(Execution* execution, const char* format, u32 format_size,
                      const u64* arguments, u32 arguments_size);
 
 // timers.cpp
-i64 xb_timer_init(Execution* execution, Timer* timer, const Map* map, u64 clock);
+i64 xb_timer_init(Execution* execution, Timer* timer, const Map*, u64 clock);
 i64 xb_timer_set_callback(Execution* execution, Timer* timer, Function callback);
 i64 xb_timer_start(Execution* execution, Timer* timer, u64 nanoseconds, u64 flags);
 i64 xb_timer_cancel(Execution* execution, Timer* timer);

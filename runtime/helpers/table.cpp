@@ -130,9 +130,9 @@ constexpr Helper kHelpers[] = {
     partly(XB_ANY(HELPER, trace_vprintk), "read it with `xdp-broker trace`"),
 
     // Timers.
-    XB_ANY(HELPER, timer_init),
+    partly(XB_ANY(HELPER, timer_init), "timers go on when no fd or pin holds their map"),
     partly(XB_ANY(HELPER, timer_set_callback), kTimerLifetime),
-    XB_ANY(HELPER, timer_start),
+    partly(XB_ANY(HELPER, timer_start), "a pending timer ignores steps of its clock"),
     XB_ANY(HELPER, timer_cancel),
 
     // Test runs of socket filters and tc programs.

@@ -5,11 +5,11 @@
 
 namespace xb::runtime {
 
-i64 xb_timer_init(Execution* execution, Timer* timer, const Map* map, u64 clock) {
+i64 xb_timer_init(Execution* execution, Timer* timer, const Map*, u64 clock) {
   if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME && clock != CLOCK_BOOTTIME) {
     return -EINVAL;
   }
-  return execution->host->timers->init(*timer, *map, clock);
+  return execution->host->timers->init(*timer, clock);
 }
 
 i64 xb_timer_set_callback(Execution* execution, Timer* timer, Function callback) {

@@ -10,7 +10,7 @@ struct Timer;
 // The timers of the process that runs programs. Results are the helpers': 0, 1 or a negative errno.
 class Timers {
  public:
-  virtual i64 init(Timer& timer, const Map& map, u32 clock) = 0;
+  virtual i64 init(Timer& timer, u32 clock) = 0;
   virtual i64 set_callback(Timer& timer, Function callback) = 0;
   virtual i64 start(const Execution& execution, Timer& timer, u64 nanoseconds, u64 flags) = 0;
   virtual i64 cancel(Timer& timer) = 0;
