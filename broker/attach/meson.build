@@ -1,1 +1,1 @@
-broker_sources += files()
+broker_sources += files('attachments.cpp', 'rules.cpp', 'xdp_link.cpp')

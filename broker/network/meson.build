@@ -1,1 +1,8 @@
-broker_sources += files('interface.cpp', 'namespace.cpp', 'netlink_message.cpp', 'rtnetlink.cpp')
+broker_sources += files(
+  'holders.cpp',
+  'interface.cpp',
+  'namespace.cpp',
+  'netlink_message.cpp',
+  'networks.cpp',
+  'rtnetlink.cpp',
+)

@@ -1,0 +1,217 @@
+#include "broker/network/networks.hpp"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <chrono>
+#include <set>
+#include <thread>
+
+#include "base/files.hpp"
+#include "base/log.hpp"
+#include "broker/attach/attachments.hpp"
+#include "broker/network/holders.hpp"
+#include "broker/network/rtnetlink.hpp"
+#include "broker/ports/ports.hpp"
+#include "broker/publish/dataplane_link.hpp"
+
+namespace xb::broker {
+namespace {
+
+// Nothing tells us when the last user of a namespace leaves, since we keep it alive ourselves.
+constexpr std::chrono::milliseconds kHolderCheckInterval{200};
+constexpr int kLinkEventBufferSize = 1 << 20;
+constexpr u32 kLinkGroups[] = {RTNLGRP_LINK};
+
+Result<> wait_for_input(int epoll, int fd, u64 network_id) {
+  epoll_event interest = {.events = EPOLLIN, .data = {.u64 = network_id}};
+  TRY(checked(::epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &interest), "watch a network namespace"));
+  return {};
+}
+
+}  // namespace
+
+struct Networks::Watch {
+  NetworkNamespace network;
+  RouteSocket link_events;
+  std::set<u32> interfaces;
+  std::optional<NamespaceHolder> holder;
+  bool abandoned = false;
+
+  // A reference to the namespace keeps its watch alive.
+  static std::shared_ptr<NetworkNamespace> network_of(const std::shared_ptr<Watch>& watch) {
+    return {watch, &watch->network};
+  }
+};
+
+Networks::Networks(Broker& broker)
+    : broker_(broker),
+      epoll_(::epoll_create1(EPOLL_CLOEXEC)),
+      wake_up_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+
+Result<> Networks::start() {
+  own_network_id_ = TRY(namespace_id(TRY(open_file("/proc/thread-self/ns/net", O_RDONLY)).get()));
+  TRY(wait_for_input(epoll_.get(), wake_up_.get(), 0));
+  std::thread([this] { watch_forever(); }).detach();
+  return {};
+}
+
+Result<std::shared_ptr<NetworkNamespace>> Networks::of_client(const Client& client) {
+  return of_fd(share(TRY(client.open_proc("ns/net", O_RDONLY))));
+}
+
+Result<std::shared_ptr<NetworkNamespace>> Networks::of_fd(const SharedFd& namespace_fd) {
+  return Watch::network_of(TRY(watch(namespace_fd)));
+}
+
+std::vector<std::shared_ptr<NetworkNamespace>> Networks::all() const {
+  std::vector<std::shared_ptr<NetworkNamespace>> networks;
+  for (const auto& watch : watches()) networks.push_back(Watch::network_of(watch));
+  return networks;
+}
+
+Result<std::shared_ptr<Networks::Watch>> Networks::watch(const SharedFd& namespace_fd) {
+  const u64 id = TRY(namespace_id(namespace_fd->get()));
+  const std::lock_guard lock(mutex_);
+  if (auto known = watches_[id].lock()) return known;
+  std::erase_if(watches_, [](const auto& entry) { return entry.second.expired(); });
+
+  const NetworkNamespace network(id, namespace_fd);
+  auto watch = std::make_shared<Watch>(Watch{network, TRY(network.open_route_socket())});
+  TRY(watch->link_events.subscribe(kLinkGroups, kLinkEventBufferSize));
+  for (const Interface& interface : TRY(network.interfaces())) {
+    watch->interfaces.insert(interface.index);
+  }
+  TRY(wait_for_input(epoll_.get(), watch->link_events.fd(), id));
+  watches_[id] = watch;
+  ::eventfd_write(wake_up_.get(), 1);
+  return watch;
+}
+
+std::vector<std::shared_ptr<Networks::Watch>> Networks::watches() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<Watch>> live;
+  for (const auto& entry : watches_) {
+    if (auto watch = entry.second.lock()) live.push_back(std::move(watch));
+  }
+  return live;
+}
+
+void Networks::watch_forever() {
+  using Clock = std::chrono::steady_clock;
+  for (auto next_check = Clock::now() + kHolderCheckInterval;;) {
+    const int timeout_ms = watches().empty() ? -1 : kHolderCheckInterval.count();
+    epoll_event ready{};
+    ::epoll_wait(epoll_.get(), &ready, 1, timeout_ms);
+    eventfd_t ignored = 0;
+    ::eventfd_read(wake_up_.get(), &ignored);
+    catch_up();
+
+    if (Clock::now() < next_check) continue;
+    for (const auto& watch : watches()) release_if_abandoned(watch);
+    next_check = Clock::now() + kHolderCheckInterval / 2;
+  }
+}
+
+void Networks::catch_up() {
+  const std::lock_guard lock(handling_events_);
+  const std::vector<std::shared_ptr<Watch>> live = watches();
+  std::vector<epoll_event> ready(live.size() + 1);
+  ready.resize(std::max(0, ::epoll_wait(epoll_.get(), ready.data(), ready.size(), 0)));
+  for (const epoll_event& event : ready) {
+    for (const auto& watch : live) {
+      if (watch->network.id() == event.data.u64) read_events(watch);
+    }
+  }
+}
+
+void Networks::read_events(const std::shared_ptr<Watch>& watch) {
+  const auto read = watch->link_events.read_events(
+      [&](const NetlinkMessage& event) { on_link_event(watch, event); });
+  if (!read) recover_lost_events(watch);
+}
+
+void Networks::on_link_event(const std::shared_ptr<Watch>& watch, const NetlinkMessage& event) {
+  const auto changed = parse_interface(event);
+  if (!changed) return;
+  const InterfaceRef interface = {Watch::network_of(watch), changed->index};
+  if (event.type() == RTM_DELLINK) {
+    on_gone(watch, interface.index, destination_of(interface, event));
+  } else {
+    watch->interfaces.insert(interface.index);
+    broker_.ports->on_interface_changed(interface);
+  }
+}
+
+void Networks::recover_lost_events(const std::shared_ptr<Watch>& watch) {
+  const auto present = watch->network.interfaces();
+  if (!present) {
+    log::error("lost track of a namespace's interfaces: {}", present.error().text());
+    return;
+  }
+  std::set<u32> gone = watch->interfaces;
+  for (const Interface& interface : *present) {
+    gone.erase(interface.index);
+    watch->interfaces.insert(interface.index);
+    broker_.ports->on_interface_changed({Watch::network_of(watch), interface.index});
+  }
+  for (const u32 index : gone) on_gone(watch, index);
+}
+
+void Networks::on_gone(const std::shared_ptr<Watch>& watch, u32 index,
+                       const InterfaceRef& moved_to) {
+  const InterfaceRef interface = {Watch::network_of(watch), index};
+  watch->interfaces.erase(index);
+  broker_.ports->on_interface_gone(interface);
+  broker_.attachments->on_interface_gone(interface, moved_to);
+}
+
+// The kernel names the new namespace only by a netnsid, which no call turns into an fd.
+InterfaceRef Networks::destination_of(const InterfaceRef& interface,
+                                      const NetlinkMessage& removal) {
+  const Attributes attributes = removal.attributes<ifinfomsg>();
+  const auto netnsid = attributes.value<i32>(IFLA_NEW_NETNSID);
+  const auto index = attributes.value<u32>(IFLA_NEW_IFINDEX);
+  if (!netnsid || !index) return {};
+  if (!broker_.attachments->find(interface.network->id(), interface.index)) return {};
+
+  std::set<u64> tried;
+  InterfaceRef destination = {.index = *index};
+  find_namespace_holder({}, [&](const NamespaceHolder& holder) {
+    if (tried.contains(holder.network_id)) return false;
+    auto fd = holder.open_namespace();
+    if (!fd) return false;
+    tried.insert(holder.network_id);
+    if (interface.network->netnsid_of(fd->get()) != netnsid) return false;
+    destination.network = of_fd(share(std::move(*fd))).value_or(nullptr);
+    return true;
+  });
+  if (!destination.network) {
+    log::error("{} moved to a namespace that we cannot find, and has lost its program",
+               attributes.string(IFLA_IFNAME));
+  }
+  return destination;
+}
+
+std::array<pid_t, 3> Networks::own_processes() const {
+  return {::getpid(), ::getppid(), broker_.dataplane->pid()};
+}
+
+void Networks::release_if_abandoned(const std::shared_ptr<Watch>& watch) {
+  const u64 id = watch->network.id();
+  if (id == own_network_id_ || watch->abandoned) return;
+  if (watch->holder && watch->holder->still_holds()) return;
+  // One search can miss a holder that forks and exits just then.
+  for (int search = 0; search < 2; ++search) {
+    watch->holder = find_namespace_holder(
+        own_processes(), [&](const NamespaceHolder& holder) { return holder.network_id == id; });
+    if (watch->holder) return;
+  }
+
+  log::info("releasing network namespace {}, which nothing else holds", id);
+  const std::lock_guard lock(handling_events_);
+  watch->abandoned = true;
+  while (!watch->interfaces.empty()) on_gone(watch, *watch->interfaces.begin());
+}
+
+}  // namespace xb::broker
