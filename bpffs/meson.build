@@ -1,5 +1,15 @@
-bpffs_dependencies = base
+fuse = declare_dependency(dependencies: dependency('fuse3'), compile_args: '-DFUSE_USE_VERSION=35')
+bpffs_sources = files(
+  'connection.cpp',
+  'object_files.cpp',
+  'pin_files.cpp',
+  'questions.cpp',
+  'references.cpp',
+  'server.cpp',
+  'service.cpp',
+  'tree.cpp',
+)
 bpffs = declare_dependency(
-  link_with: static_library('bpffs', files(), dependencies: bpffs_dependencies),
-  dependencies: bpffs_dependencies,
+  link_with: static_library('bpffs', bpffs_sources, dependencies: [base, fuse]),
+  dependencies: base,
 )

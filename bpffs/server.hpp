@@ -2,12 +2,16 @@
 
 #include <memory>
 #include <string>
+#include <thread>
 
 #include "base/channel.hpp"
 
 namespace xb::bpffs {
 
-// The file system, served by a thread of the supervisor so that it outlives any broker.
+class Service;
+
+// The file system, served by a thread of the supervisor so that it outlives any broker. That
+// process must not open files on it: killed at that moment, it would wait for itself for ever.
 class Server {
  public:
   // Mounts at `mount_point`. The caller's mount namespace is its own, shared only with the broker.
@@ -17,6 +21,14 @@ class Server {
 
   // A channel for a new broker, which takes the place of the previous one.
   Result<Channel> connect();
+
+ private:
+  Server() = default;
+
+  std::string mount_point_;
+  Channel new_brokers_;
+  std::unique_ptr<Service> service_;
+  std::thread thread_;
 };
 
 }  // namespace xb::bpffs

@@ -1,7 +1,10 @@
 #pragma once
 
-#include "base/channel.hpp"
+#include <unordered_map>
+
 #include "broker/client/client.hpp"
+#include "broker/handles/bpffs_link.hpp"
+#include "broker/handles/memory_files.hpp"
 #include "broker/objects/object.hpp"
 
 namespace xb::broker {
@@ -16,15 +19,18 @@ struct ObjectFile {
 // The references that clients hold: fds, mappings and pins. Each keeps its object alive.
 class Handles {
  public:
-  Handles(Broker& broker, Channel bpffs);
+  Handles(Broker& broker, Channel bpffs) : broker_(broker), bpffs_(std::move(bpffs)) {}
 
-  // Holds what clients held under the predecessor. Every object is restored by then.
+  // Holds what clients held under the predecessor. Every object is restored by then. The first
+  // broker must call it too.
   Result<> restore();
 
   // A new file for the object, to give to a client.
   Result<Fd> open(const std::shared_ptr<Object>& object, Access access);
   // EBADF if the client has no such fd, EINVAL if it is not an object of ours.
   Result<ObjectFile> resolve(const Client& client, int fd) const;
+  // The same for a link in some process's fd directory in procfs.
+  Result<ObjectFile> resolve_link(int directory, const std::string& link) const;
 
   // The same, with EINVAL for an object of another kind and EPERM for an fd without `needed`.
   template <typename T>
@@ -36,15 +42,52 @@ class Handles {
     return std::static_pointer_cast<T>(std::move(file.object));
   }
 
+  // These check no permission. They fail with EPERM and EACCES outside our bpffs mounts.
+  Result<> pin(const std::shared_ptr<Object>& object, const bpffs::Location& directory,
+               const std::string& name, const bpffs::Ownership& ownership);
+  Result<std::shared_ptr<Object>> find_pinned(const bpffs::Location& file) const;
+
   // Returns once every close and unlink so far has taken effect and its objects are reaped. Call it
   // before an answer that depends on what is alive, with no lock held.
   void settle();
 
   // Whether any process could write to the map through a mapping.
   bool has_writable_mapping(const Map& map) const;
+  void note_writable_mapping(const Map& map);
 
   // A detached mount of the default bpffs, for `run` to move to /sys/fs/bpf.
   Result<Fd> clone_default_mount();
+  // A detached mount of a new, empty bpffs. Its pins go when its last mount does.
+  Result<Fd> create_mount() const { return bpffs_.create_mount({}); }
+
+  [[nodiscard]] const BpffsLink& bpffs() const { return bpffs_; }
+
+ private:
+  struct Held {
+    std::shared_ptr<Object> object;
+    bool by_bpffs = false;
+    bool by_memory_files = false;
+    bool was_mapped_writable = false;
+    u8 opened_views = 0;  // A bit for each.
+  };
+
+  Result<> inherit_bpffs_references();
+  Result<> inherit_maps();
+  [[nodiscard]] std::shared_ptr<Object> find_held(bpffs::ObjectRef object) const;
+  // The caller holds `changing_`, and changes `held_` only through these.
+  template <typename Change>
+  void hold(const std::shared_ptr<Object>& object, Change change);
+  void let_go(bpffs::ObjectRef object, bool Held::*holder);
+  Result<Fd> open_in_bpffs(const std::shared_ptr<Object>& object, Access access);
+  [[noreturn]] void settle_forever();
+
+  Broker& broker_;
+  BpffsLink bpffs_;
+  MemoryFiles memory_files_;
+  // Keeps a new reference from coming between the news that the last has gone and its effect.
+  std::mutex changing_;
+  mutable std::mutex mutex_;
+  std::unordered_map<bpffs::ObjectRef, Held> held_;
 };
 
 }  // namespace xb::broker

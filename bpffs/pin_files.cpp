@@ -1,0 +1,221 @@
+#include "bpffs/pin_files.hpp"
+
+#include <linux/fuse.h>
+
+namespace xb::bpffs {
+namespace {
+
+Ownership of_caller(fuse_req_t request, mode_t mode) {
+  const fuse_ctx* caller = fuse_req_ctx(request);
+  return {.mode = mode & ALLPERMS, .uid = caller->uid, .gid = caller->gid};
+}
+
+void reply_status(fuse_req_t request, const Result<>& result) {
+  fuse_reply_err(request, result ? 0 : result.error().code);
+}
+
+void reply_entry(fuse_req_t request, const Result<Inode*>& inode) {
+  if (!inode) {
+    fuse_reply_err(request, inode.error().code);
+    return;
+  }
+  const fuse_entry_param entry = {.ino = (*inode)->status.st_ino,
+                                  .attr = (*inode)->status,
+                                  .attr_timeout = kCacheSeconds,
+                                  .entry_timeout = kCacheSeconds};
+  if (fuse_reply_entry(request, &entry) == 0) ++(*inode)->lookups;
+}
+
+void reply_attributes(fuse_req_t request, const Result<Inode*>& inode) {
+  if (inode) {
+    fuse_reply_attr(request, &(*inode)->status, kCacheSeconds);
+  } else {
+    fuse_reply_err(request, inode.error().code);
+  }
+}
+
+void change_attributes(struct stat& status, const struct stat& values, int fields) {
+  const auto has = [fields](int field) { return (fields & field) != 0; };
+  status.st_ctim = time_now();
+  if (has(FUSE_SET_ATTR_MODE)) {
+    status.st_mode = (status.st_mode & S_IFMT) | (values.st_mode & ALLPERMS);
+  }
+  if (has(FUSE_SET_ATTR_UID)) status.st_uid = values.st_uid;
+  if (has(FUSE_SET_ATTR_GID)) status.st_gid = values.st_gid;
+  if (has(FUSE_SET_ATTR_SIZE)) status.st_size = values.st_size;
+  if (has(FUSE_SET_ATTR_ATIME)) status.st_atim = values.st_atim;
+  if (has(FUSE_SET_ATTR_MTIME)) status.st_mtim = values.st_mtim;
+  if (has(FUSE_SET_ATTR_ATIME_NOW)) status.st_atim = status.st_ctim;
+  if (has(FUSE_SET_ATTR_MTIME_NOW)) status.st_mtim = status.st_ctim;
+}
+
+}  // namespace
+
+PinFiles::PinFiles(References& references, Questions& questions, const Ownership& root)
+    : questions_(questions), tree_(references, root), connection_(operations(), this) {}
+
+PinFiles::~PinFiles() { questions_.abandon(&connection_); }
+
+// With no handlers for locks, the kernel does flock() by itself.
+fuse_lowlevel_ops PinFiles::operations() {
+  return {
+      .lookup = Connection::handler<&PinFiles::lookup>,
+      .forget = Connection::handler<&PinFiles::forget>,
+      .getattr = Connection::handler<&PinFiles::getattr>,
+      .setattr = Connection::handler<&PinFiles::setattr>,
+      .readlink = Connection::handler<&PinFiles::readlink>,
+      .mknod = Connection::handler<&PinFiles::mknod>,
+      .mkdir = Connection::handler<&PinFiles::mkdir>,
+      .unlink = Connection::handler<&PinFiles::remove>,
+      .rmdir = Connection::handler<&PinFiles::remove>,
+      .symlink = Connection::handler<&PinFiles::symlink>,
+      .rename = Connection::handler<&PinFiles::rename>,
+      .link = Connection::handler<&PinFiles::link>,
+      .open = Connection::handler<&PinFiles::open>,
+      .read = Connection::handler<&PinFiles::read>,
+      .write = Connection::handler<&PinFiles::write>,
+      .release = Connection::handler<&PinFiles::release>,
+      .opendir = Connection::handler<&PinFiles::opendir>,
+      .readdir = Connection::handler<&PinFiles::readdir>,
+      .releasedir = Connection::handler<&PinFiles::release>,
+  };
+}
+
+// The kernel caches no missing names, so it finds the new one by itself.
+Result<> PinFiles::pin(const Pin& request) {
+  TRY(tree_.add_pin(request.directory.inode, request.name, request.ownership, request.object));
+  connection_.invalidate_attributes(request.directory.inode);
+  return {};
+}
+
+Result<ObjectRef> PinFiles::pinned_object(u64 inode) {
+  const Inode* file = TRY(tree_.find(inode));
+  if (!S_ISREG(file->status.st_mode)) return fail(EACCES);
+  if (file->object == 0) return fail(ENOENT);
+  return file->object;
+}
+
+void PinFiles::lookup(fuse_req_t request, fuse_ino_t directory, const char* name) {
+  reply_entry(request, tree_.find(directory, name));
+}
+
+void PinFiles::forget(fuse_req_t request, fuse_ino_t inode, u64 lookups) {
+  tree_.forget(inode, lookups);
+  fuse_reply_none(request);
+}
+
+void PinFiles::getattr(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*info*/) {
+  reply_attributes(request, tree_.find(inode));
+}
+
+void PinFiles::setattr(fuse_req_t request, fuse_ino_t inode, struct stat* values, int fields,
+                       fuse_file_info* /*info*/) {
+  const Result<Inode*> file = tree_.find(inode);
+  if (file) change_attributes((*file)->status, *values, fields);
+  reply_attributes(request, file);
+}
+
+void PinFiles::readlink(fuse_req_t request, fuse_ino_t inode) {
+  if (const Result<Inode*> file = tree_.find(inode)) {
+    fuse_reply_readlink(request, (*file)->target.c_str());
+  } else {
+    fuse_reply_err(request, file.error().code);
+  }
+}
+
+// open(O_CREAT) ends here too. Only pinning makes files.
+void PinFiles::mknod(fuse_req_t request, fuse_ino_t /*directory*/, const char* /*name*/,
+                     mode_t mode, dev_t /*device*/) {
+  fuse_reply_err(request, S_ISREG(mode) ? EACCES : EPERM);
+}
+
+void PinFiles::mkdir(fuse_req_t request, fuse_ino_t directory, const char* name, mode_t mode) {
+  reply_entry(request, tree_.add_directory(directory, name, of_caller(request, mode)));
+}
+
+void PinFiles::remove(fuse_req_t request, fuse_ino_t directory, const char* name) {
+  reply_status(request, tree_.remove(directory, name));
+}
+
+void PinFiles::symlink(fuse_req_t request, const char* target, fuse_ino_t directory,
+                       const char* name) {
+  reply_entry(request, tree_.add_symlink(directory, name, of_caller(request, 0), target));
+}
+
+void PinFiles::rename(fuse_req_t request, fuse_ino_t directory, const char* name,
+                      fuse_ino_t new_directory, const char* new_name, unsigned flags) {
+  reply_status(request, tree_.rename(directory, name, new_directory, new_name, flags));
+}
+
+void PinFiles::link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t directory, const char* name) {
+  reply_entry(request, tree_.link(inode, directory, name));
+}
+
+void PinFiles::open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*info*/) {
+  const Result<ObjectRef> object = pinned_object(inode);
+  if (!object) {
+    fuse_reply_err(request, object.error().code);
+    return;
+  }
+  questions_.ask(request, Question::Kind::text, *object, [this, request](const Answer& answer) {
+    if (!answer.text) {
+      fuse_reply_err(request, answer.error != 0 ? answer.error : EIO);
+    } else if (reply_open(request, ++last_handle_, FOPEN_DIRECT_IO)) {
+      texts_.emplace(last_handle_, answer.text);
+    }
+  });
+}
+
+void PinFiles::read(fuse_req_t request, fuse_ino_t /*inode*/, size_t size, off_t offset,
+                    fuse_file_info* info) {
+  const auto text = texts_.find(info->fh);
+  reply_from_file(request, text == texts_.end() ? -1 : text->second->get(), size, offset);
+}
+
+void PinFiles::write(fuse_req_t request, fuse_ino_t /*inode*/, const char* /*data*/,
+                     size_t /*size*/, off_t /*offset*/, fuse_file_info* /*info*/) {
+  fuse_reply_err(request, EINVAL);
+}
+
+void PinFiles::opendir(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* /*info*/) {
+  reply_open(request, ++last_handle_, 0);
+}
+
+// A reader works through a snapshot, so removing what it has read makes it skip nothing.
+void PinFiles::readdir(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
+                       fuse_file_info* info) {
+  std::vector<ListedName>& listing = listings_[info->fh];
+  if (offset == 0 || listing.empty()) listing = list(inode);
+
+  std::string reply(size, '\0');
+  size_t used = 0;
+  for (auto next = static_cast<size_t>(offset); next < listing.size(); ++next) {
+    struct stat status {};
+    status.st_ino = listing[next].inode;
+    status.st_mode = listing[next].mode;
+    const size_t length =
+        fuse_add_direntry(request, reply.data() + used, size - used, listing[next].name.c_str(),
+                          &status, static_cast<off_t>(next + 1));
+    if (length > size - used) break;
+    used += length;
+  }
+  fuse_reply_buf(request, reply.data(), used);
+}
+
+std::vector<PinFiles::ListedName> PinFiles::list(u64 directory) {
+  const Result<Inode*> found = tree_.find(directory);
+  if (!found) return {};
+  std::vector<ListedName> listing = {{".", directory, S_IFDIR}, {"..", (*found)->parent, S_IFDIR}};
+  for (const auto& [name, inode] : (*found)->entries) {
+    listing.push_back({name, inode, (*tree_.find(inode))->status.st_mode});
+  }
+  return listing;
+}
+
+void PinFiles::release(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info) {
+  texts_.erase(info->fh);
+  listings_.erase(info->fh);
+  fuse_reply_err(request, 0);
+}
+
+}  // namespace xb::bpffs

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <mutex>
+
+#include "base/channel.hpp"
+#include "bpffs/protocol.hpp"
+#include "broker/objects/object.hpp"
+
+namespace xb::broker {
+
+// How the file system names an object.
+constexpr bpffs::ObjectRef reference_to(ObjectKind kind, u32 id) {
+  return (static_cast<u64>(kind) + 1) << 32 | id;
+}
+inline bpffs::ObjectRef reference_to(const Object& object) {
+  return reference_to(object.kind(), object.id());
+}
+constexpr ObjectKind kind_of(bpffs::ObjectRef object) {
+  return static_cast<ObjectKind>((object >> 32) - 1);
+}
+constexpr u32 id_of(bpffs::ObjectRef object) { return static_cast<u32>(object); }
+
+// Where a path leads, or `directory` itself for an empty path. It never waits for a file system's
+// server, so a client's own FUSE or NFS mount cannot stall us.
+Result<bpffs::Location> locate(int directory, const std::string& path = "");
+
+// The broker's side of the file system. The server waits for nobody, so a lock may be held across
+// any call.
+class BpffsLink {
+ public:
+  explicit BpffsLink(Channel channel) : channel_(std::move(channel)) {}
+
+  // Comes first. Returns the objects that have open files or pins.
+  Result<std::vector<bpffs::ObjectRef>> greet();
+  [[nodiscard]] const bpffs::Welcome& welcome() const { return welcome_; }
+  [[nodiscard]] dev_t object_files_device() const { return object_files_device_; }
+
+  template <typename T = Done>
+  Result<T> call(const bpffs::Request& request) const {
+    const std::lock_guard lock(calling_);
+    return channel_.call<T>(request);
+  }
+
+  [[nodiscard]] Result<Fd> open_view(bpffs::ObjectRef object, u64 view, int flags) const;
+  // Takes the file out of the kernel's caches, which would otherwise grow with every object.
+  void forget_view(bpffs::ObjectRef object, u64 view) const;
+
+  [[nodiscard]] bool is_bpffs(dev_t device) const;
+  [[nodiscard]] Result<Fd> create_mount(const bpffs::CreateMount& request) const;
+
+ private:
+  mutable std::mutex calling_;
+  Channel channel_;
+  bpffs::Welcome welcome_;
+  dev_t object_files_device_ = 0;
+};
+
+}  // namespace xb::broker

@@ -1,0 +1,231 @@
+#include "broker/handles/handles.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <thread>
+
+#include "base/log.hpp"
+#include "broker/handles/questions.hpp"
+#include "broker/maps/map.hpp"
+#include "broker/objects/registry.hpp"
+#include "broker/publish/dataplane_link.hpp"
+#include "broker/streams/streams.hpp"
+
+namespace xb::broker {
+namespace {
+
+// An Access doubles as the view through which a client has the object.
+constexpr u8 kEveryAccess = 1 << 1 | 1 << 2 | 1 << 3;
+
+const Map* as_map(const Object& object) {
+  return object.kind() == Map::kKind ? static_cast<const Map*>(&object) : nullptr;
+}
+
+bool is_mmapable_array(const Object& object) {
+  const Map* map = as_map(object);
+  return map != nullptr && map->shape().type == BPF_MAP_TYPE_ARRAY &&
+         (map->shape().flags & BPF_F_MMAPABLE) != 0;
+}
+
+bool is_ring_buffer(const Object& object) {
+  const Map* map = as_map(object);
+  return map != nullptr && map->shape().type == BPF_MAP_TYPE_RINGBUF;
+}
+
+int open_flags_for(Access access) {
+  if (access == Access::read_write) return O_RDWR;
+  return access == Access::write ? O_WRONLY : O_RDONLY;
+}
+
+// The permission bits of an fd's link in procfs tell how the file was opened.
+Result<Access> access_of_link(int directory, const std::string& link) {
+  struct stat status {};
+  if (::fstatat(directory, link.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return fail(EBADF);
+  return static_cast<Access>(((status.st_mode & S_IRUSR) != 0 ? u8(Access::read) : 0) |
+                             ((status.st_mode & S_IWUSR) != 0 ? u8(Access::write) : 0));
+}
+
+}  // namespace
+
+template <typename Change>
+void Handles::hold(const std::shared_ptr<Object>& object, Change change) {
+  const std::lock_guard lock(mutex_);
+  Held& held = held_[reference_to(*object)];
+  held.object = object;
+  change(held);
+}
+
+void Handles::let_go(bpffs::ObjectRef object, bool Held::*holder) {
+  std::unique_lock lock(mutex_);
+  const auto found = held_.find(object);
+  if (found == held_.end()) return;
+  found->second.*holder = false;
+  if (found->second.by_bpffs || found->second.by_memory_files) return;
+  const Held last = std::move(held_.extract(found).mapped());
+  lock.unlock();
+
+  if (is_ring_buffer(*last.object)) broker_.streams->close_ring(last.object->id());
+  for (u64 view = 0; view < bpffs::kViews; ++view) {
+    if ((last.opened_views >> view & 1) != 0) bpffs_.forget_view(object, view);
+  }
+  last.object->on_last_user_reference();
+}
+
+Result<> Handles::restore() {
+  const std::lock_guard changing(changing_);
+  TRY(memory_files_.start());
+  TRY(inherit_bpffs_references());
+  TRY(inherit_maps());
+  std::thread([this] { settle_forever(); }).detach();
+  start_answering_questions(broker_);
+  return {};
+}
+
+Result<> Handles::inherit_bpffs_references() {
+  for (const bpffs::ObjectRef reference : TRY(bpffs_.greet())) {
+    const auto object = broker_.registry->find(kind_of(reference), id_of(reference));
+    if (!object) continue;
+    hold(object, [](Held& held) {
+      held.by_bpffs = true;
+      held.opened_views = kEveryAccess;
+    });
+    if (is_ring_buffer(*object)) {
+      TRY(broker_.streams->open_ring(std::static_pointer_cast<Map>(object)));
+    }
+  }
+  return {};
+}
+
+Result<> Handles::inherit_maps() {
+  for (const std::shared_ptr<Map>& map : broker_.registry->all<Map>()) {
+    if (is_mmapable_array(*map) && TRY(memory_files_.inherit(reference_to(*map), map->memory()))) {
+      hold(map, [](Held& held) { held.by_memory_files = held.was_mapped_writable = true; });
+    }
+    // The last reference may have gone while there was no broker.
+    if (!find_held(reference_to(*map))) map->on_last_user_reference();
+  }
+  return {};
+}
+
+Result<Fd> Handles::open(const std::shared_ptr<Object>& object, Access access) {
+  const std::lock_guard changing(changing_);
+  if (!is_mmapable_array(*object)) return open_in_bpffs(object, access);
+  Fd file = TRY(
+      memory_files_.open(reference_to(*object), as_map(*object)->memory(), open_flags_for(access)));
+  hold(object, [](Held& held) { held.by_memory_files = true; });
+  return file;
+}
+
+Result<Fd> Handles::open_in_bpffs(const std::shared_ptr<Object>& object, Access access) {
+  const bool is_ring = is_ring_buffer(*object);
+  if (is_ring) TRY(broker_.streams->open_ring(std::static_pointer_cast<Map>(object)));
+  const auto view = static_cast<u64>(access);
+  Result<Fd> file = bpffs_.open_view(reference_to(*object), view, open_flags_for(access));
+  if (file) {
+    hold(object, [view](Held& held) {
+      held.by_bpffs = true;
+      held.opened_views |= 1 << view;
+    });
+  } else if (is_ring && !find_held(reference_to(*object))) {
+    broker_.streams->close_ring(object->id());
+  }
+  return file;
+}
+
+Result<ObjectFile> Handles::resolve(const Client& client, int fd) const {
+  if (fd < 0) return fail(EBADF);
+  Result<ObjectFile> file = resolve_link(AT_FDCWD, client.proc_path("fd/" + std::to_string(fd)));
+  if (!client.is_waiting()) return fail(EBADF);  // Its thread id may be another's by now.
+  return file;
+}
+
+Result<ObjectFile> Handles::resolve_link(int directory, const std::string& link) const {
+  const Result<bpffs::Location> location = locate(directory, link);
+  if (!location) return fail(location.error().code == ENOENT ? EBADF : EINVAL);
+  ObjectFile file;
+  if (location->device == bpffs_.object_files_device()) {
+    file.object = find_held(bpffs::object_of_file(location->inode));
+    file.access = static_cast<Access>(bpffs::view_of_file(location->inode));
+  } else if (const bpffs::ObjectRef array = memory_files_.find(*location)) {
+    file.object = find_held(array);
+    file.access = TRY(access_of_link(directory, link));
+  }
+  if (!file.object) return fail(EINVAL);
+  return file;
+}
+
+std::shared_ptr<Object> Handles::find_held(bpffs::ObjectRef object) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = held_.find(object);
+  return found == held_.end() ? nullptr : found->second.object;
+}
+
+Result<> Handles::pin(const std::shared_ptr<Object>& object, const bpffs::Location& directory,
+                      const std::string& name, const bpffs::Ownership& ownership) {
+  const std::lock_guard changing(changing_);
+  TRY(bpffs_.call(bpffs::Pin{directory, name, ownership, reference_to(*object)}));
+  hold(object, [](Held& held) { held.by_bpffs = true; });
+  return {};
+}
+
+Result<std::shared_ptr<Object>> Handles::find_pinned(const bpffs::Location& file) const {
+  const bpffs::ObjectRef reference = TRY(bpffs_.call<bpffs::ObjectRef>(bpffs::FindPin{file}));
+  std::shared_ptr<Object> object = broker_.registry->find(kind_of(reference), id_of(reference));
+  if (!object) return fail(ENOENT);
+  return object;
+}
+
+void Handles::settle() {
+  {
+    const std::lock_guard changing(changing_);
+    const auto released = bpffs_.call<std::vector<bpffs::ObjectRef>>(bpffs::TakeReleased{});
+    if (released) {
+      for (const bpffs::ObjectRef object : *released) let_go(object, &Held::by_bpffs);
+    } else {
+      log::error("cannot learn which objects were closed: {}", released.error().text());
+    }
+    for (const bpffs::ObjectRef object : memory_files_.take_released()) {
+      let_go(object, &Held::by_memory_files);
+    }
+  }
+  broker_.registry->reap();
+}
+
+void Handles::settle_forever() {
+  const int has_released = bpffs_.welcome().has_released->get();
+  for (;;) {
+    eventfd_t ignored = 0;
+    ::eventfd_read(has_released, &ignored);
+    settle();
+    std::array<pollfd, 2> sources = {{{has_released, POLLIN}, {memory_files_.events(), POLLIN}}};
+    ::poll(sources.data(), sources.size(), memory_files_.patience_ms());
+  }
+}
+
+bool Handles::has_writable_mapping(const Map& map) const {
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = held_.find(reference_to(map));
+    if (found == held_.end() || !found->second.was_mapped_writable) return false;
+  }
+  const Result<bpffs::Location> memory = locate(map.memory()->get());
+  const std::array<pid_t, 2> ours = {::getpid(), broker_.dataplane->pid()};
+  return !memory || is_mapped_writable(*memory, ours);
+}
+
+void Handles::note_writable_mapping(const Map& map) {
+  const std::lock_guard lock(mutex_);
+  const auto found = held_.find(reference_to(map));
+  if (found != held_.end()) found->second.was_mapped_writable = true;
+}
+
+Result<Fd> Handles::clone_default_mount() {
+  constexpr unsigned kFlags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH;
+  return owned(::open_tree(bpffs_.welcome().default_mount->get(), "", kFlags), "clone bpffs");
+}
+
+}  // namespace xb::broker
