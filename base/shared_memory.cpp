@@ -31,6 +31,14 @@ Mapping::~Mapping() {
   if (!range_.empty()) ::munmap(range_.data(), range_.size());
 }
 
+void Mapping::shrink_to(ByteSpan part) {
+  const size_t before = part.data() - range_.data();
+  for (const ByteSpan rest : {range_.first(before), range_.subspan(before + part.size())}) {
+    if (!rest.empty()) ::munmap(rest.data(), rest.size());
+  }
+  range_ = part;
+}
+
 Result<Mapping> Mapping::shared(int fd, u64 size, int protection, int extra_flags, u64 offset) {
   return create(size, protection, MAP_SHARED | extra_flags, fd, offset);
 }

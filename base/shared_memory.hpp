@@ -29,6 +29,9 @@ class Mapping {
   static Result<Mapping> anonymous(u64 size, int protection = PROT_READ | PROT_WRITE,
                                    int extra_flags = 0);
 
+  // Unmaps all but `part`, which is made of whole pages.
+  void shrink_to(ByteSpan part);
+
   [[nodiscard]] u8* data() const { return range_.data(); }
   [[nodiscard]] u64 size() const { return range_.size(); }
   template <typename T>
