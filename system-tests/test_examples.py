@@ -1,10 +1,12 @@
-"""The examples on a real interface, attached with plain `ip`."""
+"""The demo, and the benchmarks as far as they can be tested without a clock."""
 
-from harness import example
+import re
+
+from harness import ROOT
+from harness.commands import execute
 
 
-def test_the_ping_responder_answers_as_it_does_in_the_kernel(veth):
-    veth.accept_xdp_frames()
-    veth.peer.run("ip neighbour add 10.0.0.99 lladdr 02:00:00:00:00:01 dev v1")
-    veth.host.run(f"ip link set dev v0 xdp obj {example('ping_responder')} sec xdp")
-    assert veth.peer.ping("10.0.0.99")
+def test_the_demo_counts_its_traffic():
+    scripts = ROOT / "scripts"
+    output = execute([scripts / "isolated", 100, scripts / "demo", "--inside"], timeout=120).stdout
+    assert sorted(re.findall(r'"packets": (\d+)', output)) == ["3", "5"]

@@ -12,7 +12,7 @@ from .network import Namespace
 
 
 class Broker:
-    """Commands run in `home` unless `where` names another namespace. Nothing runs before serve()."""
+    """Commands run in `home` unless `where` names another namespace. serve() starts it."""
 
     def __init__(self, home: Namespace) -> None:
         self.home = home

@@ -29,7 +29,9 @@ def patiently(seconds: float) -> float:
     return seconds * int(os.environ.get("TEST_PATIENCE", "1"))
 
 
-def execute(command: Command, *, check: bool = True, timeout: float = 60, stdin: str = "") -> Finished:
+def execute(
+    command: Command, *, check: bool = True, timeout: float = 60, stdin: str = ""
+) -> Finished:
     done = subprocess.run(
         words(command),
         input=stdin,

@@ -120,5 +120,7 @@ def connect(host: Namespace, peer: Namespace, number: int = 0, options: str = ""
             f"link set {name} up\n",
         )
     wait_until(lambda: "state UP" in host.run(f"ip link show {veth.name}").stdout, "the carrier")
-    wait_until(lambda: "state UP" in peer.run(f"ip link show {veth.peer_name}").stdout, "the carrier")
+    wait_until(
+        lambda: "state UP" in peer.run(f"ip link show {veth.peer_name}").stdout, "the carrier"
+    )
     return veth

@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing this sets $root and $build.
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+build=$(realpath -m "${BUILD_DIR:-$root/build}")
+export BUILD_DIR=$build
+export PATH=$PATH:/usr/sbin:/sbin
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# become_root "$@": starts the calling script again with sudo, unless this is root already.
+become_root() {
+  ((EUID == 0)) || exec sudo --preserve-env "$0" "$@"
+}
+
+# Installs those of the named Debian packages that are missing.
+install_packages() {
+  local package missing=()
+  for package in "$@"; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  echo "Installing ${missing[*]}"
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Puts a Go that is new enough for compat-tests/clients/go on the PATH. Debian 12's is not, but it
+# can download one that is, since Go's toolchains are published as modules.
+use_go() {
+  local wanted have toolchain
+  wanted=$(sed -n 's/^go //p' "$root/compat-tests/clients/go/go.mod")
+  command -v go >/dev/null || install_packages golang-go ca-certificates
+  have=$(cd / && go env GOVERSION)
+  dpkg --compare-versions "${have#go}" lt "$wanted" || return 0
+
+  toolchain=$build/go$wanted
+  if [[ ! -x $toolchain/bin/go ]]; then
+    local module
+    module=golang.org/toolchain@v0.0.1-go$wanted.linux-$(go env GOARCH)
+    (cd / && go mod download "$module")
+    rm -rf "$toolchain"
+    cp -r --no-preserve=mode "$(go env GOMODCACHE)/$module" "$toolchain"
+    # A module carries no execute bits, and no go.mod but its own.
+    find "$toolchain" -name _go.mod -execdir cp _go.mod go.mod ';'
+    chmod -R +x "$toolchain/pkg/tool" "$toolchain/bin"
+  fi
+  PATH=$toolchain/bin:$PATH
+}
