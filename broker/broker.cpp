@@ -60,6 +60,8 @@ Result<> serve(Broker& broker, Inheritance& inheritance, RestoredObjects& restor
   broker.dataplane->start(std::move(inheritance.dataplanes), [&] { resync_dataplane(broker); });
   // What no client, program or attachment holds any longer goes now.
   restored.clear();
+  TRY(broker.networks->start());
+  TRY(start_netlink(broker));
   TRY(broker.sessions->restore());
   return serve_control_socket(broker, std::move(inheritance.control_socket));
 }

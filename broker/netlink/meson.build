@@ -1,1 +1,14 @@
-broker_sources += files()
+broker_sources += files(
+  'ack.cpp',
+  'attachment_view.cpp',
+  'client_socket.cpp',
+  'receipts.cpp',
+  'receive.cpp',
+  'replies.cpp',
+  'requests.cpp',
+  'send.cpp',
+  'set_xdp.cpp',
+  'syscalls.cpp',
+  'transfer.cpp',
+  'window.cpp',
+)

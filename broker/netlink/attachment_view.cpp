@@ -1,0 +1,58 @@
+#include "broker/netlink/attachment_view.hpp"
+
+#include <bpf/bpf.h>
+
+#include "broker/attach/attachments.hpp"
+#include "broker/handles/handles.hpp"
+#include "broker/network/networks.hpp"
+
+namespace xb::broker {
+namespace {
+
+constexpr std::string_view kSteeringProgramPrefix = "xb_steer";
+
+// A datagram can be older than a detach, so a program that has gone may well have been ours.
+bool may_be_steering(u32 kernel_program_id) {
+  const Fd program(bpf_prog_get_fd_by_id(kernel_program_id));
+  if (!program) return errno == ENOENT;
+  bpf_prog_info info{};
+  u32 size = sizeof(info);
+  return bpf_obj_get_info_by_fd(program.get(), &info, &size) == 0 &&
+         std::string_view(info.name).starts_with(kSteeringProgramPrefix);
+}
+
+}  // namespace
+
+std::optional<XdpState> AttachmentView::operator()(const KernelXdp& kernel) {
+  std::optional<XdpState> attached = find(kernel);
+  const bool is_stray = !attached && kernel.program_id != 0 && may_be_steering(kernel.program_id);
+  // The client may just have closed the link, or moved the interface here.
+  if (!settled_ && (is_stray || (attached && attached->link_id != 0))) {
+    settled_ = true;
+    call_.let_others_run();
+    call_.broker.networks->catch_up();
+    call_.broker.handles->settle();
+    network_ids_.clear();
+    return find(kernel).value_or(XdpState{});
+  }
+  return is_stray ? XdpState{} : attached;
+}
+
+std::optional<XdpState> AttachmentView::find(const KernelXdp& kernel) {
+  const Attachments& attachments = *call_.broker.attachments;
+  if (attachments.empty()) return std::nullopt;
+  const std::optional<i32> netnsid = kernel.netnsid ? kernel.netnsid : netnsid_;
+  if (!network_ids_.contains(netnsid)) network_ids_[netnsid] = find_network(netnsid).value_or(0);
+  return attachments.find(network_ids_[netnsid], kernel.interface_index);
+}
+
+Result<u64> AttachmentView::find_network(std::optional<i32> netnsid) {
+  const auto own = TRY(NetworkNamespace::open(share(TRY(socket_.open_network_namespace()))));
+  if (!netnsid) return own->id();
+  for (const auto& other : call_.broker.networks->all()) {
+    if (own->netnsid_of(other->fd()->get()) == netnsid) return other->id();
+  }
+  return fail(ENOENT);
+}
+
+}  // namespace xb::broker

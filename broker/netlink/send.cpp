@@ -1,0 +1,147 @@
+#include "broker/netlink/send.hpp"
+
+#include <linux/capability.h>
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "base/scope_guard.hpp"
+#include "broker/netlink/ack.hpp"
+#include "broker/netlink/client_socket.hpp"
+#include "broker/netlink/requests.hpp"
+#include "broker/netlink/set_xdp.hpp"
+#include "broker/netlink/transfer.hpp"
+#include "broker/netlink/turns.hpp"
+#include "broker/network/networks.hpp"
+
+namespace xb::broker {
+namespace {
+
+// For all the datagrams of one call. A socket's default send buffer is a fortieth of it.
+constexpr u64 kMaxSendSize = 8 << 20;
+
+struct Outgoing {
+  Transfer transfer;
+  Bytes bytes;
+};
+
+Turns& ack_turns() {
+  static auto* turns = new Turns;
+  return *turns;
+}
+
+Result<bool> goes_to_kernel(const Client& client, const ClientSocket& socket,
+                            const Transfer& transfer) {
+  if (transfer.peer.size == 0) return !socket.is_connected_to_a_process();
+  if (transfer.peer.size < sizeof(sockaddr_nl)) return false;
+  const auto peer = TRY(client.read_value<sockaddr_nl>(transfer.peer.address));
+  return peer.nl_family == AF_NETLINK && peer.nl_pid == 0;
+}
+
+// Up to the first that is not for the kernel's rtnetlink, or that the kernel would not send.
+Result<std::vector<Outgoing>> read_outgoing(const Call& call, const ClientSocket& socket) {
+  const TransferCall arguments(call);
+  std::vector<Outgoing> datagrams;
+  u64 total_size = 0;
+  for (u32 index = 0; index < arguments.count(); ++index) {
+    auto transfer = arguments.transfer(index);
+    if (!transfer || transfer->size() == 0 || transfer->size() > socket.max_send_size() ||
+        !goes_to_kernel(call.client, socket, *transfer).value_or(false)) {
+      break;
+    }
+    total_size += transfer->size();
+    if (total_size > kMaxSendSize) {
+      return fail(EMSGSIZE, "one call may send at most {} bytes of netlink", kMaxSendSize);
+    }
+    auto bytes = transfer->gather(call.client);
+    if (!bytes && bytes.error().code == EFAULT) break;
+    datagrams.push_back({std::move(*transfer), TRY(std::move(bytes))});
+  }
+  return datagrams;
+}
+
+bool has_xdp_request(const Outgoing& datagram) {
+  const std::vector<NetlinkMessage> messages = split_messages(datagram.bytes);
+  return std::any_of(messages.begin(), messages.end(), is_xdp_request);
+}
+
+// Stands in for the kernel's end of one client socket.
+class RequestServer {
+ public:
+  RequestServer(Call& call, const ClientSocket& socket, std::shared_ptr<NetworkNamespace> network,
+                u32 port)
+      : call_(call), socket_(socket), network_(std::move(network)), port_(port) {}
+
+  Result<> serve(const NetlinkMessage& message) {
+    if (is_xdp_request(message)) return acknowledge(message, set_xdp(call_, network_, message));
+    const auto forwarded = forward(message);
+    return forwarded ? forwarded : acknowledge(message, forwarded);
+  }
+
+ private:
+  // The kernel answers it itself.
+  Result<> forward(const NetlinkMessage& message) {
+    u64 capabilities = 0;
+    if (TRY(vet_for_forwarding(message)) == Needs::net_admin) {
+      if (!TRY(call_.client.capable_over(network_->fd()->get(), CAP_NET_ADMIN))) return fail(EPERM);
+      capabilities = u64{1} << CAP_NET_ADMIN;
+    }
+    const Impersonation as_client(capabilities);
+    return socket_.send_to_kernel(message.bytes);
+  }
+
+  Result<> acknowledge(const NetlinkMessage& request, const Result<>& outcome) {
+    if (outcome && !request.has_flag(NLM_F_ACK)) return {};
+    if (!outcome && !outcome.error().why.empty()) {
+      log::info("refused a netlink request of thread {}: {}", call_.client.thread(),
+                outcome.error().why);
+    }
+    const Turns::Turn turn(ack_turns(), socket_.cookie(), call_);
+    const bool capped = socket_.has_option(NETLINK_CAP_ACK);
+    // An envelope with a quote of the request must still fit the send buffer.
+    const bool too_long_to_quote = request.bytes.size() > socket_.max_send_size() / 2;
+    const Bytes ack =
+        build_ack(request, outcome,
+                  {port_, capped || too_long_to_quote, socket_.has_option(NETLINK_EXT_ACK)});
+
+    // The kernel must quote the whole envelope.
+    if (capped) socket_.set_option(NETLINK_CAP_ACK, false);
+    const ScopeGuard cap_again([&] {
+      if (capped) socket_.set_option(NETLINK_CAP_ACK, true);
+    });
+    return socket_.send_to_kernel(wrap_in_envelope(ack));
+  }
+
+  Call& call_;
+  const ClientSocket& socket_;
+  std::shared_ptr<NetworkNamespace> network_;
+  u32 port_;
+};
+
+}  // namespace
+
+Result<Reply> send_in_window(Call& call) {
+  const TransferCall arguments(call);
+  const auto socket = TRY(ClientSocket::of(call.client, static_cast<int>(call.args[0])));
+  if (!socket || arguments.has_offset() || (arguments.flags() & MSG_OOB) != 0) {
+    return Reply::leave_to_kernel();
+  }
+  const std::vector<Outgoing> datagrams = TRY(read_outgoing(call, *socket));
+  if (std::none_of(datagrams.begin(), datagrams.end(), has_xdp_request)) {
+    return Reply::leave_to_kernel();
+  }
+
+  call.let_others_run();
+  RequestServer server(
+      call, *socket, TRY(call.broker.networks->of_fd(share(TRY(socket->open_network_namespace())))),
+      socket->bind_for(TRY(call.client.credentials())->process));
+  for (const auto& [transfer, bytes] : datagrams) {
+    for (const NetlinkMessage& message : split_messages(bytes)) TRY(server.serve(message));
+    if (transfer.length_at != 0)
+      TRY(call.client.write_value<u32>(transfer.length_at, bytes.size()));
+  }
+  return Reply::success(
+      static_cast<i64>(arguments.is_batch() ? datagrams.size() : datagrams.front().bytes.size()));
+}
+
+}  // namespace xb::broker

@@ -1,0 +1,103 @@
+#include "broker/netlink/set_xdp.hpp"
+
+#include <linux/capability.h>
+
+#include "base/log.hpp"
+#include "broker/attach/attachments.hpp"
+#include "broker/handles/handles.hpp"
+#include "broker/netlink/requests.hpp"
+#include "broker/network/rtnetlink.hpp"
+#include "broker/programs/program.hpp"
+
+namespace xb::broker {
+namespace {
+
+Result<std::vector<Interface>> members_of_group(const NetworkNamespace& network, u32 group) {
+  std::vector<Interface> members = TRY(network.interfaces());
+  std::erase_if(members, [&](const Interface& interface) { return interface.group != group; });
+  return members;
+}
+
+// The interfaces that the request is about.
+Result<std::vector<Interface>> targets_of(const NetworkNamespace& network,
+                                          const NetlinkMessage& request) {
+  const int index = request.fixed<ifinfomsg>()->ifi_index;
+  const Attributes attributes = request.attributes<ifinfomsg>();
+  const bool is_newlink = request.type() == RTM_NEWLINK;
+  const bool may_create = is_newlink && request.has_flag(NLM_F_CREATE);
+  if (is_newlink && index < 0) return fail(EINVAL, "ifindex can't be negative");
+
+  Result<Interface> named = fail(is_newlink ? ENODEV : EINVAL);
+  if (index > 0) {
+    named = network.interface(index);
+  } else if (attributes.has(IFLA_IFNAME) || attributes.has(IFLA_ALT_IFNAME)) {
+    named = network.interface_named(
+        attributes.string(attributes.has(IFLA_IFNAME) ? IFLA_IFNAME : IFLA_ALT_IFNAME));
+  } else if (const auto group = attributes.value<u32>(IFLA_GROUP);
+             group && is_newlink && !may_create) {
+    return members_of_group(network, *group);
+  }
+
+  if (!named && may_create) {
+    // The kernel would create it and silently ignore the program.
+    return fail(EOPNOTSUPP, "xdp-broker cannot attach to an interface while it is created");
+  }
+  if (!named) return fail(named.error().code);
+  if (is_newlink && request.has_flag(NLM_F_EXCL)) return fail(EEXIST);
+  if (is_newlink && request.has_flag(NLM_F_REPLACE)) return fail(EOPNOTSUPP);
+  return std::vector{std::move(*named)};
+}
+
+// Null for a negative fd.
+Result<std::shared_ptr<Program>> xdp_program_at(const Call& call, i32 fd) {
+  if (fd < 0) return nullptr;
+  auto program = TRY(call.broker.handles->resolve_as<Program>(call.client, fd));
+  if (program->type() != BPF_PROG_TYPE_XDP) return fail(EINVAL);
+  return program;
+}
+
+// The kernel tells `ip monitor` of every change to XDP. This request changes nothing, as it removes
+// an offloaded program only if there is none, yet the kernel announces it all the same.
+void announce_change(const InterfaceRef& interface) {
+  NetlinkRequest request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = static_cast<int>(interface.index)});
+  const size_t xdp = request.begin_nest(IFLA_XDP);
+  request.put_value<i32>(IFLA_XDP_FD, -1);
+  request.put_value<i32>(IFLA_XDP_EXPECTED_FD, -1);
+  request.put_value<u32>(IFLA_XDP_FLAGS, XDP_FLAGS_HW_MODE | XDP_FLAGS_REPLACE);
+  request.end_nest(xdp);
+  if (const auto announced = interface.network->request(request); !announced) {
+    log::debug("could not announce a change to XDP: {}", announced.error().text());
+  }
+}
+
+Result<> set_xdp_on(Call& call, const InterfaceRef& interface, const NetlinkMessage& request) {
+  // As in the kernel, the other changes come first and stay if XDP then fails.
+  if (const auto rest = TRY(without_xdp(request, interface.index))) {
+    RouteSocket socket = TRY(interface.network->open_route_socket());
+    const Impersonation as_administrator(u64{1} << CAP_NET_ADMIN);
+    TRY(socket.request(*rest));
+  }
+  const XdpAttribute xdp = TRY(parse_xdp_attribute(request));
+  if (!xdp.fd) return {};
+  const auto program = TRY(xdp_program_at(call, *xdp.fd));
+  const auto expected = TRY(xdp_program_at(call, xdp.expected_fd));
+  TRY(call.broker.attachments->change(interface,
+                                      {.flags = xdp.flags,
+                                       .program = program,
+                                       .expected_program_id = expected ? expected->id() : 0}));
+  announce_change(interface);
+  return {};
+}
+
+}  // namespace
+
+Result<> set_xdp(Call& call, const std::shared_ptr<NetworkNamespace>& network,
+                 const NetlinkMessage& request) {
+  if (!TRY(call.client.capable_over(network->fd()->get(), CAP_NET_ADMIN))) return fail(EPERM);
+  for (const Interface& interface : TRY(targets_of(*network, request))) {
+    TRY(set_xdp_on(call, {network, interface.index}, request));
+  }
+  return {};
+}
+
+}  // namespace xb::broker

@@ -1,0 +1,138 @@
+#include "broker/netlink/window.hpp"
+
+#include <linux/capability.h>
+#include <linux/netlink.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "base/scope_guard.hpp"
+#include "base/trap_window.hpp"
+#include "broker/netlink/client_socket.hpp"
+#include "broker/netlink/turns.hpp"
+#include "broker/network/namespace.hpp"
+
+namespace xb::broker {
+namespace {
+
+// Two threads of one process must not pick the same number.
+Turns& process_turns() {
+  static auto* turns = new Turns;
+  return *turns;
+}
+
+bool in_a_window(int number) {
+  return std::any_of(kNetlinkWindows.begin(), kNetlinkWindows.end(), [&](int first) {
+    return number >= first && number < first + kNetlinkWindowSize;
+  });
+}
+
+// From the top of each window, where the client's other threads will open a file last: injecting
+// an fd replaces whatever has taken its number meanwhile.
+std::optional<int> free_window_number(const Client& client, rlim_t lowest, rlim_t limit) {
+  for (const rlim_t first : kNetlinkWindows) {
+    for (rlim_t end = std::min(first + kNetlinkWindowSize, limit); end > std::max(first, lowest);
+         --end) {
+      struct stat status {};
+      const std::string path = client.proc_path(fmt::format("fd/{}", end - 1));
+      if (::lstat(path.c_str(), &status) != 0 && errno == ENOENT) return end - 1;
+    }
+  }
+  return std::nullopt;
+}
+
+void warn_of_escape(const Client& client, const char* cause) {
+  log::warning(
+      "thread {} has a route netlink socket that we cannot follow, because {}; attaching and "
+      "detaching through it will fail",
+      client.thread(), cause);
+}
+
+// Nothing if no number of at least `lowest` can be had in a window.
+Result<std::optional<int>> place_in_window(Call& call, int socket, bool close_on_exec, u32 lowest) {
+  const pid_t process = TRY(call.client.credentials())->process;
+  const Turns::Turn turn(process_turns(), process, call);
+
+  // The limit counts only while an fd is made, so a low one is lifted for just that long.
+  constexpr rlim_t kEndOfFirstWindow = kNetlinkWindows[0] + kNetlinkWindowSize;
+  rlimit limit{};
+  if (::prlimit(process, RLIMIT_NOFILE, nullptr, &limit) != 0) {
+    limit = {kEndOfFirstWindow, kEndOfFirstWindow};
+  }
+  if (lowest >= limit.rlim_cur) return std::nullopt;
+  const rlimit lifted = {kEndOfFirstWindow, std::max(kEndOfFirstWindow, limit.rlim_max)};
+  const bool is_lifted = limit.rlim_cur < kEndOfFirstWindow &&
+                         ::prlimit(process, RLIMIT_NOFILE, &lifted, nullptr) == 0;
+  const ScopeGuard restore_limit([&] {
+    if (is_lifted) ::prlimit(process, RLIMIT_NOFILE, &limit, nullptr);
+  });
+
+  const auto number =
+      free_window_number(call.client, lowest, is_lifted ? lifted.rlim_cur : limit.rlim_cur);
+  if (number) TRY(call.client.install_fd(socket, *number, close_on_exec));
+  return number;
+}
+
+// The kernel lets a socket do only what both its opener and its sender may. Whoever a client
+// tricks into writing to it must not lend it our privilege.
+Result<Fd> open_as_client(const Client& client, int type) {
+  const auto network =
+      TRY(NetworkNamespace::open(share(TRY(client.open_proc("ns/net", O_RDONLY)))));
+  u64 capabilities = TRY(client.credentials())->capabilities();
+  if (TRY(client.capable_over(network->fd()->get(), CAP_NET_ADMIN))) {
+    capabilities |= u64{1} << CAP_NET_ADMIN;
+  }
+  Fd socket;
+  TRY(network->run_inside([&]() -> Result<> {
+    const Impersonation as_client(capabilities);
+    socket = Fd(::socket(AF_NETLINK, type | SOCK_CLOEXEC, NETLINK_ROUTE));
+    return socket ? Result<>{} : fail(errno);
+  }));
+  return socket;
+}
+
+}  // namespace
+
+Result<Reply> create_route_socket(Call& call) {
+  if (static_cast<int>(call.args[0]) != AF_NETLINK ||
+      static_cast<int>(call.args[2]) != NETLINK_ROUTE) {
+    return Reply::leave_to_kernel();
+  }
+  const int type = static_cast<int>(call.args[1]);
+  const bool close_on_exec = (type & SOCK_CLOEXEC) != 0;
+  Fd socket = TRY(open_as_client(call.client, type));
+  if (const auto number = TRY(place_in_window(call, socket.get(), close_on_exec, 0))) {
+    return Reply::success(*number);
+  }
+  // Most such sockets only look up addresses, which must go on working.
+  warn_of_escape(call.client, "it has no fd number free from 960 to 1023 (see its RLIMIT_NOFILE)");
+  return Reply::new_fd(std::move(socket), close_on_exec);
+}
+
+Result<Reply> duplicate_in_window(Call& call) {
+  const bool by_fcntl = call.number == SYS_fcntl;
+  const int command = by_fcntl ? static_cast<int>(call.args[1]) : F_DUPFD;
+  if (command != F_DUPFD && command != F_DUPFD_CLOEXEC) return Reply::leave_to_kernel();
+  const auto socket = TRY(ClientSocket::of(call.client, static_cast<int>(call.args[0])));
+  if (!socket) return Reply::leave_to_kernel();
+
+  const u32 lowest = by_fcntl ? static_cast<u32>(call.args[2]) : 0;
+  const auto number = TRY(place_in_window(call, socket->fd(), command == F_DUPFD_CLOEXEC, lowest));
+  if (number) return Reply::success(*number);
+  warn_of_escape(call.client, "no fd number that we trap is free for its duplicate");
+  return Reply::leave_to_kernel();
+}
+
+Result<Reply> note_escape_from_window(Call& call) {
+  if (!in_a_window(static_cast<int>(call.args[1])) &&
+      TRY(ClientSocket::of(call.client, static_cast<int>(call.args[0])))) {
+    warn_of_escape(call.client, "it has moved it to an fd number of its own choice");
+  }
+  return Reply::leave_to_kernel();
+}
+
+}  // namespace xb::broker
