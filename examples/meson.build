@@ -9,10 +9,22 @@ compile_bpf = [
 
 examples = []
 foreach name : [
+  'balancer',
+  'checksum_filter',
   'drop',
+  'firewall',
   'flow_counter',
+  'http_observer',
+  'length_histogram',
+  'mac_swap',
+  'packet_too_big',
   'pass',
   'ping_responder',
+  'pipeline',
+  'prefix_filter',
+  'protocol_counter',
+  'simple_balancer',
+  'snapshot',
 ]
   examples += custom_target(
     input: name + '.bpf.c',

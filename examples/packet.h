@@ -87,3 +87,15 @@ static __always_inline void set_ip_checksum(struct iphdr* ip) {
   ip->check = 0;
   ip->check = fold_checksum(bpf_csum_diff(NULL, 0, (__be32*)ip, sizeof(*ip), 0));
 }
+
+// Mends a checksum after a word that it covers has changed.
+static __always_inline void replace_in_checksum(__sum16* checksum, __be32 before, __be32 after) {
+  *checksum = fold_checksum(bpf_csum_diff(&before, 4, &after, 4, (__u16) ~*checksum));
+}
+
+// Spreads flows evenly. It has no secret, so use it where a sender gains nothing by a collision.
+static __always_inline __u32 hash_flow(const struct flow* flow) {
+  __u64 hash = ((__u64)flow->source << 32 | flow->destination) * 0x9e3779b97f4a7c15;
+  hash ^= (hash >> 32) ^ ((__u32)flow->source_port << 16 | flow->destination_port);
+  return hash * 0x9e3779b97f4a7c15 >> 32;
+}

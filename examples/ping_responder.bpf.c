@@ -17,8 +17,7 @@ int ping_responder(struct xdp_md* ctx) {
 
   __be32 before = *(__be16*)icmp;
   icmp->type = ICMP_ECHO_REPLY;
-  __be32 after = *(__be16*)icmp;
-  icmp->checksum = fold_checksum(bpf_csum_diff(&before, 4, &after, 4, (__u16)~icmp->checksum));
+  replace_in_checksum(&icmp->checksum, before, *(__be16*)icmp);
   return XDP_TX;
 }
 

@@ -39,7 +39,7 @@ class Runner:
                 stdout=file,
                 stderr=file,
             )
-            for broker_log in Path(scratch).glob("broker/*.log"):
+            for broker_log in Path(scratch).glob("broker/*log"):
                 log.with_suffix(f".{broker_log.name}").write_bytes(broker_log.read_bytes())
         if status in TIMED_OUT:
             print(f"{test.name} ({side}) was stopped after {test.timeout} s", flush=True)

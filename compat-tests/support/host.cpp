@@ -1,6 +1,5 @@
 #include "compat-tests/support/host.hpp"
 
-#include <dirent.h>
 #include <linux/capability.h>
 #include <sched.h>
 #include <sys/auxv.h>
@@ -9,9 +8,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include <catch2/catch.hpp>
 #include <cstdio>
 #include <exception>
+#include <stdexcept>
 #include <thread>
 
 namespace compat {
@@ -23,14 +22,6 @@ bool version_at_least(const char* version, int major, int minor) {
     throw std::runtime_error(std::string("not a kernel version: ") + version);
   }
   return found >= std::pair(major, minor);
-}
-
-size_t count_open_fds() {
-  DIR* directory = ::opendir("/proc/self/fd");
-  size_t count = 0;
-  while (::readdir(directory) != nullptr) ++count;
-  ::closedir(directory);
-  return count;
 }
 
 }  // namespace
@@ -115,9 +106,6 @@ OnCpu::OnCpu(int cpu) : previous_(sizeof(cpu_set_t)) {
 OnCpu::~OnCpu() {
   ::sched_setaffinity(0, previous_.size(), reinterpret_cast<cpu_set_t*>(previous_.data()));
 }
-
-FdLeakCheck::FdLeakCheck() : open_at_start_(count_open_fds()) {}
-FdLeakCheck::~FdLeakCheck() { CHECK(count_open_fds() == open_at_start_); }
 
 PrivateBpffs::PrivateBpffs() : root_("/tmp/compat-bpffs-XXXXXX") {
   if (::mkdtemp(root_.data()) == nullptr) must(outcome_of(-1), "mkdtemp");

@@ -3,6 +3,7 @@ compat_support = declare_dependency(
   link_with: static_library(
     'compat_support',
     'bpf.cpp',
+    'fd_leak_check.cpp',
     'frames.cpp',
     'host.cpp',
     'instructions.cpp',

@@ -17,7 +17,7 @@ long must(const Outcome& outcome, const std::string& what) {
   throw std::runtime_error(what + ": " + errno_name(outcome.error) + "\n" + outcome.log);
 }
 
-Handle::Handle(Handle&& other) noexcept { *this = std::move(other); }
+Handle::Handle(Handle&& other) noexcept : Handle() { *this = std::move(other); }
 
 Handle& Handle::operator=(Handle&& other) noexcept {
   if (this == &other) return *this;

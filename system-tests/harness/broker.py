@@ -59,7 +59,7 @@ class Broker:
         return json.loads(self.cli("status --json").stdout)
 
     def log(self) -> str:
-        files = [self._scratch / "serve.log", *self.directory.glob("*.log")]
+        files = [self._scratch / "serve.log", *self.directory.glob("*log")]
         return "".join(file.read_text(errors="replace") for file in files if file.exists())
 
     def close(self) -> None:
