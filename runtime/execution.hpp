@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "runtime/control_flow/guard.hpp"
 #include "runtime/inline.hpp"
 #include "runtime/maps/map.hpp"
 
@@ -71,6 +72,7 @@ struct Execution {
   u64 random_state = 0;
   const Objects* objects = nullptr;
   Host* host = nullptr;
+  Guard guard;
 };
 
 }  // namespace xb::runtime

@@ -5,6 +5,7 @@
 #include "broker/network/networks.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/publish/publisher.hpp"
+#include "broker/streams/streams.hpp"
 #include "broker/test_run/lane.hpp"
 
 namespace xb::broker {
@@ -38,7 +39,7 @@ Result<protocol::TestContext> TestArguments::run(const Program& program, u32 ifi
     TRY(broker.publisher->publish(program));
   }
   // Held until the run ends, and its mirror with it.
-  const std::shared_ptr<NetworkNamespace> network;
+  const auto network = TRY(broker.networks->mirrored_for(request_.client));
   if (network) {
     job.network_id = network->id();
     job.mtu = TRY(network->interface(ifindex)).mtu;
@@ -46,7 +47,9 @@ Result<protocol::TestContext> TestArguments::run(const Program& program, u32 ifi
   job.program_id = program.id();
   job.repeat = std::max(attr().repeat, 1U);
   job.cpu = request_.client.cpu();
+  broker.streams->flush();
   const protocol::TestOutcome outcome = TRY(run_in_dataplane(request_.call, job));
+  broker.streams->flush();
   TRY(write_outcome(outcome));
   return outcome.context;
 }

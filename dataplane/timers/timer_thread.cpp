@@ -61,8 +61,7 @@ i64 TimerThread::init(Timer& timer, u32 clock) {
 }
 
 i64 TimerThread::set_callback(Timer& timer, runtime::Function callback) {
-  const std::optional<CallbackId> id = std::nullopt;
-  (void)callback, (void)store_;
+  const std::optional<CallbackId> id = store_.identify_callback(callback);
   if (!id) return -ENOENT;
   const Timer::Setup before = timer.update([&](Timer::Setup& setup) {
     setup.program_id = id->program_id;
@@ -167,8 +166,7 @@ void TimerThread::visit(runtime::Execution& execution, const TimerPlace& place) 
 // After a restart, maps are loaded before the programs that their timers call.
 runtime::Function TimerThread::callback_or_park(CallbackId id, const TimerPlace& place) {
   const std::lock_guard lock(mutex_);
-  const runtime::Function callback = nullptr;
-  (void)id;
+  const runtime::Function callback = store_.find_callback(id);
   if (callback == nullptr) parked_.insert(place);
   return callback;
 }

@@ -25,9 +25,6 @@ class TimerThread final : public runtime::Timers {
   void on_program_loaded() override;
 
  private:
-  struct CallbackId {
-    u32 program_id, index;
-  };
   void schedule(const runtime::Timer& timer);
   void serve();
   void visit(runtime::Execution& execution, const TimerPlace& place);
