@@ -56,4 +56,18 @@ int next_key(const Map& map, const void* key, void* next) {
   }
 }
 
+void end_all_timers(const Map& map) {
+  if (map.shape.timer_offset == kNoField) return;
+  if (structure_of(map.shape) == Structure::array) {
+    for (u32 index = 0; index < map.shape.max_entries; ++index) {
+      end_timer(map.shape, array::value_at(map, index));
+    }
+    return;
+  }
+  u32 position = 0;
+  while (const u32 element = hash::xb_hash_next_element(&map, &position)) {
+    end_timer(map.shape, hash::Table(map).cell(element).first);
+  }
+}
+
 }  // namespace xb::runtime

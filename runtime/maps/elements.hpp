@@ -14,4 +14,6 @@ int erase_element(const Map& map, const void* key);
 // The first key if `key` is null or absent. Every index of an array is a key.
 int next_key(const Map& map, const void* key, void* next);
 
+void end_all_timers(const Map& map);
+
 }  // namespace xb::runtime

@@ -3,6 +3,7 @@
 #include "runtime/maps/access.hpp"
 #include "runtime/maps/bloom.hpp"
 #include "runtime/maps/queue.hpp"
+#include "runtime/streams/layout.hpp"
 
 namespace xb::runtime {
 namespace {
@@ -22,6 +23,7 @@ u64 structure_size(const MapShape& shape) {
     case Structure::bloom:
       return bloom::size(shape);
     case Structure::stream:
+      return stream_memory_size(shape);
     case Structure::none:
       break;
   }
@@ -37,7 +39,16 @@ u64 distance_to_huge_page(const u8* address) {
 u64 memory_size(const MapShape& shape) { return round_up(structure_size(shape), kPageSize); }
 
 Result<Mapping> map_memory(int fd, const MapShape& shape) {
-  return Mapping::shared(fd, memory_size(shape));
+  const u64 size = memory_size(shape);
+  if (size < kHugePageSize) return Mapping::shared(fd, size);
+  // The kernel aligns shared memory only on hosts that give it huge pages unasked.
+  Mapping room = TRY(Mapping::anonymous(size + kHugePageSize, PROT_NONE, MAP_NORESERVE));
+  u8* start = room.data() + distance_to_huge_page(room.data());
+  if (::mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
+    return fail_errno("map {} bytes", size);
+  }
+  room.shrink_to({start, size});
+  return room;
 }
 
 void back_with_huge_pages(u8* start, u64 size) {

@@ -1,0 +1,67 @@
+#include "broker/maps/storage.hpp"
+
+#include <sys/random.h>
+#include <sys/stat.h>
+
+#include <cstdlib>
+
+#include "base/files.hpp"
+#include "runtime/maps/kinds.hpp"
+#include "runtime/maps/memory.hpp"
+
+namespace xb::broker {
+namespace {
+
+// A map that grows with use takes the address space for its greatest size at once.
+constexpr u64 kMaxMapAddressSpace = u64{1} << 40;
+
+bool grows_with_use(const runtime::MapShape& shape) {
+  return (shape.flags & BPF_F_NO_PREALLOC) != 0 || shape.type == BPF_MAP_TYPE_DEVMAP_HASH;
+}
+
+Result<u64> available_memory() {
+  constexpr std::string_view kLabel = "MemAvailable:";
+  const std::string text = TRY(read_file("/proc/meminfo"));
+  const size_t start = text.find(kLabel);
+  if (start == std::string::npos) return fail(ENOMEM, "/proc/meminfo lacks {}", kLabel);
+  return std::strtoull(text.c_str() + start + kLabel.size(), nullptr, 10) * 1024;
+}
+
+Result<> check_room(const std::string& name, const runtime::MapShape& shape, u64 size) {
+  if (size < runtime::kHugePageSize) return {};
+  const u64 limit = grows_with_use(shape) ? kMaxMapAddressSpace : TRY(available_memory());
+  if (size <= limit) return {};
+  return fail(ENOMEM, "map '{}' needs {} MiB, and there is room for {}; lower its max_entries",
+              name, size >> 20, limit >> 20);
+}
+
+}  // namespace
+
+Result<MapStorage> MapStorage::create(const std::string& name, const runtime::MapShape& shape) {
+  const u64 size = runtime::memory_size(shape);
+  TRY(check_room(name, shape, size));
+  u64 seed = 0;
+  TRY(checked(::getrandom(&seed, sizeof(seed), 0), "seed a map"));
+  Fd memory = TRY(create_shared_memory(("map:" + name).c_str(), size));
+  MapStorage storage = TRY(open(share(std::move(memory)), shape, seed));
+  if (!grows_with_use(shape) && structure_of(shape) != runtime::Structure::stream) {
+    runtime::back_with_huge_pages(storage.mapping_.data(), size);
+  }
+  return storage;
+}
+
+Result<MapStorage> MapStorage::open(SharedFd memory, const runtime::MapShape& shape, u64 seed) {
+  MapStorage storage;
+  storage.mapping_ = TRY(runtime::map_memory(memory->get(), shape));
+  storage.memory_ = std::move(memory);
+  storage.view_ = {.shape = shape, .memory = storage.mapping_.data(), .seed = seed};
+  return storage;
+}
+
+u64 MapStorage::footprint() const {
+  struct stat status {};
+  if (!grows_with_use(view_.shape) || ::fstat(memory_->get(), &status) != 0) return mapping_.size();
+  return static_cast<u64>(status.st_blocks) * S_BLKSIZE;
+}
+
+}  // namespace xb::broker

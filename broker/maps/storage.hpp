@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "base/shared_memory.hpp"
+#include "base/wire.hpp"
+#include "runtime/maps/map.hpp"
+
+namespace xb::broker {
+
+// A map's shared memory, and our mapping of it.
+class MapStorage {
+ public:
+  // An empty map with a random seed. ENOMEM if the host cannot hold it.
+  static Result<MapStorage> create(const std::string& name, const runtime::MapShape& shape);
+  static Result<MapStorage> open(SharedFd memory, const runtime::MapShape& shape, u64 seed);
+
+  [[nodiscard]] const runtime::Map& view() const { return view_; }
+  [[nodiscard]] const SharedFd& memory() const { return memory_; }
+  void set_id(u32 id) { view_.id = id; }
+  // What it takes of the host's memory, or is entitled to.
+  [[nodiscard]] u64 footprint() const;
+
+ private:
+  SharedFd memory_;
+  Mapping mapping_;
+  runtime::Map view_;
+};
+
+}  // namespace xb::broker
