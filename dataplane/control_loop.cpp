@@ -12,7 +12,8 @@ Result<> ControlLoop::run(const Channel& supervisor) {
   while (true) {
     std::array watched{pollfd{.fd = supervisor.fd(), .events = POLLIN},
                        pollfd{.fd = broker_.fd(), .events = POLLIN}};
-    TRY(checked(TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), -1)), "poll"));
+    const int timeout_ms = ports_.watch_links();
+    TRY(checked(TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), timeout_ms)), "poll"));
 
     if (watched[0].revents != 0) {
       const auto started = supervisor.receive<protocol::PeerStarted>();
@@ -39,7 +40,12 @@ Result<> ControlLoop::serve_request() {
   if (const auto* test_run = std::get_if<protocol::TestRun>(&*request)) {
     return broker_.answer(test_runner_.start(*test_run));
   }
-  return broker_.answer(Result<>(fail(EOPNOTSUPP, "the dataplane has no ports")));
+  if (const auto* logging = std::get_if<protocol::SetLogLevel>(&*request)) {
+    log::set_level(logging->level);
+    return broker_.answer(Result<>());
+  }
+  return std::visit([&](const auto& message) { return broker_.answer(ports_.handle(message)); },
+                    std::get<protocol::PortRequest>(*request));
 }
 
 }  // namespace xb::dataplane

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/channel.hpp"
+#include "dataplane/ports/port_table.hpp"
 #include "dataplane/test_run/test_runner.hpp"
 
 namespace xb::dataplane {
@@ -9,8 +10,8 @@ namespace xb::dataplane {
 // keep moving while there is none.
 class ControlLoop {
  public:
-  ControlLoop(ObjectStore& store, TestRunner& test_runner)
-      : store_(store), test_runner_(test_runner) {}
+  ControlLoop(ObjectStore& store, TestRunner& test_runner, PortTable& ports)
+      : store_(store), test_runner_(test_runner), ports_(ports) {}
 
   // Returns when the supervisor has gone.
   Result<> run(const Channel& supervisor);
@@ -20,6 +21,7 @@ class ControlLoop {
 
   ObjectStore& store_;
   TestRunner& test_runner_;
+  PortTable& ports_;
   Channel broker_;
 };
 

@@ -6,7 +6,7 @@
 #include "base/process/privileges.hpp"
 #include "base/process/process.hpp"
 #include "dataplane/control_loop.hpp"
-#include "protocol/supervisor.hpp"
+#include "dataplane/timers/timer_thread.hpp"
 
 namespace xb::dataplane {
 namespace {
@@ -21,16 +21,19 @@ void exit_unless(const Result<>& result, int status) {
 Result<> run(const Channel& supervisor) {
   TRY(forbid_new_privileges());
   const auto settings = TRY(supervisor.receive<protocol::Settings>());
+  if (settings.log_level) log::set_level(*settings.log_level);
 
   static runtime::Objects objects;
   runtime::Host host;
   CpuSlots slots(objects, host);
   ObjectStore store(objects, host, slots);
-  // This status tells the supervisor that a restart would not help.
-  exit_unless(drop_privileges(), EX_CONFIG);
+  PortTable ports(slots, store);
+  exit_unless(ports.start(settings), protocol::kExitBadSettings);
+  exit_unless(drop_privileges(), protocol::kExitBadSettings);
 
   TestRunner test_runner(slots, store);
-  exit_unless(ControlLoop(store, test_runner).run(supervisor), EX_SOFTWARE);
+  const TimerThread timers(slots, store, objects, host);
+  exit_unless(ControlLoop(store, test_runner, ports).run(supervisor), EX_SOFTWARE);
   ::_exit(EX_OK);
 }
 

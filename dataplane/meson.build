@@ -1,5 +1,24 @@
-dataplane_sources = files('control_loop.cpp', 'cpu_slots.cpp')
-dataplane_dependencies = [protocol]
+dataplane_sources = files(
+  'af_xdp/frame_pool.cpp',
+  'af_xdp/xsk_memory.cpp',
+  'af_xdp/xsk_port.cpp',
+  'af_xdp/xsk_queue.cpp',
+  'control_loop.cpp',
+  'cpu_slots.cpp',
+  'frames/checksum.cpp',
+  'frames/low_memory.cpp',
+  'frames/scratch.cpp',
+  'kernel/socket_outlet.cpp',
+  'kernel/tap.cpp',
+  'ports/port_table.cpp',
+  'workers/forwarder.cpp',
+  'workers/redirect.cpp',
+  'workers/worker.cpp',
+)
+# Only libxdp's ring accessors are used, and they are inline.
+libxdp_headers = dependency('libxdp').partial_dependency(compile_args: true, includes: true)
+dataplane_dependencies = [protocol, libxdp_headers]
+subdir('dpdk')
 subdir('objects')
 subdir('test_run')
 subdir('timers')

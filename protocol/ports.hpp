@@ -73,6 +73,7 @@ struct PortConfig {
   u32 ifindex = 0;
   u32 mtu = 0;
   bool up = false;
+  bool promiscuous = false;
   std::array<u8, 6> address{};
   // Frames may come from a local sender that left their checksum for a device to finish.
   bool partial_checksums = false;

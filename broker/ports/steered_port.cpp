@@ -1,0 +1,156 @@
+#include "broker/ports/steered_port.hpp"
+
+#include <net/if_arp.h>
+
+#include "base/log.hpp"
+#include "broker/network/networks.hpp"
+#include "broker/ports/sockets.hpp"
+#include "broker/publish/dataplane_link.hpp"
+#include "broker/supervisor/vault.hpp"
+
+namespace xb::broker {
+namespace {
+
+constexpr std::string_view kSteeredPortPrefix = "port/steered/";
+
+std::string steered_port_key(protocol::PortId id) {
+  return fmt::format("{}{}", kSteeredPortPrefix, id);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Port>> SteeredPort::create(Broker& broker, protocol::PortId id,
+                                                  const InterfaceRef& interface,
+                                                  const PortProgram& program, bool generic) {
+  const Interface link = TRY(interface.network->interface(interface.index));
+  if (link.hardware_type != ARPHRD_ETHER && link.hardware_type != ARPHRD_LOOPBACK) {
+    return fail(EOPNOTSUPP, "xdp-broker serves only Ethernet and loopback interfaces");
+  }
+  auto port = std::make_unique<SteeredPort>(
+      broker, interface,
+      Record{.id = id, .network = interface.network->fd(), .ifindex = interface.index});
+  port->program_ = program;
+  if (const Result<> started = port->start(link, generic); !started) {
+    port->detach();
+    return fail(started.error());
+  }
+  log::info("{}: steered in {} mode to {} AF_XDP socket(s), {}", link.name,
+            kSteeringNames[static_cast<size_t>(port->steering())], port->record_.queues,
+            port->record_.binding.zero_copy ? "zero-copy" : "copying");
+  return port;
+}
+
+Result<std::vector<std::unique_ptr<Port>>> SteeredPort::restore_all(Broker& broker) {
+  std::vector<std::unique_ptr<Port>> ports;
+  for (const Record& record : TRY(broker.vault->take_inherited<Record>(kSteeredPortPrefix))) {
+    const InterfaceRef interface { TRY(broker.networks->of_fd(record.network)), record.ifindex };
+    auto port = std::make_unique<SteeredPort>(broker, interface, record);
+    port->engaged_ = true;
+    ports.push_back(std::move(port));
+  }
+  return ports;
+}
+
+SteeredPort::SteeredPort(Broker& broker, InterfaceRef interface, Record record)
+    : Port(broker, record.id, std::move(interface)), record_(std::move(record)) {}
+
+Result<> SteeredPort::start(const Interface& link, bool generic) {
+  record_.steering =
+      TRY(SteeringHook::install(interface_, link, program_.has_frags || generic, generic));
+  record_.stack = TRY(StackHook::install(interface_, link, steering()));
+  TRY(open_sockets(link));
+  in_sync_ = true;
+  return engage(record_.steering.has_frags);
+}
+
+Result<> SteeredPort::run(const PortProgram& program, bool generic) {
+  // The driver judges our program as it would the client's, for instance by the MTU.
+  const bool had_frags = record_.steering.has_frags;
+  const bool has_frags = program.has_frags || generic || steering() == Steering::generic;
+  if (has_frags != had_frags) TRY(engage(has_frags));
+  Result<> synced = sync_with(program);
+  if (!synced && has_frags != had_frags) (void)engage(had_frags);
+  return synced;
+}
+
+Result<> SteeredPort::sync() {
+  in_sync_ = false;
+  const Interface link = TRY(details());
+  const Result<> configured = TRY(sockets_suit(link)) ? configure_for(link) : fail(ENODEV);
+  if (!configured && configured.error().code != ENODEV) return configured;
+  if (!configured) TRY(open_sockets(link));
+  in_sync_ = true;
+  return {};
+}
+
+Result<> SteeredPort::check() {
+  return in_sync_ && TRY(sockets_suit(TRY(details()))) ? Result<>() : sync();
+}
+
+Result<bool> SteeredPort::sockets_suit(const Interface& link) const {
+  const protocol::XskBinding& binding = record_.binding;
+  if (binding.zero_copy && !binding.multi_buffer && !fits_one_buffer(link.mtu)) return false;
+  const QueueCounts counts = TRY(count_queues(interface_, link));
+  return counts.rx == record_.queues && counts.tx == binding.tx_queues;
+}
+
+Result<> SteeredPort::open_sockets(const Interface& link) {
+  const QueueCounts counts = TRY(count_queues(interface_, link));
+  const auto plans = TRY(broker_.dataplane->call<std::vector<protocol::XskPlan>>(
+      protocol::PlanXskPort{id_, counts.rx}));
+  // Ours close on return. Were they to outlive the dataplane, their queues would stay taken.
+  std::vector<SharedFd> sockets;
+  sockets.reserve(plans.size());
+  for (const protocol::XskPlan& plan : plans) {
+    sockets.push_back(share(TRY(create_xsk(*interface_.network, plan))));
+  }
+  TRY(broker_.dataplane->call(protocol::MapXskPort{id_, sockets}));
+  record_.binding = TRY(bind_xsks(sockets, link, steering()));
+  record_.binding.tx_queues = counts.tx;
+  record_.queues = counts.rx;
+  if (!record_.binding.multi_buffer && !fits_one_buffer(link.mtu)) {
+    log::warning("{}: frames above 3840 bytes are dropped; they need Linux 6.6 or a lower MTU",
+                 link.name);
+  }
+
+  // In this order, a port that the dataplane has started is complete even if we are killed.
+  for (u32 queue = 0; queue < sockets.size(); ++queue) {
+    TRY(record_.steering.add_socket(queue, sockets[queue]->get()));
+  }
+  if (engaged_) TRY(keep());
+  return configure_for(link);
+}
+
+Result<> SteeredPort::configure_for(const Interface& link) const {
+  protocol::PortConfig config = config_for(link);
+  // What a NIC's own hook sees came off a wire, and the stack must verify it.
+  config.partial_checksums = !link.kind.empty() || steering() == Steering::generic;
+  config.binding = record_.binding;
+  return configure(config);
+}
+
+Result<> SteeredPort::engage(bool has_frags) {
+  TRY(record_.steering.engage({.has_frags = has_frags,
+                               .fail_open = broker_.settings.fail_open,
+                               .return_tag = record_.stack.return_tag}));
+  engaged_ = true;
+  return keep();
+}
+
+Result<> SteeredPort::keep() const { return broker_.vault->keep(steered_port_key(id_), record_); }
+
+bool SteeredPort::detach() {
+  // The way back goes last: without it, a frame that the dataplane passes would leave by the wire.
+  record_.steering.remove();
+  close_in_dataplane();
+  record_.stack.remove(interface_);
+  broker_.vault->forget(steered_port_key(id_));
+  return false;
+}
+
+void SteeredPort::describe(PortStatus& status) const {
+  status.zero_copy = record_.binding.zero_copy;
+  status.busy_poll = record_.binding.busy_poll;
+}
+
+}  // namespace xb::broker

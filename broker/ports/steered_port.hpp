@@ -1,0 +1,51 @@
+#pragma once
+
+#include "broker/ports/port.hpp"
+#include "broker/ports/stack_hook.hpp"
+#include "broker/ports/steering_hook.hpp"
+
+namespace xb::broker {
+
+// A kernel interface that we steer to AF_XDP sockets. It lasts while a program is attached.
+class SteeredPort final : public Port {
+ public:
+  struct Record {
+    protocol::PortId id = 0;
+    SharedFd network;
+    u32 ifindex = 0;
+    SteeringHook steering;
+    StackHook stack;
+    u32 queues = 0;
+    protocol::XskBinding binding;
+    XB_WIRE_FIELDS(id, network, ifindex, steering, stack, queues, binding)
+  };
+
+  // No frame is lost meanwhile: the stack gets them all until the program does.
+  static Result<std::unique_ptr<Port>> create(Broker& broker, protocol::PortId id,
+                                              const InterfaceRef& interface,
+                                              const PortProgram& program, bool generic);
+  static Result<std::vector<std::unique_ptr<Port>>> restore_all(Broker& broker);
+  SteeredPort(Broker& broker, InterfaceRef interface, Record record);
+
+  [[nodiscard]] Steering steering() const override { return record_.steering.mode; }
+  Result<> run(const PortProgram& program, bool generic) override;
+  Result<> sync() override;
+  Result<> check() override;
+  bool detach() override;
+  bool on_interface_gone() override { return detach(); }
+
+ private:
+  void describe(PortStatus& status) const override;
+  Result<> start(const Interface& link, bool generic);
+  Result<> open_sockets(const Interface& link);
+  [[nodiscard]] Result<bool> sockets_suit(const Interface& link) const;
+  Result<> configure_for(const Interface& link) const;
+  Result<> engage(bool has_frags);
+  Result<> keep() const;
+
+  Record record_;
+  bool engaged_ = false;
+  bool in_sync_ = false;
+};
+
+}  // namespace xb::broker

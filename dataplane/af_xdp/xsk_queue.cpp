@@ -1,0 +1,229 @@
+#include "dataplane/af_xdp/xsk_queue.hpp"
+
+#include <sys/socket.h>
+
+namespace xb::dataplane {
+namespace {
+
+constexpr u32 kPacketContinues = 1;  // XDP_PKT_CONTD, from Linux 6.6.
+constexpr u32 kChunkSize = FramePool::kChunkSize;
+
+// libxdp maps rings only of sockets that it creates, which takes privileges that we lack.
+template <typename Entry, typename Ring>
+Result<Mapping> map_ring(int socket, u64 file_offset, const xdp_ring_offset& layout, u32 size,
+                         Ring& ring) {
+  Mapping memory = TRY(Mapping::shared(socket, layout.desc + size * sizeof(Entry),
+                                       PROT_READ | PROT_WRITE, MAP_POPULATE, file_offset));
+  const auto word_at = [&](u64 offset) { return reinterpret_cast<u32*>(memory.data() + offset); };
+  ring = {.cached_cons = std::is_same_v<Ring, xsk_ring_prod> ? size : 0,
+          .mask = size - 1,
+          .size = size,
+          .producer = word_at(layout.producer),
+          .consumer = word_at(layout.consumer),
+          .ring = memory.data() + layout.desc,
+          .flags = word_at(layout.flags)};
+  return memory;
+}
+
+u32 end_of_chunk(u32 address) { return address - address % kChunkSize + kChunkSize; }
+
+}  // namespace
+
+Result<> XskQueue::map(SharedFd socket) {
+  const int fd = socket->get();
+  xdp_mmap_offsets layout{};
+  socklen_t size = sizeof(layout);
+  TRY(checked(::getsockopt(fd, SOL_XDP, XDP_MMAP_OFFSETS, &layout, &size), "locate the rings"));
+  constexpr u32 kTxSize = protocol::kXskTxRingSize;
+  rings_.push_back(TRY(map_ring<xdp_desc>(fd, XDP_PGOFF_RX_RING, layout.rx, rx_ring_size_, rx_)));
+  rings_.push_back(
+      TRY(map_ring<u64>(fd, XDP_UMEM_PGOFF_FILL_RING, layout.fr, rx_ring_size_, fill_)));
+  rings_.push_back(TRY(map_ring<xdp_desc>(fd, XDP_PGOFF_TX_RING, layout.tx, kTxSize, tx_)));
+  rings_.push_back(
+      TRY(map_ring<u64>(fd, XDP_UMEM_PGOFF_COMPLETION_RING, layout.cr, kTxSize, completion_)));
+  socket_ = std::move(socket);
+  return {};
+}
+
+void XskQueue::close() {
+  rings_.clear();
+  socket_.reset();
+}
+
+void XskQueue::add_missed(QueueCounters& total) const {
+  xdp_statistics statistics{};
+  socklen_t size = sizeof(statistics);
+  if (!is_open() || ::getsockopt(socket_->get(), SOL_XDP, XDP_STATISTICS, &statistics, &size) < 0) {
+    return;
+  }
+  total.miss(DropCause::no_buffer, statistics.rx_dropped);
+  total.miss(DropCause::ring_full, statistics.rx_ring_full);
+}
+
+u32 XskQueue::receive(std::span<Packet> burst) {
+  if (in_flight_ != 0) {
+    if (!binding_.zero_copy) kick(counters);
+    reap_completions();
+  }
+  if (posted_ != rx_ring_size_) refill();
+
+  // The kernel publishes whole packets, so all that is there ends with one.
+  u32 first = 0;
+  const u32 available = xsk_ring_cons__peek(&rx_, rx_ring_size_, &first);
+  if (available == 0) {
+    if (binding_.busy_poll || xsk_ring_prod__needs_wakeup(&fill_) != 0) {
+      ::recv(socket_->get(), nullptr, 0, MSG_DONTWAIT);
+    }
+    return 0;
+  }
+  u32 index = first;
+  u32 count = 0;
+  while (index - first < available && count < burst.size()) {
+    if (read_packet(index, burst[count])) ++count;
+  }
+  const u32 consumed = index - first;
+  xsk_ring_cons__cancel(&rx_, available - consumed);
+  xsk_ring_cons__release(&rx_, consumed);
+  posted_ -= consumed;
+  return count;
+}
+
+bool XskQueue::read_packet(u32& index, Packet& packet) {
+  xdp_desc part = *xsk_ring_cons__rx_desc(&rx_, index++);
+  pool_.end_loan(part.addr);
+  const u32 data = pool_.address_of(part.addr);
+  __builtin_prefetch(runtime::frame_pointer(data));
+  packet.reset(data, part.len, end_of_chunk(data), &pool_);
+
+  bool fits = true;
+  while ((part.options & kPacketContinues) != 0) {
+    part = *xsk_ring_cons__rx_desc(&rx_, index++);
+    pool_.end_loan(part.addr);
+    const u32 more = pool_.address_of(part.addr);
+    fits = packet.frame.fragment_count < runtime::kMaxFragments;
+    if (fits) {
+      packet.append({.data = more, .size = part.len, .capacity = end_of_chunk(more) - more});
+    } else {
+      pool_.put(part.addr);
+    }
+  }
+  if (!fits) {
+    counters.miss(DropCause::too_large);
+    release({&packet, 1});
+  }
+  return fits;
+}
+
+void XskQueue::release(std::span<Packet> received) {
+  for (const Packet& packet : received) {
+    if (packet.taken) continue;
+    pool_.put(pool_.offset_of(packet.frame.buffer_start));
+    for (u32 i = 0; i < packet.received_fragments; ++i) {
+      // A fragment that has been emptied may start just past its chunk.
+      pool_.put(pool_.offset_of(packet.fragments[i].data - 1));
+    }
+  }
+}
+
+void XskQueue::refill() {
+  const u32 wanted = std::min(rx_ring_size_ - posted_, pool_.available());
+  const u32 count = std::min(wanted, xsk_prod_nb_free(&fill_, wanted));
+  u32 index = 0;
+  if (xsk_ring_prod__reserve(&fill_, count, &index) == 0) return;
+  for (u32 i = 0; i < count; ++i) {
+    const u32 chunk = pool_.take();
+    pool_.lend(chunk, this);
+    *xsk_ring_prod__fill_addr(&fill_, index + i) = chunk;
+  }
+  xsk_ring_prod__submit(&fill_, count);
+  posted_ += count;
+}
+
+RxQueue::Wakeup XskQueue::prepare_to_sleep() {
+  // Nothing wakes us when the device has room again, or when buffers come back.
+  return {.fd = socket_->get(), .needs_timer = has_unsent() || posted_ < kBurstSize};
+}
+
+void XskQueue::send(std::span<const Parcel> batch, QueueCounters& origin) {
+  const u32 before = in_flight_;
+  for (const Parcel& parcel : batch) {
+    if (const std::optional<DropCause> cause = enqueue(*parcel.packet)) origin.drop(*cause);
+  }
+  xsk_ring_prod__submit(&tx_, in_flight_ - before);
+  kick(origin);
+  reap_completions();
+}
+
+std::optional<DropCause> XskQueue::enqueue(Packet& packet) {
+  const bool moves = packet.can_move_to(&pool_);
+  const u32 size = packet.size();
+  const u32 parts = moves ? 1 + packet.frame.fragment_count : (size + kChunkSize - 1) / kChunkSize;
+  if (parts > (binding_.multi_buffer ? 1 + runtime::kMaxFragments : 1)) return DropCause::too_large;
+  if (in_flight_ + parts > protocol::kXskTxRingSize || xsk_prod_nb_free(&tx_, parts) < parts) {
+    return DropCause::ring_full;
+  }
+  if (moves) {
+    u32 left = parts;
+    packet.for_each_part([&](ByteView part) {
+      enqueue_part(pool_.offset_of(reinterpret_cast<std::uintptr_t>(part.data())), part.size(),
+                   --left == 0);
+    });
+    packet.taken = true;
+    return std::nullopt;
+  }
+  if (pool_.available() < parts) return DropCause::no_buffer;
+  for (u32 copied = 0; copied < size; copied += kChunkSize) {
+    const u32 chunk = pool_.take();
+    const u32 part_size = std::min(size - copied, kChunkSize);
+    packet.copy_out(copied, {runtime::frame_pointer(pool_.address_of(chunk)), part_size});
+    enqueue_part(chunk, part_size, copied + part_size == size);
+  }
+  return std::nullopt;
+}
+
+void XskQueue::enqueue_part(u32 offset, u32 size, bool last) {
+  u32 index = 0;
+  xsk_ring_prod__reserve(&tx_, 1, &index);
+  *xsk_ring_prod__tx_desc(&tx_, index) = {
+      .addr = offset, .len = size, .options = last ? 0 : kPacketContinues};
+  pool_.lend(offset, this);
+  ++in_flight_;
+}
+
+bool XskQueue::has_unsent() const {
+  // Relaxed: it only decides whether to call the kernel, and guards no data.
+  return __atomic_load_n(tx_.consumer, __ATOMIC_RELAXED) != tx_.cached_prod;
+}
+
+void XskQueue::kick(QueueCounters& origin) {
+  if (binding_.zero_copy) {
+    if (binding_.busy_poll || xsk_ring_prod__needs_wakeup(&tx_) != 0) {
+      ::send(socket_->get(), nullptr, 0, MSG_DONTWAIT);
+    }
+    return;
+  }
+  // When it copies, the kernel sends a few frames for each call, and stops at one that is dropped.
+  while (has_unsent()) {
+    const u32 before = __atomic_load_n(tx_.consumer, __ATOMIC_RELAXED);
+    if (::send(socket_->get(), nullptr, 0, MSG_DONTWAIT) < 0 && errno == EBUSY) {
+      origin.drop(DropCause::refused);
+    } else if (__atomic_load_n(tx_.consumer, __ATOMIC_RELAXED) == before) {
+      return;
+    }
+  }
+}
+
+void XskQueue::reap_completions() {
+  u32 index = 0;
+  const u32 count = xsk_ring_cons__peek(&completion_, protocol::kXskTxRingSize, &index);
+  if (count == 0) return;
+  for (u32 i = 0; i < count; ++i) {
+    const u32 offset = *xsk_ring_cons__comp_addr(&completion_, index + i);
+    pool_.end_loan(offset);
+    pool_.put(offset);
+  }
+  xsk_ring_cons__release(&completion_, count);
+  in_flight_ -= count;
+}
+
+}  // namespace xb::dataplane

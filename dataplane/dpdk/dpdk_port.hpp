@@ -1,0 +1,22 @@
+#pragma once
+
+#include "dataplane/ports/port.hpp"
+#include "protocol/supervisor.hpp"
+
+// All that the rest of the dataplane knows of DPDK, which a build may leave out.
+namespace xb::dataplane {
+
+// A device that DPDK drives, joined to the tap device that stands for it in the kernel.
+class DpdkPort : public Port {
+ public:
+  // Keeps the first tap that it is given.
+  virtual Result<protocol::DpdkDevice> connect(const SharedFd& tap) = 0;
+  // Makes the tap's carrier follow the device's.
+  virtual void report_carrier() = 0;
+};
+
+// Starts DPDK and the devices of `settings.ports`, once in a process's life.
+Result<std::vector<std::unique_ptr<DpdkPort>>> open_dpdk_ports(const protocol::Settings& settings,
+                                                               const Workers& workers);
+
+}  // namespace xb::dataplane

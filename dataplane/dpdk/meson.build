@@ -1,0 +1,1 @@
+dataplane_sources += files('absent.cpp')

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+
+#include "dataplane/workers/worker.hpp"
+
+namespace xb::dataplane {
+
+// One worker's ways into a namespace, by packet sockets.
+struct NetworkOutlets {
+  std::unique_ptr<Outlet> wire;
+  std::unique_ptr<Outlet> stack;
+};
+
+// An interface that we receive from. It belongs to the control thread, and its queues to workers.
+// It may be destroyed once no worker is wired to it.
+class Port {
+ public:
+  virtual ~Port() = default;
+
+  // Nothing until the broker has configured it; only then do workers use it.
+  std::optional<protocol::PortConfig> config;
+
+  // Makes the device follow `next`. After `pause` returns, no worker uses the port.
+  virtual void prepare_for(const protocol::PortConfig& next,
+                           const std::function<void()>& pause) = 0;
+  // Adds what that worker uses of this port. `network` is null if the namespace is not open.
+  virtual void wire(u32 worker, const NetworkOutlets* network, Wiring& wiring) = 0;
+  virtual protocol::PortCounters read_counters() = 0;
+
+ protected:
+  void add_egress(Outlet& outlet, Wiring& wiring) const {
+    wiring.egresses[Wiring::key(config->network, config->ifindex)] = {
+        .outlet = &outlet, .max_frame_size = max_frame_size(config->mtu), .up = config->up};
+  }
+
+  static QueueCounters counters_of(const RxQueue& queue, Worker& owner) {
+    QueueCounters counters;
+    owner.execute([&] { counters = queue.counters; });
+    return counters;
+  }
+};
+
+}  // namespace xb::dataplane

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+
+#include "dataplane/af_xdp/xsk_port.hpp"
+#include "dataplane/dpdk/dpdk_port.hpp"
+#include "protocol/supervisor.hpp"
+
+namespace xb::dataplane {
+
+// The workers and the ports, and which worker serves which queue. For the control thread only.
+class PortTable {
+ public:
+  PortTable(CpuSlots& slots, const ObjectStore& store) : slots_(slots), store_(store) {}
+  ~PortTable();
+
+  // Starts the workers and opens the DPDK devices, which takes privileges.
+  Result<> start(const protocol::Settings& settings);
+
+  Result<> handle(const protocol::OpenNetwork& request);
+  Result<> handle(const protocol::CloseNetwork& request);
+  Result<std::vector<protocol::XskPlan>> handle(const protocol::PlanXskPort& request);
+  Result<> handle(const protocol::MapXskPort& request);
+  Result<protocol::DpdkDevice> handle(const protocol::ConnectDpdkPort& request);
+  Result<> handle(const protocol::ConfigurePort& request);
+  Result<> handle(const protocol::ClosePort& request);
+  Result<protocol::KeepPorts> handle(const protocol::KeepPorts& request);
+  Result<protocol::PortCounters> handle(const protocol::ReadCounters& request);
+
+  // Tells the kernel of the DPDK ports' carriers. Returns the milliseconds until it should be
+  // called again, or -1.
+  int watch_links();
+
+ private:
+  Result<> start_workers(const protocol::Settings& settings);
+  Result<Port*> find(protocol::PortId id);
+  void stop(Port& port);
+  void rewire();
+
+  CpuSlots& slots_;
+  const ObjectStore& store_;
+  Workers workers_;
+  XskMemory xsk_memory_{workers_};
+  std::map<protocol::NetworkId, std::vector<NetworkOutlets>> networks_;  // One for each worker.
+  std::vector<std::unique_ptr<DpdkPort>> dpdk_ports_;
+  std::map<protocol::PortId, std::unique_ptr<XskPort>> xsk_ports_;
+};
+
+}  // namespace xb::dataplane

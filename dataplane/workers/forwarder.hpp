@@ -1,0 +1,68 @@
+#pragma once
+
+#include "dataplane/cpu_slots.hpp"
+#include "dataplane/frames/scratch.hpp"
+#include "dataplane/workers/dispatch.hpp"
+
+namespace xb::runtime {
+struct RedirectEntry;
+}
+
+namespace xb::dataplane {
+
+class ObjectStore;
+
+// The packet path of one worker: takes a burst from a queue, runs the program on each frame, and
+// carries out the verdicts.
+class Forwarder {
+ public:
+  static Result<std::unique_ptr<Forwarder>> create(CpuSlots& slots, const ObjectStore& store,
+                                                   u32 cpu);
+
+  [[nodiscard]] const Wiring& wiring() const { return wiring_; }
+  void rewire(Wiring wiring);
+
+  // One burst from each queue. Returns whether any had frames.
+  bool poll();
+
+ private:
+  // A frame on its way through a cpumap.
+  struct CpuHop {
+    Packet* packet;
+    u32 cpu;
+    u32 program_id;
+  };
+
+  Forwarder(CpuSlots& slots, const ObjectStore& store, u32 cpu, Scratch linearised, Scratch clones);
+
+  void forward(std::span<Packet> packets);
+  void forward_without_program(std::span<Packet> packets);
+  void run_program(std::span<Packet> packets, runtime::Execution& execution);
+  void to_stack(Packet& packet);
+  void to_wire(Outlet& outlet, Packet& packet, u32 ifindex);
+
+  // These are in redirect.cpp.
+  void redirect(Packet& packet, runtime::Execution& execution);
+  void broadcast(Packet& packet, const runtime::Map& map, u32 flags, runtime::Execution& execution);
+  void to_device(Packet& packet, const runtime::RedirectEntry& device,
+                 runtime::Execution& execution);
+  const Egress* find_egress(protocol::NetworkId network, u32 ifindex);
+  void finish_cpu_hops();
+  void finish_cpu_hop(const CpuHop& hop);
+
+  void drop(DropCause cause) { inlet_->queue->counters.drop(cause); }
+
+  std::array<Packet, kBurstSize> burst_;
+  const Inlet* inlet_ = nullptr;  // Of the current burst.
+  Dispatch dispatch_;
+  Wiring wiring_;
+  std::pair<u64, const Egress*> last_egress_{};
+  std::vector<CpuHop> cpu_hops_;
+  Scratch linearised_;  // For programs that cannot handle fragments.
+  Scratch clones_;      // For the entries' programs in a broadcast.
+  CpuSlots& slots_;
+  const ObjectStore& store_;
+  u32 cpu_;
+};
+
+}  // namespace xb::dataplane

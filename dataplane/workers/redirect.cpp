@@ -1,0 +1,115 @@
+#include "runtime/maps/redirect.hpp"
+
+#include "dataplane/objects/object_store.hpp"
+#include "dataplane/workers/forwarder.hpp"
+#include "dataplane/workers/run_program.hpp"
+
+namespace xb::dataplane {
+namespace {
+
+// A cpumap's program may redirect to a cpumap again; a cycle must not hold the worker for ever.
+constexpr u32 kMaxCpuHops = 8;
+
+// Entries' programs see the frame as the kernel shows it after a redirect: on queue 0.
+xdp_action run_entry_program(Packet& packet, u32 program_id, runtime::Execution& execution) {
+  const ProgramRun run(execution, program_id);
+  packet.frame.md.rx_queue_index = 0;
+  return run.is_loaded() ? run(packet) : XDP_ABORTED;
+}
+
+}  // namespace
+
+void Forwarder::redirect(Packet& packet, runtime::Execution& execution) {
+  using Kind = runtime::Redirect::Kind;
+  const runtime::Redirect chosen = execution.redirect;
+  switch (chosen.kind) {
+    case Kind::none:
+      return drop(DropCause::bad_redirect);
+    case Kind::interface:
+      return to_device(packet, {.target = chosen.target, .network = inlet_->config.network},
+                       execution);
+    case Kind::broadcast:
+      return broadcast(packet, *chosen.map, chosen.flags, execution);
+    case Kind::map_entry:
+      if (chosen.map->shape.type == BPF_MAP_TYPE_CPUMAP) {
+        return cpu_hops_.push_back({&packet, chosen.target, chosen.program_id});
+      }
+      return to_device(
+          packet,
+          {.target = chosen.target, .program_id = chosen.program_id, .network = chosen.network},
+          execution);
+  }
+}
+
+void Forwarder::broadcast(Packet& packet, const runtime::Map& map, u32 flags,
+                          runtime::Execution& execution) {
+  // Several outlets read these buffers, so none may take them.
+  packet.home = nullptr;
+  const bool exclude_ingress = (flags & BPF_F_EXCLUDE_INGRESS) != 0;
+  runtime::for_each_device(map, [&](const runtime::RedirectEntry& device) {
+    if (exclude_ingress && device.target == inlet_->config.ifindex &&
+        device.network == inlet_->config.network) {
+      return;
+    }
+    if (device.program_id == 0) return to_device(packet, device, execution);
+    if (clones_.full()) {
+      dispatch_.flush();
+      clones_.clear();
+    }
+    to_device(clones_.copy(packet), device, execution);
+  });
+}
+
+void Forwarder::to_device(Packet& packet, const runtime::RedirectEntry& device,
+                          runtime::Execution& execution) {
+  const Egress* egress = find_egress(device.network, device.target);
+  if (egress == nullptr) return drop(DropCause::bad_redirect);
+  if (!egress->up) return drop(DropCause::link_down);
+  if (packet.size() > egress->max_frame_size) return drop(DropCause::too_large);
+  if (device.program_id != 0) {
+    packet.frame.md.egress_ifindex = device.target;
+    if (run_entry_program(packet, device.program_id, execution) != XDP_PASS) {
+      return drop(DropCause::map_program);
+    }
+  }
+  to_wire(*egress->outlet, packet, device.target);
+}
+
+const Egress* Forwarder::find_egress(protocol::NetworkId network, u32 ifindex) {
+  if (ifindex == 0) return nullptr;
+  const u64 key = Wiring::key(network, ifindex);
+  if (key == last_egress_.first) return last_egress_.second;
+  auto found = wiring_.egresses.find(key);
+  if (found == wiring_.egresses.end()) found = wiring_.egresses.find(Wiring::key(network, 0));
+  last_egress_ = {key, found == wiring_.egresses.end() ? nullptr : &found->second};
+  return last_egress_.second;
+}
+
+// The worker has let go of its own slot by now: two workers that each held one and waited for the
+// other's would never finish.
+void Forwarder::finish_cpu_hops() {
+  for (u32 round = 0; round < kMaxCpuHops && !cpu_hops_.empty(); ++round) {
+    const size_t count = cpu_hops_.size();
+    for (size_t i = 0; i < count; ++i) finish_cpu_hop(CpuHop(cpu_hops_[i]));
+    cpu_hops_.erase(cpu_hops_.begin(), cpu_hops_.begin() + static_cast<std::ptrdiff_t>(count));
+  }
+  inlet_->queue->counters.drop(DropCause::bad_redirect, cpu_hops_.size());
+  cpu_hops_.clear();
+}
+
+void Forwarder::finish_cpu_hop(const CpuHop& hop) {
+  if (hop.program_id == 0) return to_stack(*hop.packet);
+  const CpuSlots::Held slot = slots_.hold(hop.cpu);
+  // The mirror that the frame was given may have gone since its first slot was let go.
+  hop.packet->frame.network = store_.find_network(inlet_->config.network);
+  switch (run_entry_program(*hop.packet, hop.program_id, slot.execution())) {
+    case XDP_PASS:
+      return to_stack(*hop.packet);
+    case XDP_REDIRECT:
+      return redirect(*hop.packet, slot.execution());
+    default:
+      return drop(DropCause::map_program);
+  }
+}
+
+}  // namespace xb::dataplane

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "dataplane/frames/packet.hpp"
+#include "protocol/ports.hpp"
+
+// What a worker sees of ports. It calls each kind of port once for a burst, never for a packet.
+namespace xb::dataplane {
+
+using protocol::DropCause;
+using protocol::QueueCounters;
+
+constexpr u32 kBurstSize = 64;
+
+// Where frames come from. One worker uses it.
+class alignas(64) RxQueue {
+ public:
+  // How a worker that goes to sleep learns that there is more to do.
+  struct Wakeup {
+    int fd = -1;  // Readable when frames arrive.
+    bool needs_timer = false;
+  };
+
+  virtual ~RxQueue() = default;
+
+  // Fills the first packets of `burst`, and returns how many.
+  virtual u32 receive(std::span<Packet> burst) = 0;
+  // Takes back the buffers that no outlet took.
+  virtual void release(std::span<Packet> received) = 0;
+  virtual Wakeup prepare_to_sleep() = 0;
+
+  QueueCounters counters;
+};
+
+// Where frames go. One worker uses it: it collects parcels during a burst and then sends them.
+class alignas(64) Outlet {
+ public:
+  struct Parcel {
+    Packet* packet;
+    u32 ifindex;  // For an outlet that serves a whole namespace.
+  };
+
+  virtual ~Outlet() = default;
+
+  // Sends in order, and counts what is lost. The packets' buffers are not used afterwards, unless
+  // the packet is marked as taken.
+  virtual void send(std::span<const Parcel> batch, QueueCounters& counters) = 0;
+
+ private:
+  friend class Dispatch;
+  std::array<Parcel, kBurstSize> waiting_{};
+  u32 waiting_count_ = 0;
+  bool listed_ = false;
+};
+
+// A queue, and what happens to its frames.
+struct Inlet {
+  RxQueue* queue = nullptr;
+  u32 queue_index = 0;
+  protocol::PortConfig config;
+  xdp_action verdict_without_program = XDP_PASS;
+  Outlet* wire = nullptr;   // For XDP_TX.
+  Outlet* stack = nullptr;  // For XDP_PASS.
+};
+
+// The way to a redirect's target.
+struct Egress {
+  Outlet* outlet = nullptr;
+  u32 max_frame_size = kMaxFrameSize;
+  bool up = true;
+};
+
+// One worker's queues and outlets. The control thread replaces it as a whole.
+struct Wiring {
+  static u64 key(protocol::NetworkId network, u32 ifindex) { return u64{network} << 32 | ifindex; }
+
+  std::vector<Inlet> inlets;
+  // By key. The entry for ifindex 0 serves all other interfaces of its namespace.
+  std::unordered_map<u64, Egress> egresses;
+};
+
+}  // namespace xb::dataplane
