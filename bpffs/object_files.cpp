@@ -104,23 +104,22 @@ void ObjectFiles::unlink(fuse_req_t request, fuse_ino_t /*directory*/, const cha
   fuse_reply_err(request, is_admitted(request) ? 0 : EPERM);
 }
 
-void ObjectFiles::open(fuse_req_t request, fuse_ino_t file, fuse_file_info* /*info*/) {
+void ObjectFiles::open(fuse_req_t request, fuse_ino_t file, fuse_file_info* info) {
   if (!is_admitted(request)) {
     fuse_reply_err(request, ENXIO);
     return;
   }
+  const u64 handle = (info->flags & kOpenUncounted) != 0 ? kUncountedHandle : ++last_handle_;
   const Memory* memory = memory_of(file);
-  const bool opened =
-      memory != nullptr ? reply_open(request, ++last_handle_, FOPEN_KEEP_CACHE, memory->backing_id)
-                        : reply_open(request, ++last_handle_, FOPEN_DIRECT_IO);
-  if (view_of_file(file) == kUncountedView) return;
-  references_.add(object_of_file(file));
-  if (!opened) references_.remove(object_of_file(file));
+  const bool opened = memory != nullptr
+                          ? reply_open(request, handle, FOPEN_KEEP_CACHE, memory->backing_id)
+                          : reply_open(request, handle, FOPEN_DIRECT_IO);
+  if (opened && handle != kUncountedHandle) references_.add(object_of_file(file));
 }
 
 void ObjectFiles::release(fuse_req_t request, fuse_ino_t file, fuse_file_info* info) {
   if (Memory* memory = memory_of(file)) memory->pollers.erase(info->fh);
-  if (view_of_file(file) != kUncountedView) references_.remove(object_of_file(file));
+  if (info->fh != kUncountedHandle) references_.remove(object_of_file(file));
   fuse_reply_err(request, 0);
 }
 

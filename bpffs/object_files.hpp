@@ -26,6 +26,8 @@ class ObjectFiles {
   void wake_pollers(ObjectRef object);
 
  private:
+  static constexpr u64 kUncountedHandle = 0;
+
   struct DestroyPoller {
     void operator()(fuse_pollhandle* poller) const { fuse_pollhandle_destroy(poller); }
   };

@@ -13,11 +13,13 @@ using ObjectRef = u64;
 
 // An object has several files, its views, which the broker tells apart by their inode numbers.
 // A file's name is that number in decimal.
-constexpr u64 kViews = 8;
-constexpr u64 kUncountedView = kViews - 1;  // Opening this one does not hold the object.
+constexpr u64 kViews = 4;
 constexpr u64 file_number(ObjectRef object, u64 view) { return object * kViews + view; }
 constexpr ObjectRef object_of_file(u64 number) { return number / kViews; }
 constexpr u64 view_of_file(u64 number) { return number % kViews; }
+
+// A file that is opened with this flag does not hold its object.
+constexpr int kOpenUncounted = O_NOATIME;
 
 struct Ownership {
   mode_t mode = 0;

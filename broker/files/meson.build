@@ -1,1 +1,10 @@
-broker_sources += files()
+broker_sources += files(
+  'mmap.cpp',
+  'mount_options.cpp',
+  'mounts.cpp',
+  'paths.cpp',
+  'pins.cpp',
+  'procfs.cpp',
+  'statfs.cpp',
+  'syscalls.cpp',
+)

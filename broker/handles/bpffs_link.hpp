@@ -20,6 +20,10 @@ constexpr ObjectKind kind_of(bpffs::ObjectRef object) {
 }
 constexpr u32 id_of(bpffs::ObjectRef object) { return static_cast<u32>(object); }
 
+// A file's view is its Access, so one statx() tells all about a client's fd. Files that are mapped
+// must share one inode, and have this view instead.
+constexpr u64 kSharedView = static_cast<u64>(Access::none);
+
 // Where a path leads, or `directory` itself for an empty path. It never waits for a file system's
 // server, so a client's own FUSE or NFS mount cannot stall us.
 Result<bpffs::Location> locate(int directory, const std::string& path = "");

@@ -18,8 +18,7 @@
 namespace xb::broker {
 namespace {
 
-// An Access doubles as the view through which a client has the object.
-constexpr u8 kEveryAccess = 1 << 1 | 1 << 2 | 1 << 3;
+constexpr u8 kEveryView = (1 << bpffs::kViews) - 1;
 
 const Map* as_map(const Object& object) {
   return object.kind() == Map::kKind ? static_cast<const Map*>(&object) : nullptr;
@@ -91,7 +90,7 @@ Result<> Handles::inherit_bpffs_references() {
     if (!object) continue;
     hold(object, [](Held& held) {
       held.by_bpffs = true;
-      held.opened_views = kEveryAccess;
+      held.opened_views = kEveryView;
     });
     if (is_ring_buffer(*object)) {
       TRY(broker_.streams->open_ring(std::static_pointer_cast<Map>(object)));
@@ -123,7 +122,7 @@ Result<Fd> Handles::open(const std::shared_ptr<Object>& object, Access access) {
 Result<Fd> Handles::open_in_bpffs(const std::shared_ptr<Object>& object, Access access) {
   const bool is_ring = is_ring_buffer(*object);
   if (is_ring) TRY(broker_.streams->open_ring(std::static_pointer_cast<Map>(object)));
-  const auto view = static_cast<u64>(access);
+  const u64 view = is_ring ? kSharedView : static_cast<u64>(access);
   Result<Fd> file = bpffs_.open_view(reference_to(*object), view, open_flags_for(access));
   if (file) {
     hold(object, [view](Held& held) {
@@ -152,9 +151,9 @@ Result<ObjectFile> Handles::resolve_link(int directory, const std::string& link)
     file.access = static_cast<Access>(bpffs::view_of_file(location->inode));
   } else if (const bpffs::ObjectRef array = memory_files_.find(*location)) {
     file.object = find_held(array);
-    file.access = TRY(access_of_link(directory, link));
   }
   if (!file.object) return fail(EINVAL);
+  if (file.access == Access::none) file.access = TRY(access_of_link(directory, link));
   return file;
 }
 

@@ -14,7 +14,7 @@ class Streams {
   explicit Streams(Broker& broker);
   ~Streams();
 
-  // Maps are restored by then. The first broker must call it too.
+  // After the maps are restored, and before the handles. The first broker must call it too.
   Result<> restore();
   // Gives a dataplane, new or not, the doorbell and the trace buffer.
   void resync();

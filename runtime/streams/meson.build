@@ -1,1 +1,7 @@
-runtime_sources += files()
+runtime_native_sources += files(
+  'perf_helpers.cpp',
+  'ring.cpp',
+  'ring_helpers.cpp',
+  'symbols.cpp',
+  'trace.cpp',
+)

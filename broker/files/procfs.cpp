@@ -1,0 +1,138 @@
+#include "broker/files/procfs.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/files.hpp"
+#include "base/shared_memory.hpp"
+#include "broker/files/paths.hpp"
+#include "broker/handles/handles.hpp"
+
+namespace xb::broker {
+namespace {
+
+// An object fd of some process.
+struct ObjectEntry {
+  Fd process;  // Its directory in procfs.
+  ObjectFile file;
+};
+
+bool is_number(const std::string& name) {
+  return !name.empty() && name.find_first_not_of("0123456789") == std::string::npos;
+}
+
+// The directory of the process whose `list`, "fd" or "fdinfo", the path names an entry of.
+Result<Fd> open_process_of(Call& call, int start, const SplitPath& path, const std::string& list) {
+  // A process that cannot be traced may still look at itself, which nobody can do in its name.
+  if (path.directory == fmt::format("/proc/self/{}/", list) ||
+      path.directory == fmt::format("/proc/thread-self/{}/", list)) {
+    return call.client.open_proc(".", O_PATH);
+  }
+  call.let_others_run();
+  const Fd directory = TRY(open_path(call.client, start, path.directory));
+  if (!is_on_procfs(directory)) return fail(ENOENT);
+  Fd process = TRY(owned(::openat(directory.get(), "..", O_PATH | O_CLOEXEC), "open"));
+  if (TRY(locate(process.get(), list)).inode != TRY(locate(directory.get())).inode) {
+    return fail(ENOENT);
+  }
+  const Impersonation as_client(*TRY(call.client.credentials()));
+  TRY(locate(process.get(), "fd/" + path.name));
+  return process;
+}
+
+Result<ObjectEntry> find_entry(Call& call, int start, const SplitPath& path,
+                               const std::string& list) {
+  if (!is_number(path.name) || path.had_trailing_slash) return fail(ENOENT);
+  Fd process = TRY(open_process_of(call, start, path, list));
+  ObjectFile file = TRY(call.broker.handles->resolve_link(process.get(), "fd/" + path.name));
+  return ObjectEntry{std::move(process), std::move(file)};
+}
+
+std::string_view link_text(ObjectKind kind) {
+  switch (kind) {
+    case ObjectKind::map:
+      return "anon_inode:bpf-map";
+    case ObjectKind::program:
+      return "anon_inode:bpf-prog";
+    case ObjectKind::btf:
+      return "anon_inode:btf";
+    case ObjectKind::link:
+      return "anon_inode:bpf-link";
+    case ObjectKind::stats:
+      return "anon_inode:bpf-stats";
+  }
+  return {};
+}
+
+Result<Reply> read_link(Call& call, int start, u64 path_address, u64 buffer, int size) {
+  const Result<std::string> path = read_path(call.client, path_address);
+  if (!path || size <= 0) return Reply::leave_to_kernel();
+  const Result<ObjectEntry> entry = find_entry(call, start, split_path(*path), "fd");
+  if (!entry) return Reply::leave_to_kernel();
+  const std::string_view text = link_text(entry->file.object->kind()).substr(0, size);
+  TRY(call.client.write(buffer, contents_of(text)));
+  return Reply::success(static_cast<i64>(text.size()));
+}
+
+Result<std::string> read_entry(const Fd& directory, const std::string& name) {
+  return read_file(path_of_fd(directory.get()) + "/" + name);
+}
+
+Result<std::string> object_fdinfo(Call& call, int start, const SplitPath& path) {
+  const ObjectEntry entry = TRY(find_entry(call, start, path, "fdinfo"));
+  std::string text = TRY(read_entry(entry.process, "fdinfo/" + path.name));
+  text.resize(std::min(text.find("lock:"), text.size()));  // An mmapable array's lock is ours.
+  return text + entry.file.object->fdinfo();
+}
+
+Result<std::string> mount_table(Call& call, int start, const std::string& path) {
+  constexpr std::string_view kOurType = " fuse.bpf ";
+  call.let_others_run();
+  const Fd file = TRY(open_path(call.client, start, path));
+  if (!is_on_procfs(file)) return fail(ENOENT);
+  TRY(check_access(call.client, file, R_OK));
+  std::string text = TRY(read_file(path_of_fd(file.get())));
+  size_t at = text.find(kOurType);
+  if (at == std::string::npos) return fail(ENOENT);
+  for (; at != std::string::npos; at = text.find(kOurType, at)) {
+    text.replace(at, kOurType.size(), " bpf ");
+  }
+  return text;
+}
+
+Result<Reply> open_for_reading(Call& call, int start, u64 path_address, u64 flags) {
+  const Result<std::string> path = read_path(call.client, path_address);
+  if (!path || (flags & (O_ACCMODE | O_DIRECTORY | O_PATH | O_CREAT)) != 0) {
+    return Reply::leave_to_kernel();
+  }
+  const SplitPath split = split_path(*path);
+  const Result<std::string> text = split.name == "mounts" || split.name == "mountinfo"
+                                       ? mount_table(call, start, *path)
+                                       : object_fdinfo(call, start, split);
+  if (!text) return Reply::leave_to_kernel();
+  const Fd contents = TRY(create_sealed_file("procfs", contents_of(*text)));
+  return Reply::new_fd(TRY(open_file(path_of_fd(contents.get()), O_RDONLY)),
+                       (flags & O_CLOEXEC) != 0);
+}
+
+}  // namespace
+
+Result<Reply> handle_readlink(Call& call) {
+  return read_link(call, AT_FDCWD, call.args[0], call.args[1], static_cast<int>(call.args[2]));
+}
+
+Result<Reply> handle_readlinkat(Call& call) {
+  return read_link(call, static_cast<int>(call.args[0]), call.args[1], call.args[2],
+                   static_cast<int>(call.args[3]));
+}
+
+Result<Reply> handle_open(Call& call) {
+  return open_for_reading(call, AT_FDCWD, call.args[0], call.args[1]);
+}
+
+Result<Reply> handle_openat(Call& call) {
+  return open_for_reading(call, static_cast<int>(call.args[0]), call.args[1], call.args[2]);
+}
+
+}  // namespace xb::broker

@@ -1,0 +1,111 @@
+#include "broker/streams/perf_arrays.hpp"
+
+#include "broker/maps/map.hpp"
+#include "broker/objects/registry.hpp"
+#include "broker/supervisor/vault.hpp"
+
+namespace xb::broker {
+namespace {
+
+constexpr std::string_view kPerfEventsPrefix = "perf-events/";
+
+struct PerfEventsRecord {
+  u32 map_id = 0;
+  SharedFd events;
+  XB_WIRE_FIELDS(map_id, events)
+};
+
+std::string perf_events_key(u32 map_id) { return fmt::format("{}{}", kPerfEventsPrefix, map_id); }
+
+}  // namespace
+
+Result<> PerfArrays::restore() {
+  const std::lock_guard lock(mutex_);
+  for (auto& record : TRY(broker_.vault->take_inherited<PerfEventsRecord>(kPerfEventsPrefix))) {
+    if (const std::shared_ptr<Map> map = broker_.registry->find<Map>(record.map_id)) {
+      TRY(add(*map, std::move(record.events)));
+    } else {
+      broker_.vault->forget(perf_events_key(record.map_id));
+    }
+  }
+  return {};
+}
+
+Result<> PerfArrays::set(const Map& map, u32 index, const Fd& event) {
+  if (index >= map.shape().max_entries) return fail(E2BIG);
+  const std::lock_guard lock(mutex_);
+  Relay* relay = TRY(find_or_add(map));
+  relay->pump();  // What is waiting belongs to the previous event.
+  const std::optional<u32> cpu = TRY(relay->sink.set_event(index, event));
+  runtime::perf_element(map.view(), index) = cpu ? *cpu + 1 : runtime::kPerfEventOnNoCpu;
+  return {};
+}
+
+Result<> PerfArrays::clear(const Map& map, u32 index) {
+  if (index >= map.shape().max_entries) return fail(E2BIG);
+  const std::lock_guard lock(mutex_);
+  const auto relay = relays_.find(map.id());
+  if (relay == relays_.end()) return fail(ENOENT);
+  runtime::perf_element(map.view(), index) = 0;
+  relay->second.pump();
+  return relay->second.sink.clear_event(index);
+}
+
+void PerfArrays::clear_all(const Map& map) {
+  const std::lock_guard lock(mutex_);
+  auto node = relays_.extract(map.id());
+  if (!node) return;
+  for (u32 index = 0; index < map.shape().max_entries; ++index) {
+    runtime::perf_element(map.view(), index) = 0;
+  }
+  node.mapped().pump();
+  broker_.vault->forget(perf_events_key(map.id()));
+}
+
+bool PerfArrays::pump() {
+  const std::lock_guard lock(mutex_);
+  bool any = false;
+  for (auto& [id, relay] : relays_) any |= relay.pump();
+  return any;
+}
+
+void PerfArrays::arm() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, relay] : relays_) relay.ring.bell() = runtime::Bell::on_any_record;
+}
+
+bool PerfArrays::Relay::pump() {
+  const u64 start = ring.consumer();
+  const u64 end = ring.for_each_committed(start, [this](const runtime::Ring::Record& record) {
+    runtime::PerfRecord head{};
+    if (record.discarded || record.payload.size() < sizeof head) return;
+    std::memcpy(&head, record.payload.data(), sizeof head);
+    const ByteView sample = record.payload.subspan(sizeof head);
+    if (sample.size() <= runtime::PerfRecord::kMaxSampleSize)
+      sink.write(head.index, head.cpu, sample);
+    // The release pairs with the producers' load, after which they write over the record.
+    ring.consumer().store(record.end(), std::memory_order_release);
+  });
+  sink.flush();
+  ring.consumer() = end;
+  return end != start;
+}
+
+Result<PerfArrays::Relay*> PerfArrays::add(const Map& map, SharedFd events) {
+  Relay relay = {runtime::Ring(map.view()), TRY(PerfSink::create(std::move(events)))};
+  relay.ring.bell() = runtime::Bell::on_any_record;
+  return &relays_.emplace(map.id(), std::move(relay)).first->second;
+}
+
+Result<PerfArrays::Relay*> PerfArrays::find_or_add(const Map& map) {
+  if (const auto known = relays_.find(map.id()); known != relays_.end()) return &known->second;
+  const SharedFd events = share(TRY(PerfSink::create_events(map.shape().max_entries)));
+  Relay* relay = TRY(add(map, events));
+  Result<> kept =
+      broker_.vault->keep(perf_events_key(map.id()), PerfEventsRecord{map.id(), events});
+  if (kept) return relay;
+  relays_.erase(map.id());
+  return fail(std::move(kept.error()));
+}
+
+}  // namespace xb::broker
