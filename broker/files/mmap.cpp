@@ -37,9 +37,7 @@ Result<> check_mapping(const Map& map, const MappingRequest& request) {
     return fail(abi::kENOTSUPP, "{}: user ring buffers are not supported", map.name());
   }
   const bool is_ring = shape.type == BPF_MAP_TYPE_RINGBUF;
-  const bool has_special_fields =
-      shape.spin_lock_offset != runtime::kNoField || shape.timer_offset != runtime::kNoField;
-  if ((!is_ring && shape.type != BPF_MAP_TYPE_ARRAY) || has_special_fields) {
+  if ((!is_ring && shape.type != BPF_MAP_TYPE_ARRAY) || map.has_special_fields()) {
     return fail(abi::kENOTSUPP);
   }
   if (request.writable && map.is_frozen()) return fail(EPERM);

@@ -91,7 +91,8 @@ Result<> create_pending(const Call& call, const Fd& stand_in) {
   const PendingMount pending = TRY(load_pending(stand_in));
   const Fd context =
       TRY(call.broker.handles->bpffs().create_mount({.root = pending.root, .as_context = true}));
-  TRY(call.client.install_fd(context, static_cast<int>(call.args[0]), pending.open_flags != 0));
+  TRY(call.client.install_fd(context.get(), static_cast<int>(call.args[0]),
+                             pending.open_flags != 0));
   return {};
 }
 
