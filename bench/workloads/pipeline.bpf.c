@@ -1,0 +1,7 @@
+#include "examples/pipeline.bpf.c"
+#include "bench/workloads/workload.h"
+
+WORKLOAD {
+  frame->ip.saddr = next_address();
+  return pipeline(ctx);
+}
