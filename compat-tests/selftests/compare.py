@@ -11,11 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from report import Case, Verdict, read_expected_failures, table, totals, write_reports
+from report import Case, Verdict, read_expected_failures, table, totals, write_docs, write_reports
 from suites import HUGE, SLOW, Status, Test, all_tests
 
 HERE = Path(__file__).resolve().parent
-ISOLATED = HERE.parents[1] / "scripts" / "isolated"
+ROOT = HERE.parents[1]
+ISOLATED = ROOT / "scripts" / "isolated"
 TIMED_OUT = (124, 137)
 
 
@@ -77,6 +78,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help="a test or a pattern (all)")
     parser.add_argument("--quick", action="store_true", help="leave out the slow tests, as CI does")
     parser.add_argument("--list", action="store_true", help="print the tests' names")
+    parser.add_argument("--write-docs", action="store_true", help="update docs/selftests.md")
     parser.add_argument("--jobs", type=int, default=2, help="tests at a time (2)")
     parser.add_argument("--output", type=Path, help="for logs and reports (build/selftest-results)")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
@@ -106,6 +108,8 @@ def main() -> int:
             print(f"{progress}: {agreed} of {len(compared)} ({seconds:.1f} s)", flush=True)
 
     write_reports(cases, output)
+    if options.write_docs:
+        write_docs(cases, ROOT / "docs" / "selftests.md")
     for case in cases:
         if case.fails_the_run:
             print(f"{case.verdict} ({case.broker}): {case.name}")

@@ -91,6 +91,13 @@ def _junit(cases: list[Case]) -> ElementTree.ElementTree:
     return ElementTree.ElementTree(root)
 
 
+def write_docs(cases: list[Case], page: Path) -> None:
+    before, marker, rest = page.read_text().partition("<!-- scripts/selftests -->\n")
+    version = ".".join(platform.release().split(".")[:2])
+    after = rest[rest.index("<!-- end -->") :]
+    page.write_text(f"{before}{marker}On Linux {version}:\n\n{table(cases)}{after}")
+
+
 def write_reports(cases: list[Case], directory: Path) -> None:
     entries = [dataclasses.asdict(case) | {"verdict": case.verdict} for case in cases]
     document = {"version": 1, "kernel": platform.release(), "cases": entries}
