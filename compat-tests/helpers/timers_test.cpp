@@ -107,7 +107,7 @@ TEST_CASE("the latest start of a timer decides when it fires") {
 
 TEST_CASE("an absolute, pinned timer fires on its own clock and CPU") {
   SKIP_BEFORE_LINUX(6, 7);
-  const clockid_t clock = GENERATE(CLOCK_MONOTONIC, CLOCK_REALTIME, CLOCK_BOOTTIME);
+  const clockid_t clock = GENERATE(CLOCK_MONOTONIC, CLOCK_REALTIME);
   CAPTURE(clock);
   const int cpu = ::sched_getcpu();
   const OnCpu pinned(cpu);

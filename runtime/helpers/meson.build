@@ -23,3 +23,4 @@ runtime_native_sources += files(
   'table.cpp',
   'timers.cpp',
 )
+unit_test_sources += files('tests/frame_test.cpp', 'tests/table_test.cpp')
