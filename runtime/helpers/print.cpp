@@ -4,9 +4,9 @@
 
 #include "runtime/helpers/format.hpp"
 #include "runtime/helpers/helpers.hpp"
+#include "runtime/streams/trace.hpp"
 
 namespace xb::runtime {
-void write_trace(Execution& execution, std::string_view text);
 namespace {
 
 constexpr size_t kMaxTraceLine = 1024;
