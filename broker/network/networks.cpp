@@ -10,16 +10,20 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "broker/attach/attachments.hpp"
+#include "broker/maps/map.hpp"
 #include "broker/network/holders.hpp"
+#include "broker/network/mirror/mirror.hpp"
 #include "broker/network/rtnetlink.hpp"
 #include "broker/ports/ports.hpp"
 #include "broker/publish/dataplane_link.hpp"
+#include "broker/supervisor/vault.hpp"
 
 namespace xb::broker {
 namespace {
 
 // Nothing tells us when the last user of a namespace leaves, since we keep it alive ourselves.
 constexpr std::chrono::milliseconds kHolderCheckInterval{200};
+constexpr const char* kMirroringKey = "mirroring";
 constexpr int kLinkEventBufferSize = 1 << 20;
 constexpr u32 kLinkGroups[] = {RTNLGRP_LINK};
 
@@ -32,11 +36,14 @@ Result<> wait_for_input(int epoll, int fd, u64 network_id) {
 }  // namespace
 
 struct Networks::Watch {
+  Watch(NetworkNamespace watched, RouteSocket events)
+      : network(std::move(watched)), link_events(std::move(events)) {}
+
   NetworkNamespace network;
   RouteSocket link_events;
   std::set<u32> interfaces;
   std::optional<NamespaceHolder> holder;
-  bool abandoned = false;
+  std::atomic<bool> is_released = false;  // A client's map may hold it for longer.
 
   // A reference to the namespace keeps its watch alive.
   static std::shared_ptr<NetworkNamespace> network_of(const std::shared_ptr<Watch>& watch) {
@@ -53,6 +60,11 @@ Result<> Networks::start() {
   own_network_id_ = TRY(namespace_id(TRY(open_file("/proc/thread-self/ns/net", O_RDONLY)).get()));
   TRY(wait_for_input(epoll_.get(), wake_up_.get(), 0));
   std::thread([this] { watch_forever(); }).detach();
+
+  is_mirroring_ = !TRY(broker_.vault->take_inherited<Done>(kMirroringKey)).empty();
+  if (is_mirroring_) {
+    for (const auto& network : all()) TRY(mirror_of(network));
+  }
   return {};
 }
 
@@ -61,23 +73,58 @@ Result<std::shared_ptr<NetworkNamespace>> Networks::of_client(const Client& clie
 }
 
 Result<std::shared_ptr<NetworkNamespace>> Networks::of_fd(const SharedFd& namespace_fd) {
-  return Watch::network_of(TRY(watch(namespace_fd)));
+  auto network = Watch::network_of(TRY(watch(namespace_fd)));
+  // A mirror that fails says so itself, and lookups then leave all to the kernel.
+  if (is_mirroring_) std::ignore = TRY(mirror_of(network))->wait_until_built();
+  return network;
 }
 
 std::vector<std::shared_ptr<NetworkNamespace>> Networks::all() const {
   std::vector<std::shared_ptr<NetworkNamespace>> networks;
-  for (const auto& watch : watches()) networks.push_back(Watch::network_of(watch));
+  for (const auto& watch : watches()) {
+    if (!watch->is_released) networks.push_back(Watch::network_of(watch));
+  }
   return networks;
+}
+
+Result<> Networks::start_mirroring() {
+  if (!is_mirroring_) TRY(broker_.vault->keep(kMirroringKey, Done{}));
+  is_mirroring_ = true;
+  for (const auto& network : all()) std::ignore = TRY(mirror_of(network))->wait_until_built();
+  return {};
+}
+
+Result<std::shared_ptr<NetworkNamespace>> Networks::mirrored_for(const Client& client) {
+  if (!is_mirroring_) return nullptr;
+  auto network = TRY(of_client(client));
+  TRY(TRY(mirror_of(network))->catch_up());
+  return network;
+}
+
+void Networks::resync() {
+  std::unique_lock lock(mutex_);
+  const auto mirrors = mirrors_;
+  lock.unlock();
+  for (const auto& [id, mirror] : mirrors) mirror->resync();
+}
+
+Result<std::shared_ptr<Mirror>> Networks::mirror_of(
+    const std::shared_ptr<NetworkNamespace>& network) {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = mirrors_.find(network->id()); known != mirrors_.end())
+    return known->second;
+  auto mirror = TRY(Mirror::start(*broker_.dataplane, network));
+  return mirrors_[network->id()] = std::move(mirror);
 }
 
 Result<std::shared_ptr<Networks::Watch>> Networks::watch(const SharedFd& namespace_fd) {
   const u64 id = TRY(namespace_id(namespace_fd->get()));
   const std::lock_guard lock(mutex_);
-  if (auto known = watches_[id].lock()) return known;
+  if (auto known = watches_[id].lock(); known && !known->is_released) return known;
   std::erase_if(watches_, [](const auto& entry) { return entry.second.expired(); });
 
   const NetworkNamespace network(id, namespace_fd);
-  auto watch = std::make_shared<Watch>(Watch{network, TRY(network.open_route_socket())});
+  auto watch = std::make_shared<Watch>(network, TRY(network.open_route_socket()));
   TRY(watch->link_events.subscribe(kLinkGroups, kLinkEventBufferSize));
   for (const Interface& interface : TRY(network.interfaces())) {
     watch->interfaces.insert(interface.index);
@@ -162,6 +209,7 @@ void Networks::on_gone(const std::shared_ptr<Watch>& watch, u32 index,
                        const InterfaceRef& moved_to) {
   const InterfaceRef interface = {Watch::network_of(watch), index};
   watch->interfaces.erase(index);
+  forget_in_devmaps(broker_, interface);
   broker_.ports->on_interface_gone(interface);
   broker_.attachments->on_interface_gone(interface, moved_to);
 }
@@ -199,7 +247,7 @@ std::array<pid_t, 3> Networks::own_processes() const {
 
 void Networks::release_if_abandoned(const std::shared_ptr<Watch>& watch) {
   const u64 id = watch->network.id();
-  if (id == own_network_id_ || watch->abandoned) return;
+  if (id == own_network_id_ || watch->is_released) return;
   if (watch->holder && watch->holder->still_holds()) return;
   // One search can miss a holder that forks and exits just then.
   for (int search = 0; search < 2; ++search) {
@@ -210,8 +258,13 @@ void Networks::release_if_abandoned(const std::shared_ptr<Watch>& watch) {
 
   log::info("releasing network namespace {}, which nothing else holds", id);
   const std::lock_guard lock(handling_events_);
-  watch->abandoned = true;
   while (!watch->interfaces.empty()) on_gone(watch, *watch->interfaces.begin());
+  watch->is_released = true;
+  ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, watch->link_events.fd(), nullptr);
+  std::unique_lock table_lock(mutex_);
+  const auto mirror = mirrors_.extract(id);
+  table_lock.unlock();
+  if (mirror) mirror.mapped()->stop();
 }
 
 }  // namespace xb::broker

@@ -11,6 +11,8 @@
 
 namespace xb::broker {
 
+class Mirror;
+
 // The network namespaces in use: one object for each, for as long as anything holds it. Watches
 // their interfaces, and tells Attachments and Ports what changes or goes.
 class Networks {
@@ -39,6 +41,7 @@ class Networks {
 
   Result<std::shared_ptr<Watch>> watch(const SharedFd& namespace_fd);
   [[nodiscard]] std::vector<std::shared_ptr<Watch>> watches() const;
+  Result<std::shared_ptr<Mirror>> mirror_of(const std::shared_ptr<NetworkNamespace>& network);
   void watch_forever();
   void read_events(const std::shared_ptr<Watch>& watch);
   void on_link_event(const std::shared_ptr<Watch>& watch, const NetlinkMessage& event);
@@ -55,6 +58,8 @@ class Networks {
   std::mutex handling_events_;  // Taken before the locks of Attachments and Ports.
   mutable std::mutex mutex_;    // Taken after them.
   std::map<u64, std::weak_ptr<Watch>> watches_;
+  std::atomic<bool> is_mirroring_ = false;
+  std::map<u64, std::shared_ptr<Mirror>> mirrors_;  // Each until its namespace is abandoned.
 };
 
 }  // namespace xb::broker

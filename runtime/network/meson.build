@@ -1,1 +1,1 @@
-runtime_sources += files()
+runtime_native_sources += files('check_mtu.cpp', 'fib_lookup.cpp', 'routing.cpp', 'symbols.cpp')

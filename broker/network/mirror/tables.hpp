@@ -1,0 +1,43 @@
+#pragma once
+
+#include "base/shared_memory.hpp"
+#include "protocol/objects.hpp"
+#include "runtime/network/tables.hpp"
+
+namespace xb::broker {
+
+namespace fib = runtime::fib;
+
+// AF_INET or AF_INET6; nothing for any other.
+std::optional<fib::Family> family_of(u32 address_family);
+// Zeros where `bytes` ends.
+fib::IpAddress ip_address_of(ByteView bytes);
+
+// The shared memory of one runtime::Network. One thread writes at a time.
+class FibTables {
+ public:
+  static Result<FibTables> create();
+
+  [[nodiscard]] const runtime::Network& view() const { return view_; }
+  [[nodiscard]] const std::vector<protocol::LoadMap>& for_dataplane() const { return loads_; }
+
+  // ENOSPC if the table is full.
+  template <typename Key, typename Value>
+  Result<> put(fib::Table table, const Key& key, const Value& value) {
+    return put_bytes(table, &key, &value);
+  }
+  template <typename Key>
+  void erase(fib::Table table, const Key& key) {
+    erase_bytes(table, &key);
+  }
+
+ private:
+  Result<> put_bytes(fib::Table table, const void* key, const void* value);
+  void erase_bytes(fib::Table table, const void* key);
+
+  runtime::Network view_;
+  std::vector<protocol::LoadMap> loads_;
+  std::vector<Mapping> mappings_;
+};
+
+}  // namespace xb::broker
