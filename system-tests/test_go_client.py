@@ -30,7 +30,7 @@ def client(host, compile_bpf):
     execute(f"env CGO_ENABLED=0 go -C {SOURCE} build -o {executable}", timeout=600)
     host.run("ip link add v0 up type veth peer name v1")
     host.run("ip link set v1 up")
-    program = compile_bpf((SOURCE / "client.bpf.c").read_text())
+    program = compile_bpf((SOURCE.parent / "go_client.bpf.c").read_text())
     return [executable, program, "v0", "v1", "/sys/fs/bpf"]
 
 

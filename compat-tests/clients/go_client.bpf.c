@@ -1,5 +1,3 @@
-// go:build ignore
-
 // What the Go client loads: each packet is counted, and reported through both kinds of buffer.
 #include "examples/packet.h"
 
