@@ -1,2 +1,2 @@
-compat_sources = files()
-compat_bpf_sources = files()
+compat_sources = files('file_system_test.cpp', 'lifetime_test.cpp', 'pins_test.cpp')
+compat_dependencies = [example_objects]
