@@ -1,5 +1,5 @@
 runtime_sources += files('map_helpers.cpp')
-runtime_native_sources += files(
+map_sources = files(
   'array.cpp',
   'elements.cpp',
   'hash.cpp',
@@ -13,3 +13,8 @@ runtime_native_sources += files(
   'symbols.cpp',
   'values.cpp',
 )
+runtime_native_sources += map_sources
+
+map_thread_tests = files('tests/concurrency_test.cpp')
+unit_test_sources += map_thread_tests
+unit_test_sources += files('tests/damage_test.cpp', 'tests/hash_test.cpp', 'tests/lpm_test.cpp')
