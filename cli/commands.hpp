@@ -40,9 +40,23 @@ struct TopOptions {
 };
 
 Result<> top(const TopOptions& options);
+Result<> trace();
+Result<> dump_program(unsigned id);
 Result<> doctor(const std::vector<std::string>& interfaces);
 Result<> print_status(bool as_json);
 Result<> stop();
+
+struct ContainerOptions {
+  std::string config_path;
+  std::string name;
+  std::string runtime = "runc";
+};
+
+Result<> patch_oci_config(const ContainerOptions& options);
+Result<> print_seccomp_profile(const ContainerOptions& options);
+
+// docs/compatibility.md
+Result<> print_compatibility();
 
 // What the supervisor runs.
 Result<> run_broker_process();

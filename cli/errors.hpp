@@ -6,11 +6,6 @@
 
 namespace xb::cli {
 
-// As with env(1), so that a caller can tell our failures from the command's.
-constexpr int kExitRunFailed = 125;
-constexpr int kExitCannotExecute = 126;
-constexpr int kExitNotFound = 127;
-
 // One line on stderr, under our name.
 void tell_user(std::string_view text);
 

@@ -4,6 +4,8 @@
 #include "cli/background.hpp"
 #include "cli/commands.hpp"
 #include "cli/errors.hpp"
+#include "cli/spelling.hpp"
+#include "shim/execute.hpp"
 
 namespace xb::cli {
 namespace {
@@ -23,7 +25,9 @@ class CommandLine {
     add_serve();
     add_status();
     add_top();
+    add_program_commands();
     add_doctor();
+    add_container_commands();
     add_internal();
   }
 
@@ -33,13 +37,14 @@ class CommandLine {
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
-      return complain(error.what());
+      const bool is_unknown = app_.get_subcommands().empty() && argc > 1 && argv[1][0] != '-';
+      return complain(is_unknown ? explain_unknown(argv[1]) : error.what());
     }
     if (!action_) return complain("a subcommand is needed");
     const Result<> outcome = action_();
     if (outcome) return 0;
     tell_user(outcome.error().text());
-    return run_.command != nullptr ? kExitRunFailed : 1;
+    return run_.command != nullptr ? shim::kExitLaunchFailed : 1;
   }
 
  private:
@@ -59,7 +64,7 @@ class CommandLine {
     command.add_flag("--private", run_.is_private, "Use a new broker that ends with the command");
     command.add_flag("--exact-procfs", run_.exact_procfs,
                      "Emulate /proc/PID/fdinfo too, which slows every open");
-    command.add_flag("--trace", run_.trace, "Log each emulated call and its result");
+    command.add_flag("--trace", run_.trace, "Print each emulated call and its result on stderr");
     command.add_option("COMMAND", "The command and its arguments, after --");
   }
 
@@ -110,14 +115,41 @@ class CommandLine {
     command.add_option("--count", top_.count, "End after this many updates");
   }
 
+  void add_program_commands() {
+    add("trace", "Print what programs write with bpf_trace_printk, as it comes", "trace", trace);
+    CLI::App& command = add("dump", "Print a program's optimised LLVM IR and machine code",
+                            "dump 7", [this] { return dump_program(program_id_); });
+    command.add_option("ID", program_id_, "The program's id, as `status` shows it")->required();
+  }
+
   void add_doctor() {
     add("doctor", "Check the host, and say what is missing and how to mend it", "doctor eth0",
         [this] { return doctor(interfaces_); })
         .add_option("INTERFACE", interfaces_, "Check these interfaces too");
   }
 
+  void add_container_commands() {
+    CLI::App& patch =
+        add("oci-patch", "Edit an OCI bundle so that its container runs under the broker",
+            "oci-patch bundle/config.json", [this] { return patch_oci_config(container_); });
+    patch.add_option("CONFIG", container_.config_path, "The bundle's config.json")->required();
+    CLI::App& profile =
+        add("seccomp-profile", "Print a profile for Podman, containerd and Kubernetes",
+            "seccomp-profile > /var/lib/kubelet/seccomp/xdp-broker.json",
+            [this] { return print_seccomp_profile(container_); });
+    for (CLI::App* command : {&patch, &profile}) {
+      command->add_option("--name", container_.name,
+                          "Name the container this, rather than by its id");
+      command
+          ->add_option("--runtime", container_.runtime,
+                       "crun adds what runc refuses; runc, the default, suits both")
+          ->check(CLI::IsMember({"runc", "crun"}));
+    }
+  }
+
   // An empty group hides a subcommand from the help.
   void add_internal() {
+    add("compatibility", "", "", print_compatibility).group("");
     add(broker::kBrokerSubcommand, "", "", run_broker_process).group("");
     add(kBackgroundSubcommand, "", "", [this] { return serve_in_background(run_.is_private); })
         .group("")
@@ -137,9 +169,18 @@ class CommandLine {
     return ours;
   }
 
+  std::string explain_unknown(const std::string& subcommand) const {
+    std::vector<std::string> names;
+    for (const CLI::App* known : app_.get_subcommands({})) {
+      if (!known->get_group().empty()) names.push_back(known->get_name());
+    }
+    return fmt::format("there is no subcommand {}; {}", subcommand,
+                       suggest_spelling(subcommand, names));
+  }
+
   int complain(std::string_view problem) const {
     const auto chosen = app_.get_subcommands();
-    tell_user(fmt::format("{}; see `xdp-broker {}--help`", problem,
+    tell_user(fmt::format("{} (see `xdp-broker {}--help`)", problem,
                           chosen.empty() ? "" : chosen.front()->get_name() + " "));
     return kExitUsage;
   }
@@ -150,6 +191,8 @@ class CommandLine {
   ServeOptions serve_;
   TopOptions top_;
   std::vector<std::string> interfaces_;
+  ContainerOptions container_;
+  unsigned program_id_ = 0;
   bool as_json_ = false;
 };
 

@@ -1,5 +1,6 @@
 cli_sources = files(
   'background.cpp',
+  'compatibility.cpp',
   'config/config.cpp',
   'config/config_file.cpp',
   'config/cpu_list.cpp',
@@ -8,6 +9,8 @@ cli_sources = files(
   'doctor/host.cpp',
   'doctor/interface.cpp',
   'errors.cpp',
+  'oci/bundle.cpp',
+  'oci/oci.cpp',
   'run.cpp',
   'serve.cpp',
   'spelling.cpp',

@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/control_client.hpp"
 #include "cli/errors.hpp"
+#include "shim/execute.hpp"
 #include "shim/filter.hpp"
 #include "shim/mounts.hpp"
 #include "shim/relay.hpp"
@@ -13,13 +14,6 @@
 
 namespace xb::cli {
 namespace {
-
-[[noreturn]] void become(char** command) {
-  ::execvp(command[0], command);
-  const Error error{errno};
-  tell_user(fmt::format("cannot run {}: {}", command[0], error.text()));
-  ::_exit(error.code == ENOENT ? kExitNotFound : kExitCannotExecute);
-}
 
 // Others may be starting or stopping a broker at this moment, and the lock decides who serves.
 Result<SharedFd> get_mount_starting_broker(const ControlClient& client) {
@@ -48,6 +42,7 @@ Result<> put_under_broker(const RunOptions& options) {
   if (std::getenv(broker::Directory::kVariable) != nullptr) {
     ::setenv(broker::Directory::kVariable, path.c_str(), 1);
   }
+  SharedFd trace_output = options.trace ? share(TRY(duplicate(STDERR_FILENO))) : nullptr;
   const ControlClient client(TRY(broker::Directory::create(path)));
   const SharedFd mount = TRY(options.is_private ? client.ask<SharedFd>(broker::control::GetMount{})
                                                 : get_mount_starting_broker(client));
@@ -55,7 +50,7 @@ Result<> put_under_broker(const RunOptions& options) {
   TRY(client.ask(broker::control::AddSession{
       .listener = share(TRY(shim::install_filter(options.exact_procfs))),
       .exact_procfs = options.exact_procfs,
-      .trace = options.trace}));
+      .trace_output = std::move(trace_output)}));
   return {};
 }
 
@@ -66,7 +61,7 @@ Result<> run_with_private_broker(const RunOptions& options) {
   const pid_t child = TRY(relay.fork_child());
   if (child == 0) {
     TRY(put_under_broker(options));
-    become(options.command);
+    shim::become(options.command);
   }
   const Exit exit = TRY(shim::Relay::relay_until_exit(child));
   broker.stop();
@@ -79,11 +74,11 @@ Result<> run(const RunOptions& options) {
   if (*options.command == nullptr) {
     return fail(EINVAL, "`run` needs a command, as in `xdp-broker run -- ip link show`");
   }
-  if (shim::is_under_broker()) become(options.command);
+  if (shim::is_under_broker()) shim::become(options.command);
   TRY(require_root("run"));
   if (options.is_private) return run_with_private_broker(options);
   TRY(put_under_broker(options));
-  become(options.command);
+  shim::become(options.command);
 }
 
 }  // namespace xb::cli

@@ -1,7 +1,5 @@
 #include "broker/control/control_server.hpp"
 
-#include <sys/socket.h>
-
 #include <thread>
 
 #include "base/log.hpp"
@@ -9,12 +7,17 @@
 #include "broker/attach/attachments.hpp"
 #include "broker/calls/sessions.hpp"
 #include "broker/control/metrics_server.hpp"
+#include "broker/control/oci_server.hpp"
 #include "broker/control/requests.hpp"
 #include "broker/control/sockets.hpp"
 #include "broker/control/status.hpp"
 #include "broker/handles/handles.hpp"
+#include "broker/objects/registry.hpp"
 #include "broker/ports/ports.hpp"
+#include "broker/programs/program.hpp"
 #include "broker/publish/dataplane_link.hpp"
+#include "broker/publish/publisher.hpp"
+#include "broker/streams/streams.hpp"
 #include "broker/supervisor/messages.hpp"
 #include "broker/supervisor/vault.hpp"
 
@@ -44,12 +47,8 @@ class ControlConnection {
 
  private:
   Result<control::Request> receive() {
-    socklen_t size = sizeof(peer_);
-    TRY(checked(::getsockopt(channel_.fd(), SOL_SOCKET, SO_PEERCRED, &peer_, &size), "peer"));
     const Message message = TRY(channel_.receive_message(kRequestTimeoutMs));
-    if (peer_.uid != 0 && peer_.uid != ::geteuid()) {
-      return fail(EPERM, "only root may use the broker; try sudo");
-    }
+    peer_ = TRY(trusted_peer(channel_.fd()));
     Result<control::Request> request = decode<control::Request>(message);
     if (TRY(decode<u32>(message)) != control::kVersion &&
         !(request && std::holds_alternative<control::Stop>(request->body))) {
@@ -64,18 +63,31 @@ class ControlConnection {
   }
 
   Result<> answer(const control::AddSession& request) {
-    if (!request.listener) return channel_.answer<void>(fail(EBADF));
-    return channel_.answer(
-        broker_.sessions->add(request.listener, peer_.pid,
-                              {.exact_procfs = request.exact_procfs, .trace = request.trace}));
+    TRY(check_is_listener(request.listener));
+    return channel_.answer(broker_.sessions->add(
+        request.listener, peer_,
+        {.exact_procfs = request.exact_procfs, .trace_output = request.trace_output}));
   }
 
   Result<> answer(control::GetStatus /*request*/) {
     return channel_.answer(Result<std::string>(describe_status(broker_)));
   }
 
+  Result<> answer(control::OpenTrace /*request*/) {
+    return channel_.answer(broker_.streams->open_trace().map(share));
+  }
+
+  Result<> answer(control::ListProgram request) {
+    if (const auto program = broker_.registry->find<Program>(request.id)) {
+      return channel_.answer(broker_.publisher->list(*program));
+    }
+    return channel_.answer<protocol::Listing>(
+        fail(ENOENT, "there is no program {}; `xdp-broker status` lists them", request.id));
+  }
+
   Result<> answer(protocol::SetLogLevel request) {
     log::set_level(request.level);
+    (void)broker_.dataplane->call(request);  // If it is down, its successor starts with that level.
     return channel_.answer(Result<>());
   }
 
@@ -90,7 +102,7 @@ class ControlConnection {
 
   Broker& broker_;
   Channel channel_;
-  ucred peer_{};
+  pid_t peer_ = 0;
 };
 
 }  // namespace
@@ -98,6 +110,9 @@ class ControlConnection {
 Result<> serve_control_socket(Broker& broker, Fd socket) {
   for (SharedFd& listening : TRY(broker.vault->take_inherited<SharedFd>(kMetricsSocketKey))) {
     std::thread(serve_metrics, std::ref(broker), std::move(listening)).detach();
+  }
+  for (SharedFd& listening : TRY(broker.vault->take_inherited<SharedFd>(kOciSocketKey))) {
+    std::thread(serve_oci_runtimes, std::ref(broker), std::move(listening)).detach();
   }
   TRY(report_phase(broker, supervision::Phase::serving));
   std::thread([&broker] {

@@ -111,8 +111,10 @@ Result<Fd> Directory::claim() {
   return listen_in(fd_, kSocketName, SOCK_SEQPACKET);
 }
 
+Result<Fd> Directory::listen_for_oci() const { return listen_in(fd_, kOciSocketName, SOCK_STREAM); }
+
 void Directory::vacate() const {
-  ::unlinkat(fd_.get(), kSocketName, 0);
+  for (const char* name : {kSocketName, kOciSocketName}) ::unlinkat(fd_.get(), name, 0);
   ::unlinkat(fd_.get(), kMountPointName, AT_REMOVEDIR);
 }
 

@@ -9,6 +9,7 @@ class Directory {
  public:
   static constexpr const char* kVariable = "XDP_BROKER_DIR";
   static constexpr const char* kLogName = "log";
+  static constexpr const char* kOciSocketName = "oci";
 
   // $XDP_BROKER_DIR or the default, as an absolute path.
   static std::string configured_path();
@@ -29,7 +30,9 @@ class Directory {
   // Makes it this process's for as long as this object lives, clears what a killed predecessor
   // left, and returns the listening control socket. EADDRINUSE if another process has it.
   Result<Fd> claim();
-  // Removes what claim() made, but for the lock file, on which a successor may wait.
+  // For container runtimes, once claimed.
+  Result<Fd> listen_for_oci() const;
+  // Removes what those made, but for the lock file, which a successor may have opened.
   void vacate() const;
   // Removes the directory too, which must never be claimed again.
   void remove() const;

@@ -15,12 +15,20 @@ struct GetMount {};
 struct AddSession {
   SharedFd listener;
   bool exact_procfs = false;
-  bool trace = false;
-  XB_WIRE_FIELDS(listener, exact_procfs, trace)
+  SharedFd trace_output;  // May be null.
+  XB_WIRE_FIELDS(listener, exact_procfs, trace_output)
 };
 
 // Answered with a std::string of JSON.
 struct GetStatus {};
+
+// Answered with a SharedFd, from which to read the lines of trace_printk.
+struct OpenTrace {};
+
+// Answered with a protocol::Listing.
+struct ListProgram {
+  u32 id = 0;
+};
 
 // Answered, once the interfaces are restored, with a SharedFd: a pidfd of the supervisor, which
 // ends last.
@@ -28,7 +36,8 @@ struct Stop {};
 
 struct Request {
   // Stop comes first and is taken from any version, so that a new command can end an old broker.
-  using Body = std::variant<Stop, GetMount, AddSession, GetStatus, protocol::SetLogLevel>;
+  using Body = std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, ListProgram,
+                            protocol::SetLogLevel>;
 
   u32 version = kVersion;
   Body body;

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <thread>
 
+#include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/types.hpp"
 
@@ -62,6 +63,23 @@ Fd accept_connection(int listening) {
     log::warning("cannot accept a connection: {}", Error{errno}.text());
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
   }
+}
+
+Result<pid_t> trusted_peer(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  TRY(checked(::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size), "SO_PEERCRED"));
+  if (peer.uid == 0 || peer.uid == ::geteuid()) return peer.pid;
+  return fail(EPERM, "only root may use the broker; try sudo");
+}
+
+Result<> check_is_listener(const SharedFd& fd) {
+  char target[32]{};
+  if (fd && ::readlink(path_of_fd(fd->get()).c_str(), target, sizeof(target) - 1) > 0 &&
+      std::string_view(target) == "anon_inode:seccomp notify") {
+    return {};
+  }
+  return fail(EBADF, "no seccomp listener was sent");
 }
 
 }  // namespace xb::broker

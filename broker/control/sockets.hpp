@@ -4,12 +4,13 @@
 
 #include <string>
 
-#include "base/fd.hpp"
+#include "base/wire.hpp"
 
 namespace xb::broker {
 
 // Where the supervisor leaves listening sockets in the vault, each as a SharedFd.
 constexpr const char* kMetricsSocketKey = "socket/metrics";
+constexpr const char* kOciSocketKey = "socket/oci";
 
 struct TcpAddress {
   sockaddr_storage address{};
@@ -22,5 +23,11 @@ Result<Fd> listen_on_tcp(const std::string& text);
 
 // Waits for as long as it takes, also while this process is out of fds.
 Fd accept_connection(int listening);
+
+// The process at the other end of a Unix socket. EPERM unless it is root's.
+Result<pid_t> trusted_peer(int socket);
+
+// Fails unless an fd that was sent to us is a seccomp listener.
+Result<> check_is_listener(const SharedFd& fd);
 
 }  // namespace xb::broker

@@ -107,7 +107,9 @@ Json describe_maps(Broker& broker) {
 Json describe_clients(Broker& broker) {
   Json clients = Json::array();
   for (const Sessions::Summary& session : broker.sessions->summaries()) {
-    clients.push_back({{"pid", session.first_process}, {"calls", session.calls}});
+    clients.push_back({{"pid", session.first_process},
+                       {"container", session.container.empty() ? Json() : Json(session.container)},
+                       {"calls", session.calls}});
   }
   return clients;
 }

@@ -201,8 +201,8 @@ class Supervisor {
       return;
     }
     settings_.log_level = settings->log_level.value_or(log::Level::info);
-    log::info("reloaded the settings");
     log::set_level(*settings_.log_level);
+    log::info("reloaded the settings");
     tell_broker(protocol::SetLogLevel{*settings_.log_level});
   }
 
@@ -273,6 +273,7 @@ Result<> supervise(const Supervision& supervision) {
   const auto bpffs = TRY(bpffs::Server::start(directory.mount_point()));
   Supervisor supervisor(supervision, directory, control_socket, *bpffs,
                         TRY(sibling_executable("xdp-broker-dataplane")));
+  supervisor.offer(kOciSocketKey, TRY(directory.listen_for_oci()));
   if (!supervision.metrics_address.empty()) {
     supervisor.offer(kMetricsSocketKey, TRY(listen_on_tcp(supervision.metrics_address)));
   }

@@ -151,7 +151,8 @@ std::string format_status(const std::string& status_json) {
                                         {"KEY", "key_size"},
                                         {"VALUE", "value_size"},
                                         {"ENTRIES", "max_entries"}});
-  return text + list_objects(status["clients"], {{"CLIENT", "pid"}, {"CALLS", "calls"}});
+  return text + list_objects(status["clients"],
+                             {{"CLIENT", "pid"}, {"CONTAINER", "container"}, {"CALLS", "calls"}});
 }
 
 std::string format_rates(const std::string& earlier_json, const std::string& later_json,

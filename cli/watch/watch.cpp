@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/control_client.hpp"
 #include "cli/watch/views.hpp"
+#include "protocol/compile.hpp"
 
 namespace xb::cli {
 namespace {
@@ -37,6 +38,30 @@ Result<> top(const TopOptions& options) {
     then = now;
   }
   return {};
+}
+
+Result<> trace() {
+  const ControlClient client = TRY(ControlClient::open());
+  SharedFd lines = TRY(client.ask<SharedFd>(broker::control::OpenTrace{}));
+  for (;;) {
+    u8 buffer[16384];
+    const ssize_t size = TEMP_FAILURE_RETRY(::read(lines->get(), buffer, sizeof(buffer)));
+    if (size > 0) {
+      TRY(write_all(STDOUT_FILENO, ByteView(buffer, size)));
+      continue;
+    }
+    // The broker has ended: follow its successor, if it has one.
+    const Result<SharedFd> next = client.ask<SharedFd>(broker::control::OpenTrace{});
+    if (!next) return next.error().code == ECONNREFUSED ? Result<>() : fail(next.error());
+    lines = *next;
+  }
+}
+
+Result<> dump_program(unsigned id) {
+  const ControlClient client = TRY(ControlClient::open());
+  const auto listing = TRY(client.ask<protocol::Listing>(broker::control::ListProgram{id}));
+  return write_all(STDOUT_FILENO, contents_of(fmt::format("; LLVM IR\n{}\n; Machine code\n{}",
+                                                          listing.ir, listing.assembly)));
 }
 
 }  // namespace xb::cli

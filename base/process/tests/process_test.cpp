@@ -1,0 +1,81 @@
+#include "base/process/process.hpp"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <catch2/catch.hpp>
+#include <csignal>
+#include <functional>
+#include <thread>
+
+#include "base/files.hpp"
+#include "base/process/confinement.hpp"
+#include "base/process/privileges.hpp"
+
+namespace xb {
+namespace {
+
+Exit run_shell(const std::string& script, std::vector<Command::PassedFd> fds = {}) {
+  return spawn({.path = "/bin/sh", .arguments = {"-c", script}, .fds = std::move(fds)})
+      ->reap()
+      .value();
+}
+
+// For what cannot be undone.
+bool holds_in_child(const std::function<bool()>& claim) {
+  const pid_t child = ::fork();
+  if (child == 0) ::_exit(claim() ? 0 : 1);
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  return status == 0;
+}
+
+TEST_CASE("a child's end is reported") {
+  CHECK(run_shell("exit 3").text() == "exited with status 3");
+  CHECK(run_shell("kill -9 $$").text() == "was killed by SIGKILL");
+  CHECK(spawn({.path = "/no/such/file"}).error().code == ENOENT);
+}
+
+TEST_CASE("a child gets the chosen fds, even if they trade places, and no other") {
+  const Fd zero(::fcntl(open_file("/dev/zero", O_RDONLY)->get(), F_DUPFD, 20));
+  const Fd null(::fcntl(open_file("/dev/null", O_RDONLY)->get(), F_DUPFD, 20));
+  const Fd other(::dup(null.get()));
+  const std::string script =
+      fmt::format("cd /proc/$$/fd; [ {} -ef /dev/zero -a {} -ef /dev/null -a ! -e {} ]", null.get(),
+                  zero.get(), other.get());
+  CHECK(run_shell(script, {{zero.get(), null.get()}, {null.get(), zero.get()}}).status == 0);
+}
+
+TEST_CASE("dropping privileges fails while an earlier thread could regain them") {
+  const auto drop_with_thread = [] {
+    std::thread(::pause).detach();
+    return drop_privileges().has_value();
+  };
+  CHECK(holds_in_child([&] { return forbid_new_privileges() && drop_with_thread(); }));
+  CHECK_FALSE(holds_in_child(drop_with_thread));
+}
+
+#if !__has_feature(address_sanitizer) && !__has_feature(thread_sanitizer)
+TEST_CASE("a confined process has only the liberties that it was given") {
+  const auto can = [](Liberties liberties, const std::function<bool()>& act) {
+    return holds_in_child([&] { return confine(liberties) && act(); });
+  };
+  const auto start_thread = [] { return std::thread([] {}).join(), true; };
+  const auto open = [] { return open_file("/dev/null", O_RDONLY).has_value(); };
+  const auto make_socket = [] { return ::socket(AF_UNIX, SOCK_STREAM, 0) >= 0; };
+  const auto fork = [] { return ::fork() >= 0; };
+  const auto exec = [] { return ::execl("/bin/true", "true", nullptr) == 0; };
+
+  CHECK(can({}, start_thread));
+  CHECK_FALSE(can({}, open));
+  CHECK_FALSE(can({}, make_socket));
+  CHECK_FALSE(can({}, fork));
+  CHECK(can({.fork = true}, fork));
+  CHECK(can({.drive_devices = true}, open));
+  CHECK(can({.drive_devices = true}, make_socket));
+  CHECK_FALSE(can({.fork = true, .drive_devices = true}, exec));
+}
+#endif
+
+}  // namespace
+}  // namespace xb

@@ -1,0 +1,122 @@
+#include "broker/control/oci_server.hpp"
+
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include <thread>
+
+#include "base/files.hpp"
+#include "base/log.hpp"
+#include "broker/calls/sessions.hpp"
+#include "broker/control/oci_state.hpp"
+#include "broker/control/sockets.hpp"
+#include "broker/handles/handles.hpp"
+
+namespace xb::broker {
+namespace {
+
+constexpr size_t kMaxStateSize = 1 << 20;
+
+struct HandOver {
+  OciState state;
+  SharedFd listener;
+};
+
+// Appends what the stream has. False at its end.
+Result<bool> receive_with_fds(int socket, std::string& text, std::vector<SharedFd>& fds) {
+  constexpr size_t kMostFds = 16;
+  char part[16384];
+  alignas(cmsghdr) char control[CMSG_SPACE(kMostFds * sizeof(int))];
+  iovec buffer{part, sizeof(part)};
+  msghdr header{.msg_iov = &buffer,
+                .msg_iovlen = 1,
+                .msg_control = control,
+                .msg_controllen = sizeof(control)};
+  const ssize_t size =
+      TRY(checked(TEMP_FAILURE_RETRY(::recvmsg(socket, &header, MSG_CMSG_CLOEXEC)), "receive"));
+  text.append(part, size);
+  const cmsghdr* rights = CMSG_FIRSTHDR(&header);
+  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
+    std::vector<int> numbers((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+    std::memcpy(numbers.data(), CMSG_DATA(rights), numbers.size() * sizeof(int));
+    for (const int number : numbers) fds.push_back(share(Fd(number)));
+  }
+  return size > 0;
+}
+
+Result<HandOver> receive_hand_over(int socket) {
+  const timeval patience{.tv_sec = 30};
+  TRY(checked(::setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)),
+              "timeout"));
+  std::string text;
+  std::vector<SharedFd> fds;
+  for (;;) {
+    const bool may_grow = TRY(receive_with_fds(socket, text, fds)) && text.size() < kMaxStateSize;
+    Result<OciState> state = parse_oci_state(text);
+    if (!state && state.error().code == EAGAIN && may_grow) continue;
+    if (!state) return fail(state.error());
+    const SharedFd listener =
+        state->listener_index < fds.size() ? fds[state->listener_index] : nullptr;
+    TRY(check_is_listener(listener));
+    return HandOver{std::move(*state), listener};
+  }
+}
+
+Result<Fd> open_bpffs_path_of(pid_t process) {
+  const Fd root = TRY(open_file(fmt::format("/proc/{}/root", process), O_PATH));
+  const open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+  return owned(::syscall(SYS_openat2, root.get(), "/sys/fs/bpf", &how, sizeof(how)), "/sys/fs/bpf");
+}
+
+// The kernel lets a thread mount only in the namespace that it is in.
+Result<> mount_in_namespace(const Fd& mount, const Fd& mount_namespace, const Fd& target) {
+  TRY(checked(::unshare(CLONE_FS), "unshare"));
+  TRY(checked(::setns(mount_namespace.get(), CLONE_NEWNS), "enter its mount namespace"));
+  // If the target is the host's bpffs, ours must not propagate to the host and cover that.
+  mount_attr slave{.propagation = MS_SLAVE};
+  ::mount_setattr(target.get(), "", AT_EMPTY_PATH, &slave, sizeof(slave));
+  TRY(checked(::move_mount(mount.get(), "", target.get(), "",
+                           MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
+              "mount"));
+  return {};
+}
+
+Result<> give_bpffs(Broker& broker, pid_t process) {
+  const Fd target = TRY(open_bpffs_path_of(process));
+  // A runtime hands over another listener for each process that it adds to a container.
+  struct statfs present = {};
+  if (::fstatfs(target.get(), &present) == 0 && present.f_type == FUSE_SUPER_MAGIC) return {};
+  const Fd mount_namespace = TRY(open_file(fmt::format("/proc/{}/ns/mnt", process), O_RDONLY));
+  const Fd mount = TRY(broker.handles->create_mount());
+  Result<> mounted;
+  std::thread([&] { mounted = mount_in_namespace(mount, mount_namespace, target); }).join();
+  return mounted;
+}
+
+// The container's trapped calls wait until its session starts, so its bpffs comes first.
+Result<> admit_container(Broker& broker, const Fd& runtime) {
+  TRY(trusted_peer(runtime.get()));
+  const HandOver container = TRY(receive_hand_over(runtime.get()));
+  const OciState& state = container.state;
+  if (const Result<> given = give_bpffs(broker, state.process); !given) {
+    log::warning("container {} gets no bpffs: {}", state.name, given.error().text());
+  }
+  return broker.sessions->add(container.listener, state.process, {.container = state.name});
+}
+
+}  // namespace
+
+void serve_oci_runtimes(Broker& broker, const SharedFd& listening) {
+  for (;;) {
+    std::thread([&broker, runtime = accept_connection(listening->get())] {
+      const Result<> admitted = admit_container(broker, runtime);
+      if (!admitted) log::warning("refused a container: {}", admitted.error().text());
+    }).detach();
+  }
+}
+
+}  // namespace xb::broker

@@ -1,0 +1,121 @@
+// A loader that needs no library, for containers. It answers each line of its input:
+//
+//   attach INTERFACE   attaches a program that counts frames
+//   pin PATH           pins the counter
+//   count              prints it
+//   storm              checks that signals never make a call run twice
+#include <errno.h>
+#include <linux/bpf.h>
+#include <net/if.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+static int counter = -1;
+
+static int bpf(int command, union bpf_attr* attr) {
+  return (int)syscall(SYS_bpf, command, attr, sizeof(*attr));
+}
+
+// An initialiser would leave the rest of the union undefined, and the kernel wants zeros.
+static union bpf_attr* new_attr(void) {
+  static union bpf_attr attr;
+  return memset(&attr, 0, sizeof(attr));
+}
+
+static int create_map(int type, int entries) {
+  union bpf_attr* attr = new_attr();
+  attr->map_type = type;
+  attr->key_size = sizeof(uint32_t);
+  attr->value_size = sizeof(uint64_t);
+  attr->max_entries = entries;
+  return bpf(BPF_MAP_CREATE, attr);
+}
+
+static int access_element(int command, int map, uint32_t key, uint64_t* value, int flags) {
+  union bpf_attr* attr = new_attr();
+  attr->map_fd = map;
+  attr->key = (uintptr_t)&key;
+  attr->value = (uintptr_t)value;
+  attr->flags = flags;
+  return bpf(command, attr);
+}
+
+static int load_counting_program(void) {
+  const struct bpf_insn code[] = {
+      {BPF_LD | BPF_DW | BPF_IMM, BPF_REG_1, BPF_PSEUDO_MAP_VALUE, 0, counter},
+      {0},
+      {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_2, 0, 0, 1},
+      {BPF_STX | BPF_DW | BPF_ATOMIC, BPF_REG_1, BPF_REG_2, 0, BPF_ADD},
+      {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, XDP_PASS},
+      {BPF_JMP | BPF_EXIT},
+  };
+  union bpf_attr* attr = new_attr();
+  attr->prog_type = BPF_PROG_TYPE_XDP;
+  attr->insns = (uintptr_t)code;
+  attr->insn_cnt = sizeof(code) / sizeof(*code);
+  attr->license = (uintptr_t) "GPL";
+  return bpf(BPF_PROG_LOAD, attr);
+}
+
+static int attach(const char* interface) {
+  counter = create_map(BPF_MAP_TYPE_ARRAY, 1);
+  const int program = counter < 0 ? -1 : load_counting_program();
+  if (program < 0) return -1;
+  union bpf_attr* attr = new_attr();
+  attr->link_create.prog_fd = program;
+  attr->link_create.target_ifindex = if_nametoindex(interface);
+  attr->link_create.attach_type = BPF_XDP;
+  return bpf(BPF_LINK_CREATE, attr);
+}
+
+static int pin(const char* path) {
+  union bpf_attr* attr = new_attr();
+  attr->pathname = (uintptr_t)path;
+  attr->bpf_fd = counter;
+  return bpf(BPF_OBJ_PIN, attr);
+}
+
+static void ignore(int signal) { (void)signal; }
+
+// An insertion that runs twice fails with EEXIST.
+static int storm(void) {
+  const int entries = 3000;
+  const int map = create_map(BPF_MAP_TYPE_HASH, entries);
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore, .sa_flags = SA_RESTART}, NULL);
+  setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+  int result = map;
+  for (int key = 0; key < entries && result >= 0; ++key) {
+    result = access_element(BPF_MAP_UPDATE_ELEM, map, key, &(uint64_t){0}, BPF_NOEXIST);
+  }
+  setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+  return result;
+}
+
+static void report(int result) { puts(result < 0 ? strerror(errno) : "ok"); }
+
+int main(void) {
+  setlinebuf(stdout);
+  puts("ready");
+  char line[256];
+  char argument[256];
+  while (fgets(line, sizeof(line), stdin)) {
+    uint64_t count = 0;
+    if (sscanf(line, "attach %255s", argument) == 1) {
+      report(attach(argument));
+    } else if (sscanf(line, "pin %255s", argument) == 1) {
+      report(pin(argument));
+    } else if (strcmp(line, "storm\n") == 0) {
+      report(storm());
+    } else if (access_element(BPF_MAP_LOOKUP_ELEM, counter, 0, &count, 0) < 0) {
+      report(-1);
+    } else {
+      printf("%llu\n", (unsigned long long)count);
+    }
+  }
+  return 0;
+}
