@@ -51,8 +51,16 @@ foreach name, part : {'jit': [jit_main, jit], 'dataplane': [dataplane_main, data
     install_dir: get_option('sbindir'),
   )
 endforeach
+executable(
+  'xdp-broker-launcher',
+  launcher_sources,
+  kwargs: launcher_options,
+  install: true,
+  install_dir: get_option('sbindir'),
+)
 
 subdir('examples')
+subdir('packaging')
 
 catch2 = declare_dependency(
   link_with: static_library('catch2_main', 'base/tests/catch_main.cpp', cpp_args: '-O0'),

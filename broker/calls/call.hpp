@@ -28,21 +28,27 @@ struct Reply {
   int number = -1;
 };
 
-// How `run` was asked to treat the processes behind one seccomp listener.
+// Who is behind one seccomp listener, and how to treat them.
 struct SessionOptions {
   bool exact_procfs = false;
-  bool trace = false;  // Log each emulated call and its result.
+  SharedFd trace_output;  // Gets a line for each emulated call, unless null.
+  std::string container;  // As its runtime names it; empty for `run`.
+  XB_WIRE_FIELDS(exact_procfs, trace_output, container)
 };
 
 // One trapped system call.
 struct Call {
   Broker& broker;
   const SessionOptions& options;
+  pid_t first_process;
   Client client;
+  u32 arch;
   int number;
   std::array<u64, 6> args;
   // Call it before anything slow: another thread then serves the session's other calls.
   std::function<void()> let_others_run;
+  // Set by a handler to have the listener closed after the reply.
+  bool ends_session = false;
 };
 
 // A row of a table of trapped calls.

@@ -4,9 +4,11 @@
 
 #include <new>
 
+#include "base/files.hpp"
 #include "base/log.hpp"
 #include "broker/bpf/commands.hpp"
 #include "broker/bpf/foreign_hooks.hpp"
+#include "broker/control/container_calls.hpp"
 #include "broker/files/syscalls.hpp"
 #include "broker/netlink/syscalls.hpp"
 
@@ -17,7 +19,8 @@ constexpr Syscall kBpfSyscall{SYS_bpf, "bpf", handle_bpf, false};
 
 const Syscall* find_syscall(int number) {
   if (number == SYS_bpf) return &kBpfSyscall;
-  for (const auto table : {netlink_syscalls(), file_syscalls(), foreign_attach_syscalls()}) {
+  for (const auto table :
+       {netlink_syscalls(), file_syscalls(), foreign_attach_syscalls(), container_syscalls()}) {
     for (const Syscall& syscall : table) {
       if (syscall.number == number) return &syscall;
     }
@@ -43,6 +46,7 @@ bool is_repeatable(const Call& call) {
 }
 
 Result<Reply> run_handler(Call& call) {
+  if (is_foreign_abi(call.arch, call.number)) return answer_foreign_call(call.arch, call.number);
   const Syscall* syscall = find_syscall(call.number);
   if (syscall == nullptr) return fail(ENOSYS, "system call {} has no handler", call.number);
   try {
@@ -56,11 +60,12 @@ void log_outcome(const Call& call, const Result<Reply>& outcome) {
   const pid_t thread = call.client.thread();
   if (!outcome && !outcome.error().why.empty()) {
     log::info("thread {}: {} failed: {}", thread, name_of(call), outcome.error().why);
-  } else if (call.options.trace && !outcome) {
-    log::info("thread {}: {} failed: {}", thread, name_of(call), outcome.error().text());
-  } else if (call.options.trace && !outcome->leaves_to_kernel) {
-    log::info("thread {}: {} = {}", thread, name_of(call), outcome->value);
   }
+  if (!call.options.trace_output || (outcome && outcome->leaves_to_kernel)) return;
+  const std::string result =
+      outcome ? std::to_string(outcome->value) : fmt::format("-1 ({})", outcome.error().text());
+  (void)write_all(call.options.trace_output->get(),
+                  contents_of(fmt::format("[pid {}] {} = {}\n", thread, name_of(call), result)));
 }
 
 void send_outcome(const Call& call, Result<Reply> outcome) {

@@ -49,7 +49,9 @@ Call Session::call_in(const seccomp_notif& notification,
   return {
       .broker = broker_,
       .options = record_.options,
+      .first_process = record_.first_process,
       .client = {record_.listener->get(), notification.id, static_cast<pid_t>(notification.pid)},
+      .arch = notification.data.arch,
       .number = notification.data.nr,
       .args = {args[0], args[1], args[2], args[3], args[4], args[5]},
       .let_others_run = std::move(let_others_run),
@@ -97,6 +99,7 @@ void Session::lead(seccomp_notif& notification) {
     answer_call(call);
     notification = {};
     if (!leading_call_.compare_exchange_strong(number, 0)) return;
+    if (call.ends_session) break;
   }
   {
     const std::lock_guard lock(mutex_);

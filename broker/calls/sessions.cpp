@@ -68,7 +68,8 @@ std::vector<Sessions::Summary> Sessions::summaries() const {
   std::vector<Summary> all;
   all.reserve(sessions_.size());
   for (const auto& [number, session] : sessions_) {
-    all.push_back({session->record().first_process, session->calls()});
+    all.push_back(
+        {session->record().first_process, session->calls(), session->record().options.container});
   }
   return all;
 }

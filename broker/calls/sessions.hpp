@@ -13,6 +13,7 @@ class Sessions {
   struct Summary {
     pid_t first_process = 0;
     u64 calls = 0;
+    std::string container;
   };
 
   explicit Sessions(Broker& broker) : broker_(broker) {}

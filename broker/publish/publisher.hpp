@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "broker/objects/object.hpp"
+#include "protocol/compile.hpp"
 #include "protocol/objects.hpp"
 
 namespace xb::broker {
@@ -29,6 +30,9 @@ class Publisher {
   Result<> publish(const Program& program);
   Result<> publish(const Map& map);
   [[nodiscard]] bool is_published(const Object& object) const;
+
+  // The code that publish() makes of it, for a person to read.
+  Result<protocol::Listing> list(const Program& program);
 
   // Makes a published program call the extensions that it has now.
   Result<> refresh(const Program& program);
