@@ -26,9 +26,10 @@ Result<ControlClient> ControlClient::open() {
 }
 
 Result<Channel> ControlClient::connect() const {
+  const std::vector<Fd> fillers = shim::skip_trap_windows();
   Result<Channel> channel = directory_.connect();
   if (!channel) return explain_unreachable(directory_.path(), channel.error());
-  return Channel(TRY(shim::outside_trap_windows(channel->release())));
+  return channel;
 }
 
 Failure ControlClient::explain(const Error& error) const {

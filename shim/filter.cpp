@@ -4,10 +4,12 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "base/files.hpp"
@@ -110,14 +112,14 @@ Result<Fd> install_filter(bool exact_procfs) {
   return fail_errno("cannot install the seccomp filter");
 }
 
-Result<Fd> outside_trap_windows(Fd fd) {
-  for (const int first : kNetlinkWindows) {
-    const int end = first + kNetlinkWindowSize;
-    if (fd.get() >= first && fd.get() < end) {
-      fd = TRY(owned(::fcntl(fd.get(), F_DUPFD_CLOEXEC, end), "too many fds are open"));
-    }
+std::vector<Fd> skip_trap_windows() {
+  std::vector<Fd> fillers;
+  for (;;) {
+    Fd next(::eventfd(0, EFD_CLOEXEC));
+    const int window = next.get() & -kNetlinkWindowSize;
+    if (std::count(kNetlinkWindows.begin(), kNetlinkWindows.end(), window) == 0) return fillers;
+    fillers.push_back(std::move(next));
   }
-  return fd;
 }
 
 }  // namespace xb::shim

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "base/fd.hpp"
 
 namespace xb::shim {
@@ -8,7 +10,8 @@ namespace xb::shim {
 // A trapped call blocks until a broker has the listener, so make none before.
 Result<Fd> install_filter(bool exact_procfs);
 
-// The same fd, at a number where using it is not a trapped call.
-Result<Fd> outside_trap_windows(Fd fd);
+// While the result is held, the next new fd gets a number at which using it is not trapped. Moving
+// an fd out of a window afterwards would be trapped too.
+std::vector<Fd> skip_trap_windows();
 
 }  // namespace xb::shim

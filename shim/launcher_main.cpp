@@ -25,6 +25,7 @@ Result<Fd> install_filter_once_alone() {
 
 Result<> swap_filter() {
   if (is_under_broker()) return {};
+  const std::vector<Fd> fillers = skip_trap_windows();
   Fd socket(static_cast<int>(TEMP_FAILURE_RETRY(::syscall(protocol::kHelloCall))));
   if (!socket && errno == EALREADY) return {};
   if (!socket) {
@@ -32,7 +33,7 @@ Result<> swap_filter() {
                 "no broker serves this container; start `xdp-broker serve` on the host, and use "
                 "`xdp-broker oci-patch` or the profile from `xdp-broker seccomp-profile`");
   }
-  const Channel broker(TRY(outside_trap_windows(std::move(socket))));
+  const Channel broker(std::move(socket));
   TRY(broker.send(share(TRY(install_filter_once_alone()))));
   TRY(broker.await());
   return {};

@@ -25,7 +25,7 @@ Result<> take_launchers_listener(Broker& broker, const Channel& launcher, pid_t 
 
 Result<Reply> greet_launcher(Call& call) {
   const pid_t process = call.client.thread();
-  if (process != call.options.first_process) return fail(EALREADY);
+  if (process != call.first_process) return fail(EALREADY);
   auto channels = TRY(Channel::create_pair());
   std::thread([&broker = call.broker, launcher = std::move(channels.first), process,
                options = call.options] {

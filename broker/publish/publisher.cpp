@@ -151,16 +151,6 @@ Result<> Publisher::build(const Program& program) {
   return broker_.dataplane->wait_until_ready();
 }
 
-Result<protocol::Listing> Publisher::list(const Program& program) {
-  const ProgramRecord& record = program.record();
-  if (!record.why_not_runnable.empty()) return fail(EOPNOTSUPP, "{}", record.why_not_runnable);
-  protocol::CompileJob job = record.job;
-  for (const auto& [function, extension] : program.replacements()) {
-    job.replaced_functions.push_back(function);
-  }
-  return compiler_->list(job);
-}
-
 bool Publisher::is_published(const Object& object) const {
   const std::lock_guard lock(mutex_);
   if (object.kind() == Map::kKind) return maps_.contains(object.id());

@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "broker/objects/object.hpp"
-#include "protocol/compile.hpp"
 #include "protocol/objects.hpp"
 
 namespace xb::broker {
@@ -30,9 +29,6 @@ class Publisher {
   Result<> publish(const Program& program);
   Result<> publish(const Map& map);
   [[nodiscard]] bool is_published(const Object& object) const;
-
-  // The code that publish() makes of it, for a person to read.
-  Result<protocol::Listing> list(const Program& program);
 
   // Makes a published program call the extensions that it has now.
   Result<> refresh(const Program& program);
