@@ -77,14 +77,6 @@ class ControlConnection {
     return channel_.answer(broker_.streams->open_trace().map(share));
   }
 
-  Result<> answer(control::ListProgram request) {
-    if (const auto program = broker_.registry->find<Program>(request.id)) {
-      return channel_.answer(broker_.publisher->list(*program));
-    }
-    return channel_.answer<protocol::Listing>(
-        fail(ENOENT, "there is no program {}; `xdp-broker status` lists them", request.id));
-  }
-
   Result<> answer(protocol::SetLogLevel request) {
     log::set_level(request.level);
     (void)broker_.dataplane->call(request);  // If it is down, its successor starts with that level.
