@@ -117,9 +117,6 @@ class CommandLine {
 
   void add_program_commands() {
     add("trace", "Print what programs write with bpf_trace_printk, as it comes", "trace", trace);
-    CLI::App& command = add("dump", "Print a program's optimised LLVM IR and machine code",
-                            "dump 7", [this] { return dump_program(program_id_); });
-    command.add_option("ID", program_id_, "The program's id, as `status` shows it")->required();
   }
 
   void add_doctor() {
@@ -192,7 +189,6 @@ class CommandLine {
   TopOptions top_;
   std::vector<std::string> interfaces_;
   ContainerOptions container_;
-  unsigned program_id_ = 0;
   bool as_json_ = false;
 };
 

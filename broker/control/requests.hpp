@@ -36,8 +36,8 @@ struct Stop {};
 
 struct Request {
   // Stop comes first and is taken from any version, so that a new command can end an old broker.
-  using Body = std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, ListProgram,
-                            protocol::SetLogLevel>;
+  using Body =
+      std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, protocol::SetLogLevel>;
 
   u32 version = kVersion;
   Body body;

@@ -57,11 +57,4 @@ Result<> trace() {
   }
 }
 
-Result<> dump_program(unsigned id) {
-  const ControlClient client = TRY(ControlClient::open());
-  const auto listing = TRY(client.ask<protocol::Listing>(broker::control::ListProgram{id}));
-  return write_all(STDOUT_FILENO, contents_of(fmt::format("; LLVM IR\n{}\n; Machine code\n{}",
-                                                          listing.ir, listing.assembly)));
-}
-
 }  // namespace xb::cli
