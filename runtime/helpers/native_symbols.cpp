@@ -3,6 +3,7 @@
 #include "runtime/helpers/skb/helpers.hpp"
 #include "runtime/helpers/table.hpp"
 #include "runtime/maps/symbols.hpp"
+#include "runtime/network/symbols.hpp"
 #include "runtime/streams/symbols.hpp"
 
 namespace xb::runtime {
@@ -57,7 +58,7 @@ void* find_native_symbol(std::string_view name) {
   for (const auto& [known, address] : kSymbols) {
     if (known == name) return address;
   }
-  for (const auto find : {find_map_symbol, find_stream_symbol}) {
+  for (const auto find : {find_map_symbol, find_stream_symbol, find_network_symbol}) {
     if (void* address = find(name)) return address;
   }
   return nullptr;

@@ -67,7 +67,8 @@ constexpr Helper kHelpers[] = {
     XB_EACH(HELPER, redirect),
     XB_XDP(HELPER, redirect_map),
     partly(XB_EACH(HELPER, fib_lookup),
-           "policy rules, VRFs, encapsulating routes and source selection are left to the kernel"),
+           "gives NOT_FWDED for VRFs, for rules on more than addresses, interfaces and mark, and "
+           "for a source chosen among several; multipath has its own hash"),
     XB_EACH(HELPER, check_mtu),
 
     // Control flow.
