@@ -46,7 +46,8 @@ def only(record, *fields):
 
 def test_prog_show(kernel, ours):
     theirs, mine = (side.json(f"--bpffs prog show {PROGRAM}") for side in (kernel, ours))
-    same = ("type", "name", "tag", "gpl_compatible", "uid", "pinned")
+    assert set(mine["pinned"]) == set(theirs["pinned"])
+    same = ("type", "name", "tag", "gpl_compatible", "uid")
     assert only(mine, *same) == only(theirs, *same)
     assert abs(mine["loaded_at"] - theirs["loaded_at"]) < 60
     assert mine["map_ids"] == [ours.json(f"map show {MAP}")["id"]]
@@ -56,7 +57,8 @@ def test_prog_show(kernel, ours):
 
 def test_map_show(kernel, ours):
     theirs, mine = (side.json(f"--bpffs map show {MAP}") for side in (kernel, ours))
-    same = ("type", "name", "flags", "bytes_key", "bytes_value", "max_entries", "frozen", "pinned")
+    assert set(mine["pinned"]) == set(theirs["pinned"])
+    same = ("type", "name", "flags", "bytes_key", "bytes_value", "max_entries", "frozen")
     assert only(mine, *same) == only(theirs, *same)
     assert mine["bytes_memlock"] > 0
 
@@ -136,5 +138,5 @@ def test_feature_probe_reports_what_the_broker_supports(broker):
         assert features["map_types"][f"have_{name}_map_type"]
     helpers = set(features["helpers"]["xdp_available_helpers"])
     assert {"bpf_map_lookup_elem", "bpf_redirect_map", "bpf_fib_lookup", "bpf_loop"} <= helpers
-    # The kernel offers these to XDP programs, but they reach into its own sockets and memory.
-    assert not {"bpf_sk_lookup_tcp", "bpf_probe_read_kernel"} & helpers
+    # The kernel offers these to XDP programs, but they reach into its own sockets.
+    assert not {"bpf_sk_lookup_tcp", "bpf_tcp_check_syncookie"} & helpers

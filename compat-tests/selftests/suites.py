@@ -47,7 +47,7 @@ class Test:
 # Over a hundred million bpf() calls between them, so they run only when named.
 HUGE = {"test_maps/map_parallel", "test_maps/map_stress"}
 # Millions of calls each, and left out by --quick.
-SLOW = {"test_lpm_map", "test_maps/map_large", "test_maps/hashmap_walk"}
+SLOW = {"test_lpm_map", "test_maps/map_large"}
 
 
 def by_exit_status(output: str, succeeded: bool) -> Results:
@@ -79,7 +79,8 @@ def parse_progs(output: str, succeeded: bool) -> Results:
     subtests: list[tuple[str, Status]] = []
     wrong_value = False
     for line in output.splitlines():
-        wrong_value |= "Unexpected retval" in line
+        # When the run itself fails, the test goes on to compare a value that nothing has set.
+        wrong_value |= "Unexpected retval" in line and "bpf_prog_test_run error" not in line
         match = re.match(r"#\d+(/\d+)? +\w+/?(.*):(OK|FAIL|SKIP)\b", line)
         if not match:
             continue
