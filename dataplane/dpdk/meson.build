@@ -1,1 +1,14 @@
-dataplane_sources += files('absent.cpp')
+libdpdk = dependency('libdpdk', required: get_option('dpdk'), include_type: 'system')
+if libdpdk.found()
+  # A library of its own, so that the compiler flags that DPDK asks for reach no other code.
+  dataplane_dependencies += declare_dependency(
+    link_with: static_library(
+      'dataplane_dpdk',
+      files('dpdk_port.cpp', 'eal.cpp', 'ethdev.cpp', 'ethdev_queues.cpp', 'mbuf_pool.cpp'),
+      cpp_args: '-DALLOW_EXPERIMENTAL_API',  # For rte_dev_dma_map.
+      dependencies: [protocol, libdpdk],
+    ),
+  )
+else
+  dataplane_sources += files('absent.cpp')
+endif

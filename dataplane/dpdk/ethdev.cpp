@@ -1,0 +1,136 @@
+#include "dataplane/dpdk/ethdev.hpp"
+
+#include <rte_ethdev.h>
+
+#include <bit>
+
+#include "dataplane/dpdk/eal.hpp"
+#include "dataplane/dpdk/mbuf_pool.hpp"
+
+namespace xb::dataplane {
+namespace {
+
+bool needs_chains(u32 mtu) {
+  return max_frame_size(mtu) + RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN > kMbufFrameSpace;
+}
+
+// A virtual device lacks much that a NIC has, and is none the worse for it.
+Result<> where_supported(int returned, const char* what) {
+  return dpdk_checked(returned == -ENOTSUP ? 0 : returned, what);
+}
+
+}  // namespace
+
+Result<Ethdev> Ethdev::open(u16 id, u32 workers) {
+  rte_eth_dev_info info{};
+  TRY(dpdk_checked(rte_eth_dev_info_get(id, &info), "describe the device"));
+  Ethdev device;
+  device.id_ = id;
+  device.bus_device_ = info.device;
+  device.rx_queues_ = std::min<u32>(workers, info.max_rx_queues);
+  device.tx_queues_ = std::min<u32>(workers, info.max_tx_queues);
+  device.rss_fields_ =
+      info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP);
+  device.can_scatter_ = (info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER) != 0;
+  device.can_gather_ = (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0;
+  if (device.rx_queues_ == 0 || device.tx_queues_ == 0) {
+    return fail(EINVAL, "the device must be able both to receive and to send");
+  }
+  return device;
+}
+
+Result<> Ethdev::start(std::vector<rte_mempool*> rx_pools) {
+  rx_pools_ = std::move(rx_pools);
+  return configure_and_start(RTE_ETHER_MTU);
+}
+
+Result<> Ethdev::configure_and_start(u32 mtu) {
+  rte_eth_conf config{};
+  config.rxmode.mtu = mtu;
+  // Chains keep some drivers off their fastest path, so they are on only for large frames.
+  if (needs_chains(mtu) && can_scatter_) config.rxmode.offloads = RTE_ETH_RX_OFFLOAD_SCATTER;
+  if (needs_chains(mtu) && can_gather_) config.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+  if (rx_queues_ > 1 && rss_fields_ != 0) {
+    config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+    config.rx_adv_conf.rss_conf.rss_hf = rss_fields_;
+  }
+  TRY(dpdk_checked(rte_eth_dev_configure(id_, rx_queues_, tx_queues_, &config), "configure"));
+
+  u16 rx_size = kRingSize;
+  u16 tx_size = kRingSize;
+  TRY(dpdk_checked(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx_size, &tx_size), "size the rings"));
+  const int node = rte_eth_dev_socket_id(id_);
+  for (u16 queue = 0; queue < rx_queues_; ++queue) {
+    TRY(dpdk_checked(rte_eth_rx_queue_setup(id_, queue, rx_size, node, nullptr, rx_pools_[queue]),
+                     "set up an RX queue"));
+  }
+  for (u16 queue = 0; queue < tx_queues_; ++queue) {
+    TRY(dpdk_checked(rte_eth_tx_queue_setup(id_, queue, tx_size, node, nullptr),
+                     "set up a TX queue"));
+  }
+  TRY(dpdk_checked(rte_eth_dev_start(id_), "start the device"));
+  running_ = true;
+  mtu_ = mtu;
+  // The kernel cannot tell the device which groups it has joined.
+  rte_eth_allmulticast_enable(id_);
+  return {};
+}
+
+Result<> Ethdev::set_mtu(u32 mtu) {
+  if (running_ && mtu == mtu_) return {};
+  if (running_) {
+    const int changed = rte_eth_dev_set_mtu(id_, mtu);
+    const bool offloads_change =
+        needs_chains(mtu) != needs_chains(mtu_) && (can_scatter_ || can_gather_);
+    if (changed == -ENOTSUP || (changed == 0 && !offloads_change)) {
+      mtu_ = mtu;
+      return {};
+    }
+    TRY(dpdk_checked(rte_eth_dev_stop(id_), "stop the device"));
+    running_ = false;
+  }
+  Result<> restarted = configure_and_start(mtu);
+  if (!restarted) TRY(configure_and_start(mtu_));
+  return restarted;
+}
+
+Result<> Ethdev::set_address(const std::array<u8, 6>& address) const {
+  if (address == describe().address) return {};
+  auto wanted = std::bit_cast<rte_ether_addr>(address);
+  return where_supported(rte_eth_dev_default_mac_addr_set(id_, &wanted), "set the address");
+}
+
+Result<> Ethdev::set_up(bool up) const {
+  return where_supported(up ? rte_eth_dev_set_link_up(id_) : rte_eth_dev_set_link_down(id_),
+                         "change the link's state");
+}
+
+Result<> Ethdev::set_promiscuous(bool promiscuous) const {
+  return where_supported(
+      promiscuous ? rte_eth_promiscuous_enable(id_) : rte_eth_promiscuous_disable(id_),
+      "change promiscuous mode");
+}
+
+bool Ethdev::sends_chains() const { return can_gather_ && needs_chains(mtu_); }
+
+bool Ethdev::has_carrier() const {
+  rte_eth_link link{};
+  return running_ && rte_eth_link_get_nowait(id_, &link) == 0 &&
+         link.link_status == RTE_ETH_LINK_UP;
+}
+
+protocol::DpdkDevice Ethdev::describe() const {
+  rte_ether_addr address{};
+  rte_eth_macaddr_get(id_, &address);
+  return {.address = std::to_array(address.addr_bytes), .mtu = mtu_};
+}
+
+void Ethdev::add_missed(protocol::QueueCounters& total) const {
+  rte_eth_stats stats{};
+  if (rte_eth_stats_get(id_, &stats) != 0) return;
+  // A frame that found no mbuf waits in the ring, so this covers those too.
+  total.miss(DropCause::ring_full, stats.imissed);
+  total.miss(DropCause::refused, stats.ierrors);
+}
+
+}  // namespace xb::dataplane

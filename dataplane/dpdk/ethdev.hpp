@@ -1,0 +1,53 @@
+#pragma once
+
+#include <vector>
+
+#include "protocol/ports.hpp"
+
+struct rte_device;
+struct rte_mempool;
+
+namespace xb::dataplane {
+
+// The control side of a device that DPDK drives.
+class Ethdev {
+ public:
+  static constexpr u16 kRingSize = 1024;
+
+  // With as many queues as it has, up to one of each kind for each worker.
+  static Result<Ethdev> open(u16 id, u32 workers);
+
+  [[nodiscard]] u16 id() const { return id_; }
+  [[nodiscard]] rte_device* bus_device() const { return bus_device_; }
+  [[nodiscard]] u16 rx_queues() const { return rx_queues_; }
+  [[nodiscard]] u16 tx_queues() const { return tx_queues_; }
+  [[nodiscard]] bool is_running() const { return running_; }
+  [[nodiscard]] bool sends_chains() const;
+  [[nodiscard]] bool has_carrier() const;
+  [[nodiscard]] protocol::DpdkDevice describe() const;
+  // Adds the frames that the device had no room for.
+  void add_missed(protocol::QueueCounters& total) const;
+
+  // Nobody may use its queues during these. `rx_pools` has a pool for each RX queue.
+  Result<> start(std::vector<rte_mempool*> rx_pools);
+  Result<> set_mtu(u32 mtu);
+  Result<> set_address(const std::array<u8, 6>& address) const;
+  Result<> set_up(bool up) const;
+  Result<> set_promiscuous(bool promiscuous) const;
+
+ private:
+  Result<> configure_and_start(u32 mtu);
+
+  u16 id_ = 0;
+  rte_device* bus_device_ = nullptr;
+  u16 rx_queues_ = 0;
+  u16 tx_queues_ = 0;
+  u64 rss_fields_ = 0;
+  bool can_scatter_ = false;
+  bool can_gather_ = false;
+  bool running_ = false;
+  u32 mtu_ = 0;
+  std::vector<rte_mempool*> rx_pools_;
+};
+
+}  // namespace xb::dataplane

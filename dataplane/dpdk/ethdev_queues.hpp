@@ -1,0 +1,53 @@
+#pragma once
+
+#include <mutex>
+
+#include "dataplane/workers/wiring.hpp"
+
+struct rte_mbuf;
+struct rte_mempool;
+
+namespace xb::dataplane {
+
+class EthdevRxQueue final : public RxQueue {
+ public:
+  EthdevRxQueue(u16 device, u16 queue) : device_(device), queue_(queue) {}
+
+  // While no worker uses it. Virtual devices have no MTU and no link state, so we apply both.
+  void follow(const protocol::PortConfig& config);
+
+  u32 receive(std::span<Packet> burst) override;
+  void release(std::span<Packet> received) override;
+  Wakeup prepare_to_sleep() override { return {.needs_timer = true}; }
+
+ private:
+  bool read_unusual(rte_mbuf& mbuf, Packet& packet);
+
+  u16 device_;
+  u16 queue_;
+  u32 size_limit_ = 0;  // 0 while the port is down.
+};
+
+// One worker's way to send on a device.
+class EthdevOutlet final : public Outlet {
+ public:
+  // `queue_lock` is null unless workers have to share the queue.
+  EthdevOutlet(u16 device, u16 queue, rte_mempool* pool, std::mutex* queue_lock)
+      : device_(device), queue_(queue), pool_(pool), queue_lock_(queue_lock) {}
+
+  // While no worker uses it.
+  void allow_chains(bool allowed) { chains_allowed_ = allowed; }
+
+  void send(std::span<const Parcel> batch, QueueCounters& counters) override;
+
+ private:
+  rte_mbuf* copy(const Packet& packet, QueueCounters& counters) const;
+
+  u16 device_;
+  u16 queue_;
+  bool chains_allowed_ = false;
+  rte_mempool* pool_;
+  std::mutex* queue_lock_;
+};
+
+}  // namespace xb::dataplane
