@@ -1,97 +1,14 @@
-"""Containers under crun and runc, with a root file system made from busybox-static."""
+"""Containers under crun and runc."""
 
+# ruff: noqa: F811  # A test names its fixtures.
 import json
 import os
-import shutil
 import signal
 import socket
-import subprocess
-import uuid
-from pathlib import Path
 
 import pytest
+from containers import both_runtimes, client, new_container  # noqa: F401
 from harness import wait_until
-from harness.commands import execute
-
-both_runtimes = pytest.mark.parametrize("runtime", ["crun", "runc"])
-LOADER_CAPABILITIES = ["CAP_BPF", "CAP_NET_ADMIN", "CAP_PERFMON"]
-
-
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    output = tmp_path_factory.mktemp("client") / "client"
-    execute(["clang-14", "-static", Path(__file__).with_name("container_client.c"), "-o", output])
-    return output
-
-
-class Container:
-    def __init__(self, broker, runtime, bundle, client):
-        self.broker, self.bundle = broker, bundle
-        self.name = f"test-{uuid.uuid4().hex[:8]}"
-        self.runtime = [runtime, "--root", bundle / "state"]
-        if runtime == "crun":
-            self.runtime.append("--cgroup-manager=disabled")
-        (bundle / "rootfs/bin").mkdir(parents=True)
-        shutil.copy("/bin/busybox", bundle / "rootfs/bin")
-        (bundle / "rootfs/bin/sh").symlink_to("busybox")
-        shutil.copy(client, bundle / "rootfs/bin")
-        execute([runtime, "spec", "--bundle", bundle])
-        self.path = bundle / "config.json"
-
-    def configure(self, arguments, capabilities=LOADER_CAPABILITIES, seccomp=None, patch=""):
-        config = json.loads(self.path.read_text())
-        sets = dict.fromkeys(["bounding", "effective", "permitted"], capabilities)
-        config["process"].update(args=arguments, terminal=False, capabilities=sets)
-        config["mounts"] = [mount for mount in config["mounts"] if mount["type"] != "cgroup"]
-        config["linux"].pop("resources", None)
-        if seccomp:
-            config["linux"]["seccomp"] = seccomp
-        self.path.write_text(json.dumps(config))
-        if patch is not None:
-            self.broker.cli(f"oci-patch {patch} {self.path}")
-        return self
-
-    def command(self, *arguments):
-        return [*self.runtime, *arguments]
-
-    def run(self, **options):
-        return self.broker.home.run(self.command("run", "-b", self.bundle, self.name), **options)
-
-    def start(self):
-        command = self.command("run", "-b", self.bundle, self.name)
-        self.process = self.broker.home.start(command, stdin=subprocess.PIPE)
-        assert self.read() == "ready"
-        self.pid = self.broker.home.json(self.command("state", self.name))["pid"]
-        return self
-
-    def read(self):
-        return self.process.stdout.readline().strip()
-
-    def ask(self, line):
-        print(line, file=self.process.stdin, flush=True)
-        return self.read()
-
-    def plug_into(self, peer):
-        """eth0 is 10.1.0.1, and the peer has 10.1.0.2."""
-        peer.run(f"ip link add c0 up type veth peer name eth0 netns {self.pid}")
-        peer.run("ip address add 10.1.0.2/24 dev c0")
-        setup = "address add 10.1.0.1/24 dev eth0\nlink set eth0 up\n"
-        execute(f"nsenter --target={self.pid} --net ip -batch -", stdin=setup)
-
-
-@pytest.fixture
-def new_container(broker, runtime, tmp_path, client):
-    # Both runtimes refuse a host that seems to have no cgroups, as one with a fresh /sys does.
-    broker.home.run("mount -t cgroup2 none /sys/fs/cgroup")
-    made = []
-
-    def make():
-        made.append(Container(broker, runtime, tmp_path / f"bundle{len(made)}", client))
-        return made[-1]
-
-    yield make
-    for container in made:
-        broker.home.run(container.command("delete", "--force", container.name), check=False)
 
 
 @both_runtimes

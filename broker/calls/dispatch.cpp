@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "broker/bpf/commands.hpp"
 #include "broker/bpf/foreign_hooks.hpp"
+#include "broker/calls/log_budget.hpp"
 #include "broker/control/container_calls.hpp"
 #include "broker/files/syscalls.hpp"
 #include "broker/netlink/syscalls.hpp"
@@ -56,10 +57,22 @@ Result<Reply> run_handler(Call& call) {
   }
 }
 
+void log_failure(const Call& call, const Error& error) {
+  static LogBudget budget;
+  const std::optional<u64> left_out = budget.admit(call.options.container, LogBudget::Clock::now());
+  if (!left_out) return;
+  const std::string& container = call.options.container;
+  log::info(
+      "{}thread {}: {} failed: {}{}",
+      container.empty() ? "" : fmt::format("container {}, ", container), call.client.thread(),
+      name_of(call), error.why,
+      *left_out == 0 ? "" : fmt::format(" (after {} failures that were not logged)", *left_out));
+}
+
 void log_outcome(const Call& call, const Result<Reply>& outcome) {
   const pid_t thread = call.client.thread();
   if (!outcome && !outcome.error().why.empty()) {
-    log::info("thread {}: {} failed: {}", thread, name_of(call), outcome.error().why);
+    log_failure(call, outcome.error());
   }
   if (!call.options.trace_output || (outcome && outcome->leaves_to_kernel)) return;
   const std::string result =

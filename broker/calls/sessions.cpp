@@ -9,6 +9,8 @@ namespace xb::broker {
 namespace {
 
 constexpr std::string_view kSessionPrefix = "session/";
+// Each costs a thread and two fds.
+constexpr size_t kMaxSessions = 4096;
 // How long a client whose memory stalls can delay the others behind its listener, at most twice.
 constexpr auto kStallCheckPeriod = std::chrono::milliseconds(100);
 
@@ -29,6 +31,10 @@ Result<> Sessions::restore() {
 Result<> Sessions::add(SharedFd listener, pid_t first_process, const SessionOptions& options) {
   SharedFd slots = share(TRY(create_shared_memory("xdp-broker-calls", Session::kSlotsSize)));
   const std::lock_guard lock(mutex_);
+  if (sessions_.size() >= kMaxSessions) {
+    return fail(EUSERS, "the broker already serves {} commands and containers; end some",
+                kMaxSessions);
+  }
   const Session::Record record{++last_number_, first_process, options, std::move(listener),
                                std::move(slots)};
   TRY(broker_.vault->keep(session_key(record.number), record));
