@@ -17,18 +17,18 @@ constexpr std::string_view kForeignStructs[] = {
 };
 constexpr u32 kDeepestNesting = 32;
 
-// The type behind typedefs and qualifiers, or null.
+// The type behind variables, typedefs and qualifiers, or null.
 const btf_type* underlying_type(const ::btf* types, u32 id) {
   const btf_type* type = btf__type_by_id(types, id);
-  for (u32 depth = 0; type != nullptr && (btf_is_mod(type) || btf_is_typedef(type)); ++depth) {
+  for (u32 depth = 0;
+       type != nullptr && (btf_is_mod(type) || btf_is_typedef(type) || btf_is_var(type)); ++depth) {
     type = depth < kDeepestNesting ? btf__type_by_id(types, type->type) : nullptr;
   }
   return type;
 }
 
 bool has_size(const ::btf* types, u32 id, u32 size) {
-  const btf_type* type = underlying_type(types, id);
-  return type != nullptr && !btf_is_var(type) && btf__resolve_size(types, id) == size;
+  return underlying_type(types, id) != nullptr && btf__resolve_size(types, id) == size;
 }
 
 // Finds the special fields of each type once, however often it is nested.

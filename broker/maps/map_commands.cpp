@@ -70,6 +70,9 @@ class Creation {
 
   Result<> check_shape_and_privilege() {
     if (type_->check != nullptr && !type_->has(MapType::checked_late)) TRY(check_shape());
+    if (shape().type == BPF_MAP_TYPE_BLOOM_FILTER && shape().value_size > kLargestAllocation) {
+      return fail(E2BIG);
+    }
     if ((attr_.map_flags & abi::kFlagTokenFd) != 0)
       return request_.refuse_token(attr_.map_token_fd);
     TRY(request_.require_bpf_enabled());

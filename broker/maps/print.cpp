@@ -3,7 +3,6 @@
 #include <bpf/btf.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/bytes.hpp"
 #include "runtime/maps/elements.hpp"
@@ -13,8 +12,11 @@ namespace {
 
 constexpr size_t kLongestPrint = 256U << 20;
 
+// In Latin-1, as the kernel has it.
+bool is_printable(u8 byte) { return (byte >= ' ' && byte <= '~') || byte >= 0xa0; }
+
 // Prints data by its type, compactly and without names. libbpf's dumper has the same mode, but
-// differs from the kernel's in unions, bitfields, booleans and sections.
+// differs from the kernel's in bitfields, booleans, strings and sections.
 class DataPrinter {
  public:
   DataPrinter(const ::btf* types, std::string& text) : types_(types), text_(text) {}
@@ -91,7 +93,7 @@ class DataPrinter {
       } else {
         print(btf_members(type)[index].type, data.subspan(std::min<u64>(offset / 8, data.size())));
       }
-      text_ += btf_is_union(type) ? '|' : ',';
+      text_ += ',';
     }
     text_ += '}';
   }
@@ -103,7 +105,7 @@ class DataPrinter {
     const bool is_text = step == 1 && element != nullptr && btf_is_int(element);
     text_ += '[';
     for (u64 offset = 0; offset < data.size() && !(is_text && data[offset] == 0); offset += step) {
-      if (is_text && data[offset] < 0x80 && std::isprint(data[offset]) != 0) {
+      if (is_text && is_printable(data[offset])) {
         put("'{}'", static_cast<char>(data[offset]));
       } else {
         print(array.type, data.subspan(offset, step));

@@ -15,7 +15,6 @@ namespace {
 using runtime::MapShape;
 
 // The kernel's limits, which clients may rely on.
-constexpr u64 kLargestAllocation = 4U << 20;
 constexpr u64 kHashElementOverhead = 48;
 constexpr u64 kLpmNodeOverhead = 24;
 constexpr u32 kLargestPerCpuValue = 32U << 10;
@@ -114,7 +113,6 @@ Result<> check_queue(const MapShape& shape) {
 
 Result<> check_bloom_filter(const MapShape& shape) {
   constexpr u64 kMostProbes = 15;
-  TRY(require_that(shape.value_size <= kLargestAllocation, E2BIG));
   TRY(check_map_flags(shape, kCommonMapFlags | BPF_F_ZERO_SEED));
   return require_that(shape.max_entries != 0 && shape.key_size == 0 && shape.value_size != 0 &&
                       shape.extra <= kMostProbes);

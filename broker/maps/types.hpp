@@ -8,6 +8,9 @@
 
 namespace xb::broker {
 
+// The most that the kernel allocates for one element.
+constexpr u64 kLargestAllocation = 4U << 20;
+
 // A row of the table of map types. One with Support::none can be created, with the kernel's
 // verdict, so that an object with foreign programs opens; it has no elements.
 struct MapType {
