@@ -22,7 +22,7 @@ from harness import patiently, wait_until
 
 KILLS = int(os.environ.get("SOAK_KILLS", "16"))
 SEED = int(os.environ.get("SOAK_SEED", "1"))
-PINS = "/sys/fs/bpf"
+PINS = "/sys/fs/bpf/xdp/globals"  # Where ip pins maps.
 
 # Changing `variant` makes each load new to the compiler's cache.
 FIREWALL = """

@@ -1,6 +1,7 @@
 #include "cli/config/config.hpp"
 
 #include <net/if.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <array>
@@ -61,7 +62,11 @@ Result<> Config::set_cpus(std::string_view list) {
 }
 
 Result<> Config::set_log_level(std::string_view name) {
-  const auto* found = std::find(kLevelNames.begin(), kLevelNames.end(), name);
+  const auto* found =
+      std::find_if(kLevelNames.begin(), kLevelNames.end(), [&](std::string_view known) {
+        return known.size() == name.size() &&
+               ::strncasecmp(known.data(), name.data(), name.size()) == 0;
+      });
   if (found == kLevelNames.end()) {
     return fail(EINVAL, "\"{}\" is not a log level; choose debug, info, warning or error", name);
   }
