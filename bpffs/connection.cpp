@@ -150,7 +150,7 @@ void Connection::remove_backing(int id) const { ::ioctl(fd(), kBackingClose, &id
 bool reply_open(fuse_req_t request, u64 handle, u32 flags, int backing_id) {
   // With FLUSH, every close() would wait for us.
   const OpenReply reply = {.handle = handle,
-                           .flags = FOPEN_NOFLUSH | (backing_id > 0 ? kOpenPassthrough : flags),
+                           .flags = FOPEN_NOFLUSH | flags | (backing_id > 0 ? kOpenPassthrough : 0),
                            .backing_id = backing_id};
   return fuse_reply_buf(request, reinterpret_cast<const char*>(&reply), sizeof reply) == 0;
 }

@@ -71,7 +71,7 @@ class Connection {
   bool amend_next_reply_ = false;
 };
 
-// Answers an OPEN with FOPEN_* flags, or with passthrough if there is a backing id. False if the
+// Answers an OPEN with FOPEN_* flags, and with passthrough if there is a backing id. False if the
 // file was not opened after all, so that no RELEASE will follow.
 bool reply_open(fuse_req_t request, u64 handle, u32 flags, int backing_id = 0);
 

@@ -13,3 +13,6 @@ bpffs = declare_dependency(
   link_with: static_library('bpffs', bpffs_sources, dependencies: [base, fuse]),
   dependencies: base,
 )
+
+unit_test_sources += files('tests/tree_test.cpp')
+unit_test_dependencies += bpffs

@@ -111,9 +111,10 @@ void ObjectFiles::open(fuse_req_t request, fuse_ino_t file, fuse_file_info* info
   }
   const u64 handle = (info->flags & kOpenUncounted) != 0 ? kUncountedHandle : ++last_handle_;
   const Memory* memory = memory_of(file);
-  const bool opened = memory != nullptr
-                          ? reply_open(request, handle, FOPEN_KEEP_CACHE, memory->backing_id)
-                          : reply_open(request, handle, FOPEN_DIRECT_IO);
+  // Direct I/O brings read() and write() here, to be refused. Only mmap() passes through.
+  const u32 flags = memory != nullptr && memory->pages ? FOPEN_KEEP_CACHE : FOPEN_DIRECT_IO;
+  const bool opened =
+      reply_open(request, handle, flags, memory != nullptr ? memory->backing_id : 0);
   if (opened && handle != kUncountedHandle) references_.add(object_of_file(file));
 }
 
@@ -126,7 +127,7 @@ void ObjectFiles::release(fuse_req_t request, fuse_ino_t file, fuse_file_info* i
 void ObjectFiles::read(fuse_req_t request, fuse_ino_t file, size_t size, off_t offset,
                        fuse_file_info* /*info*/) {
   const Memory* memory = memory_of(file);
-  if (memory == nullptr) {
+  if (memory == nullptr || !memory->pages) {
     fuse_reply_err(request, EINVAL);
   } else {
     reply_from_file(request, memory->pages.get(), size, offset);

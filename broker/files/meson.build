@@ -8,3 +8,4 @@ broker_sources += files(
   'statfs.cpp',
   'syscalls.cpp',
 )
+unit_test_sources += files('tests/parsing_test.cpp')

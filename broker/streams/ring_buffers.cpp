@@ -36,7 +36,10 @@ void RingBuffers::close(u32 map_id) {
   const auto node = rings_.extract(map_id);
   if (!node) return;
   const Open& open = node.mapped();
-  if (open.is_copied()) open.ring.consumer() = open.readers_ring().consumer().load();
+  if (open.is_copied()) {
+    open.ring.consumer() = open.readers_ring().consumer().load();
+    open.readers_ring().producer() = 0;  // Should these pages outlast the file, they are no copy.
+  }
   open.ring.bell() = Bell::off;
 }
 

@@ -5,3 +5,4 @@ runtime_native_sources += files(
   'symbols.cpp',
   'trace.cpp',
 )
+unit_test_sources += files('tests/ring_test.cpp')
