@@ -68,7 +68,6 @@ Result<Reply> pin_object(Request& request) {
   const std::shared_ptr<Object> object = TRY(pinnable_object(request, attr.bpf_fd));
   const SplitPath path = split_path(TRY(read_path(client, attr.pathname)));
 
-  request.call.let_others_run();
   const Fd directory = TRY(open_path(client, start, path.directory));
   TRY(check_name_is_free(client, directory, path));
   const bpffs::Location location = TRY(locate(directory.get()));
@@ -94,7 +93,6 @@ Result<Reply> get_pinned_object(Request& request) {
   const Access access = TRY(access_from_flags(attr.file_flags));
   const std::string path = TRY(read_path(client, attr.pathname));
 
-  request.call.let_others_run();
   const Fd file = TRY(open_path(client, start, path));
   // Unlike access(), bpf() does not mind that a mount is read-only.
   const Result<> permitted = check_access(client, file, access_mode(access));

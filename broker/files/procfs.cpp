@@ -29,7 +29,6 @@ Result<Fd> open_process_of(Call& call, int start, const SplitPath& path, const s
       path.directory == fmt::format("/proc/thread-self/{}/", list)) {
     return call.client.open_proc(".", O_PATH);
   }
-  call.let_others_run();
   const Fd directory = TRY(open_path(call.client, start, path.directory));
   if (!is_on_procfs(directory)) return fail(ENOENT);
   Fd process = TRY(owned(::openat(directory.get(), "..", O_PATH | O_CLOEXEC), "open"));
@@ -88,7 +87,6 @@ Result<std::string> object_fdinfo(Call& call, int start, const SplitPath& path) 
 
 Result<std::string> mount_table(Call& call, int start, const std::string& path) {
   constexpr std::string_view kOurType = " fuse.bpf ";
-  call.let_others_run();
   const Fd file = TRY(open_path(call.client, start, path));
   if (!is_on_procfs(file)) return fail(ENOENT);
   TRY(check_access(call.client, file, R_OK));

@@ -33,7 +33,6 @@ Result<Reply> answer_statfs(const Call& call, const Fd& file, u32 magic) {
 Result<Reply> handle_statfs(Call& call) {
   const Result<std::string> path = read_path(call.client, call.args[0]);
   if (!path) return Reply::leave_to_kernel();
-  call.let_others_run();
   const Result<Fd> file = open_path(call.client, AT_FDCWD, *path);
   if (!file) return Reply::leave_to_kernel();
   const Result<bpffs::Location> location = locate(file->get());
