@@ -8,6 +8,7 @@ embedded_bitcode = custom_target(
 
 jit_sources = files(
   'analyse/analysis.cpp',
+  'analyse/cycles.cpp',
   'analyse/frame_layout.cpp',
   'analyse/helper_buffers.cpp',
   'analyse/state.cpp',
@@ -24,6 +25,7 @@ jit_sources = files(
   'lift/symbols.cpp',
   'link/link.cpp',
   'link/runtime_module.cpp',
+  'optimise/guards.cpp',
   'optimise/optimise.cpp',
   'server.cpp',
 )

@@ -1,2 +1,8 @@
-compat_sources = files()
-compat_bpf_sources = files()
+compat_sources = files(
+  'control_flow_test.cpp',
+  'generator.cpp',
+  'operands_test.cpp',
+  'random_test.cpp',
+  'unbounded_test.cpp',
+)
+compat_bpf_sources = files('calls.bpf.c', 'unbounded.bpf.c')

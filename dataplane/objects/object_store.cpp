@@ -10,6 +10,7 @@
 #include "base/files.hpp"
 #include "dataplane/objects/native_code.hpp"
 #include "protocol/native_object.hpp"
+#include "runtime/control_flow/symbols.hpp"
 #include "runtime/helpers/table.hpp"
 #include "runtime/helpers/timers.hpp"
 #include "runtime/maps/memory.hpp"
@@ -60,6 +61,7 @@ std::vector<u32> ids_except(const Loaded& loaded, const std::vector<u32>& kept_i
 
 std::optional<u64> native_function(const std::string& name) {
   void* address = runtime::find_native_symbol(name);
+  if (address == nullptr) address = runtime::find_guard_symbol(name);
   if (address == nullptr) address = ::dlsym(RTLD_DEFAULT, name.c_str());
   if (address == nullptr) return std::nullopt;
   return reinterpret_cast<u64>(address);

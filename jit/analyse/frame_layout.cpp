@@ -29,9 +29,9 @@ class FrameSurvey {
   }
 
   [[nodiscard]] FrameLayout layout() const {
-    const u32 size = round_up(wholly_exposed_ ? std::max(depth_, kUsualFrame) : depth_, 8);
-    return {.size = size,
-            .exposed = wholly_exposed_ ? size : static_cast<u32>(round_up(exposed_, 8))};
+    const u32 used = round_up(depth_, 8);
+    if (wholly_exposed_) return {.size = kDeepestFrame, .exposed = kDeepestFrame, .used = used};
+    return {.size = used, .exposed = static_cast<u32>(round_up(exposed_, 8)), .used = used};
   }
 
  private:
@@ -46,6 +46,7 @@ class FrameSurvey {
   // Bytecode may move a pointer either way, where a helper only reaches upwards from it.
   void note_function_call(const State& state, u8 arguments) {
     for (u8 index = 1; index <= arguments; ++index) {
+      note_access(state.registers[index], 0);
       wholly_exposed_ |= state.registers[index].may_be(region::kOwnStack);
     }
   }

@@ -1,9 +1,9 @@
 #include "jit/analyse/helper_buffers.hpp"
 
-#include "jit/analyse/frame_layout.hpp"
-
 namespace xb::jit {
 namespace {
+
+constexpr i64 kLargestCopy = 128;
 
 enum class SizedBy : u8 { map_key, map_value, next_argument, word };
 
@@ -59,7 +59,7 @@ std::vector<HelperBuffer> helper_buffers(const Instruction& call, const State& s
     if (rule.helper != call.immediate) continue;
     if (!state.registers[rule.argument].points_into(region::kStack)) continue;
     const i64 size = buffer_size(rule, state, job);
-    if (size <= 0 || size > kUsualFrame) continue;
+    if (size <= 0 || size > kLargestCopy) continue;
     buffers.push_back({rule.argument, static_cast<u32>(size), rule.written});
   }
   return buffers;

@@ -76,7 +76,7 @@ class Decoder {
         return Kind::exit;
       case abi::kJumpConditionalPseudo:
         if (raw_.src_reg != 0) return unknown();
-        return aimed(Kind::may_goto, raw_.off);
+        return Kind::may_goto;
       default:
         if (decoded_.operation > BPF_JSLE) return unknown();
         return aimed(Kind::branch, raw_.off);

@@ -24,8 +24,8 @@ enum class Kind : u8 {
   load_symbol,     // dst = the address of the kernel's symbol with BTF id `target`
   load_packet,     // r0 = the skb's bytes at immediate, plus src if `has_source`
   jump,
-  branch,  // if dst `operation` operand
-  may_goto,
+  branch,       // if dst `operation` operand
+  may_goto,     // Never jumps: the newest verifiers do not check its target. See runtime::Guard.
   call_helper,  // `immediate` is its id
   call_kfunc,   // `immediate` is its BTF id
   call_function,
@@ -50,9 +50,7 @@ struct Instruction {
   u32 target = 0;  // The index of an instruction or of a map.
   i64 immediate = 0;
 
-  [[nodiscard]] bool jumps() const {
-    return kind == Kind::jump || kind == Kind::branch || kind == Kind::may_goto;
-  }
+  [[nodiscard]] bool jumps() const { return kind == Kind::jump || kind == Kind::branch; }
   [[nodiscard]] bool falls_through() const { return kind != Kind::jump && kind != Kind::exit; }
   [[nodiscard]] bool names_function() const {
     return kind == Kind::call_function || kind == Kind::load_function;

@@ -1,14 +1,25 @@
-#include <llvm/IR/MDBuilder.h>
-
 #include "jit/lift/function_lifter.hpp"
 
 namespace xb::jit {
 namespace {
 
-// As in the kernel, each call of a function may loop for a quarter of a second, and looks at the
-// clock once in so many rounds.
-constexpr u64 kRoundsBetweenClockReads = 0xffff;
-constexpr u64 kLoopNanoseconds = 250'000'000;
+// What a cancelled program must let go of; see runtime/control_flow/holdings.cpp.
+struct Holding {
+  u32 helper;
+  const char* symbol;
+  u8 operand;   // The register that holds it.
+  bool before;  // The helper.
+};
+constexpr Holding kHoldings[] = {
+    {BPF_FUNC_spin_lock, "xb_guard_hold_lock", 1, false},
+    {BPF_FUNC_spin_unlock, "xb_guard_drop_lock", 1, true},
+    {BPF_FUNC_ringbuf_reserve, "xb_guard_hold_record", 0, false},
+    {BPF_FUNC_ringbuf_submit, "xb_guard_drop_record", 1, true},
+    {BPF_FUNC_ringbuf_discard, "xb_guard_drop_record", 1, true},
+    {BPF_FUNC_ringbuf_reserve_dynptr, "xb_guard_hold_dynptr", 4, false},
+    {BPF_FUNC_ringbuf_submit_dynptr, "xb_guard_drop_dynptr", 1, true},
+    {BPF_FUNC_ringbuf_discard_dynptr, "xb_guard_drop_dynptr", 1, true},
+};
 
 constexpr u8 kSkbRegister = 6;
 
@@ -84,6 +95,7 @@ Result<> FunctionLifter::lift_helper_call(const Instruction& call) {
   std::vector<Value*> arguments = argument_registers();
   for (const HelperBuffer& buffer : buffers) arguments[buffer.argument - 1] = copy_buffer(buffer);
 
+  track_holdings(call, arguments, true);
   llvm::CallInst* result = call_with(helper, arguments);
   // With a map of unknown shape, inlining would copy the code of every map type.
   if (!helper->isDeclaration() && !has_unknown_map(*helper)) {
@@ -99,6 +111,7 @@ Result<> FunctionLifter::lift_helper_call(const Instruction& call) {
   } else {
     registers_.set(0, builder_.CreateIntCast(result, builder_.getInt64Ty(), type->isIntegerTy(32)));
   }
+  track_holdings(call, arguments, false);
   return {};
 }
 
@@ -165,37 +178,14 @@ void FunctionLifter::lift_packet_load(const Instruction& load) {
   registers_.set(0, value);
 }
 
-void FunctionLifter::lift_may_goto(llvm::BasicBlock* exhausted, llvm::BasicBlock* next) {
-  llvm::Type* type = builder_.getInt64Ty();
-  if (loop_budget_.rounds_left == nullptr) {
-    loop_budget_ = {allocate(builder_, type, "rounds"), allocate(builder_, type, "deadline")};
-    llvm::IRBuilder<> prologue(function_.getEntryBlock().getTerminator());
-    prologue.CreateStore(prologue.getInt64(kRoundsBetweenClockReads), loop_budget_.rounds_left);
-    prologue.CreateStore(prologue.getInt64(0), loop_budget_.deadline);
+void FunctionLifter::track_holdings(const Instruction& call, llvm::ArrayRef<Value*> arguments,
+                                    bool before) {
+  if (call.kind != Kind::call_helper || !lifted_.may_be_cancelled) return;
+  for (const Holding& holding : kHoldings) {
+    if (holding.helper != call.immediate || holding.before != before) continue;
+    Value* held = holding.operand == 0 ? registers_.get(0) : arguments[holding.operand - 1];
+    call_with(lifted_.symbols.runtime_function(holding.symbol), held);
   }
-  llvm::BasicBlock* read_clock = new_block("read_clock");
-  llvm::BasicBlock* last_round = new_block("last_round");
-  Value* rounds = builder_.CreateLoad(type, loop_budget_.rounds_left);
-  builder_.CreateStore(builder_.CreateSub(rounds, builder_.getInt64(1)), loop_budget_.rounds_left);
-  builder_.CreateCondBr(
-      builder_.CreateICmpSGT(rounds, builder_.getInt64(1)), next, last_round,
-      llvm::MDBuilder(function_.getContext()).createBranchWeights(kRoundsBetweenClockReads, 1));
-
-  builder_.SetInsertPoint(last_round);
-  builder_.CreateCondBr(builder_.CreateICmpEQ(rounds, builder_.getInt64(1)), read_clock, exhausted);
-
-  builder_.SetInsertPoint(read_clock);
-  Value* now = call_with(lifted_.symbols.runtime_function("xb_may_goto_clock"), {});
-  Value* deadline = builder_.CreateLoad(type, loop_budget_.deadline);
-  deadline =
-      builder_.CreateSelect(builder_.CreateIsNull(deadline),
-                            builder_.CreateAdd(now, builder_.getInt64(kLoopNanoseconds)), deadline);
-  builder_.CreateStore(deadline, loop_budget_.deadline);
-  builder_.CreateStore(
-      builder_.CreateSelect(builder_.CreateICmpULT(now, deadline),
-                            builder_.getInt64(kRoundsBetweenClockReads), builder_.getInt64(0)),
-      loop_budget_.rounds_left);
-  builder_.CreateBr(next);
 }
 
 }  // namespace xb::jit

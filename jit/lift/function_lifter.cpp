@@ -1,6 +1,7 @@
 #include "jit/lift/function_lifter.hpp"
 
 #include "jit/lift/arithmetic.hpp"
+#include "jit/lift/markers.hpp"
 
 namespace xb::jit {
 namespace {
@@ -45,6 +46,9 @@ void FunctionLifter::lift_prologue() {
     registers_.set(index, function_.getArg(index));
   }
   registers_.set(kFramePointer, frame_.top());
+  if (lifted_.cycles.functions[index_]) {
+    call_with(lifted_.symbols.runtime_function(kRecursionGuard), {});
+  }
   const u32 first_block = program_.functions[index_].begin;
   const std::vector<u32>& replaced = analysis_.job().replaced_functions;
   const auto found = llvm::find(replaced, program_.blocks[first_block].begin);
@@ -57,6 +61,7 @@ Result<> FunctionLifter::lift_block(u32 block) {
   builder_.SetInsertPoint(blocks_.at(block));
   state_ = *analysis_.entry_of(block);
   registers_.start_block();
+  if (lifted_.cycles.blocks[block]) mark_loop();
   const Block& range = program_.blocks[block];
   for (u32 index = range.begin; index < range.end; ++index) {
     const Instruction& instruction = program_.instructions[index];
@@ -126,8 +131,6 @@ void FunctionLifter::lift_terminator(const Instruction& last, u32 block) {
   llvm::BasicBlock* next = last.falls_through() ? blocks_.at(block + 1) : nullptr;
   if (last.kind == Kind::branch) {
     builder_.CreateCondBr(condition(last), target, next);
-  } else if (last.kind == Kind::may_goto) {
-    lift_may_goto(target, next);
   } else {
     builder_.CreateBr(target != nullptr ? target : next);
   }
@@ -189,6 +192,16 @@ void FunctionLifter::return_if(Value* condition, llvm::function_ref<Value*()> re
   builder_.SetInsertPoint(leave);
   builder_.CreateRet(coerce(builder_, result(), function_.getReturnType()));
   builder_.SetInsertPoint(stay);
+}
+
+void FunctionLifter::mark_loop() {
+  llvm::AttributeList attributes;
+  for (const auto kind : {llvm::Attribute::InaccessibleMemOnly, llvm::Attribute::NoUnwind}) {
+    attributes = attributes.addFnAttribute(function_.getContext(), kind);
+  }
+  call_with(function_.getParent()->getOrInsertFunction(
+                kLoopMarker, attributes, builder_.getVoidTy(), builder_.getInt8PtrTy()),
+            {});
 }
 
 void FunctionLifter::trap() { builder_.CreateIntrinsic(llvm::Intrinsic::trap, {}, {}); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "jit/analyse/cycles.hpp"
 #include "jit/analyse/helper_buffers.hpp"
 #include "jit/lift/storage.hpp"
 #include "jit/lift/symbols.hpp"
@@ -9,6 +10,8 @@ namespace xb::jit {
 // What the functions of one program share while they are lifted.
 struct LiftedProgram {
   const Analysis& analysis;
+  Cycles cycles;
+  bool may_be_cancelled = cycles.any();
   const protocol::Levers& levers;
   Symbols& symbols;
   // Each takes the Execution and r1 to r5, typed as the analysis says. Null if nothing reaches it.
@@ -29,10 +32,6 @@ class FunctionLifter {
     llvm::Value* address = nullptr;
     llvm::Align alignment;
     llvm::MDNode* alias_tag = nullptr;
-  };
-  struct LoopBudget {
-    llvm::AllocaInst* rounds_left = nullptr;
-    llvm::AllocaInst* deadline = nullptr;
   };
 
   void lift_prologue();
@@ -64,7 +63,8 @@ class FunctionLifter {
   void lift_tail_call(const Instruction& call);
   void lift_packet_load(const Instruction& load);
   void lift_function_call(const Instruction& call);
-  void lift_may_goto(llvm::BasicBlock* exhausted, llvm::BasicBlock* next);
+  void track_holdings(const Instruction& call, llvm::ArrayRef<llvm::Value*> arguments, bool before);
+  void mark_loop();
   // Puts the Execution first, and converts the rest. Missing arguments are 0, spare ones dropped.
   llvm::CallInst* call_with(llvm::FunctionCallee callee, llvm::ArrayRef<llvm::Value*> arguments);
   llvm::CallInst* call_program(llvm::Value* code, llvm::ArrayRef<llvm::Value*> arguments);
@@ -79,7 +79,6 @@ class FunctionLifter {
   State state_;  // Before the instruction that is being lifted.
   Registers registers_;
   Frame frame_;
-  LoopBudget loop_budget_;
   std::map<u32, llvm::BasicBlock*> blocks_;
 };
 

@@ -69,7 +69,8 @@ Result<> lift_program(const Program& program, const protocol::CompileJob& job,
   Symbols symbols(module, job, levers);
   const Analysis analysis(program, job,
                           [&](const Instruction& call) { return symbols.signature(call); });
-  LiftedProgram lifted{.analysis = analysis, .levers = levers, .symbols = symbols};
+  LiftedProgram lifted{
+      .analysis = analysis, .cycles = find_cycles(program), .levers = levers, .symbols = symbols};
   for (u32 index = 0; index < program.functions.size(); ++index) {
     lifted.functions.push_back(declare_function(analysis, index, module));
   }

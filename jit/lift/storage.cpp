@@ -1,5 +1,7 @@
 #include "jit/lift/storage.hpp"
 
+#include "jit/lift/markers.hpp"
+
 namespace xb::jit {
 
 using llvm::Value;
@@ -75,13 +77,18 @@ void Registers::finish_block() {
 }
 
 Frame::Frame(llvm::IRBuilder<>& builder, FrameLayout layout) : builder_(builder), layout_(layout) {
-  const auto zeroed = [&](u32 size, const char* name) {
-    Value* memory = allocate_bytes(builder, size, name);
-    if (size != 0) builder.CreateMemSet(memory, builder.getInt8(0), size, llvm::Align(8));
-    return memory;
+  hidden_ = allocate_bytes(builder, layout.size - layout.exposed, "slots");
+  exposed_ = allocate_bytes(builder, layout.exposed, "stack");
+  const auto fill = [&](Value* memory, Value* byte, u32 size) {
+    if (size != 0) builder.CreateMemSet(memory, byte, size, llvm::Align(8));
   };
-  hidden_ = zeroed(layout.size - layout.exposed, "slots");
-  exposed_ = zeroed(layout.exposed, "stack");
+  const u32 unused = layout.size - layout.used;
+  Value* filler =
+      builder.GetInsertBlock()->getModule()->getOrInsertGlobal(kFillerMarker, builder.getInt8Ty());
+  fill(hidden_, builder.getInt8(0), layout.size - layout.exposed);
+  fill(exposed_, builder.CreatePtrToInt(filler, builder.getInt8Ty()), unused);
+  fill(builder.CreateConstGEP1_64(builder.getInt8Ty(), exposed_, unused), builder.getInt8(0),
+       layout.exposed - unused);
   top_ = builder.CreateConstGEP1_64(builder.getInt8Ty(), exposed_, layout.exposed);
 }
 

@@ -47,7 +47,7 @@ class Registers {
   std::array<Register, kRegisterCount> registers_;
 };
 
-// A zeroed stack frame in two parts; see FrameLayout.
+// A stack frame in two parts, zeroed as far as it is known to be used; see FrameLayout.
 class Frame {
  public:
   Frame(llvm::IRBuilder<>& builder, FrameLayout layout);

@@ -7,6 +7,7 @@
 #include <llvm/IR/Module.h>
 
 #include "base/scope_guard.hpp"
+#include "jit/optimise/guards.hpp"
 
 namespace xb::jit {
 namespace {
@@ -21,14 +22,18 @@ constexpr u64 kLargestFlattenedFunction = 30'000;
 // The lifter leaves dead casts of stack addresses, which would keep the frame in memory.
 constexpr const char* kCleanUp = "globaldce,function(mem2reg,adce)";
 constexpr const char* kReduced = "function(sroa,early-cse,simplifycfg,instcombine,adce),globaldce";
-constexpr const char* kFull = "always-inline,function(sroa),default<O2>";
+// LLVM's -O2 up to the vectorisers, which could do nothing with a loop that has a marker.
+constexpr const char* kSimplify = "always-inline,function(sroa),thinlto-pre-link<O2>";
+constexpr const char* kVectorise =
+    "function(loop(loop-idiom,loop-deletion,loop-rotate),loop-vectorize,instcombine,simplifycfg,"
+    "slp-vectorizer,vector-combine)";
+constexpr const char* kFinish =
+    "function(loop-unroll<O2>,sroa,early-cse<memssa>,instcombine,loop-mssa(licm),dse,instsimplify,"
+    "div-rem-pairs,simplifycfg),globaldce";
 
-Result<> run_passes(llvm::Module& module, const Target& target, const char* passes,
-                    bool vectorise = false) {
+Result<> run_passes(llvm::Module& module, const Target& target, const char* passes) {
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
   const ScopeGuard dispose([&] { LLVMDisposePassBuilderOptions(options); });
-  LLVMPassBuilderOptionsSetLoopVectorization(options, vectorise);
-  LLVMPassBuilderOptionsSetSLPVectorization(options, vectorise);
   auto* machine = reinterpret_cast<LLVMTargetMachineRef>(&target.machine());
   LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), passes, machine, options);
   if (error == nullptr) return {};
@@ -38,7 +43,8 @@ Result<> run_passes(llvm::Module& module, const Target& target, const char* pass
 }
 
 bool is_lifted(const llvm::Function& function) {
-  return function.getName().startswith("function.") || function.getName().startswith("xb.");
+  return !function.isDeclaration() &&
+         (function.getName().startswith("function.") || function.getName().startswith("xb."));
 }
 
 // A frame whose address goes to a subprogram only turns into registers once that is inlined, which
@@ -82,10 +88,18 @@ Effort affordable_effort(size_t bpf_instructions, Effort wanted) {
 Result<> optimise(llvm::Module& module, const Target& target, const protocol::Levers& levers,
                   Effort effort) {
   TRY(run_passes(module, target, kCleanUp));
-  if (effort == Effort::minimal) return {};
-  if (effort == Effort::reduced) return run_passes(module, target, kReduced);
-  if (levers.inline_functions) Flattener().mark(module);
-  return run_passes(module, target, kFull, levers.merge_accesses);
+  if (effort == Effort::full) {
+    if (levers.inline_functions) Flattener().mark(module);
+    TRY(run_passes(module, target, kSimplify));
+    place_guards(module, true);
+    if (levers.merge_accesses) TRY(run_passes(module, target, kVectorise));
+    TRY(run_passes(module, target, kFinish));
+  } else {
+    if (effort == Effort::reduced) TRY(run_passes(module, target, kReduced));
+    place_guards(module, false);
+  }
+  remove_filler(module);
+  return {};
 }
 
 }  // namespace xb::jit

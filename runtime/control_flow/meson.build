@@ -1,1 +1,2 @@
-runtime_sources += files('control_flow.cpp')
+runtime_sources += files('holdings.cpp', 'tail_call.cpp')
+runtime_native_sources += files('cancellation.cpp')

@@ -1,7 +1,3 @@
-// What the jit calls for the instructions that leave a program or bound its loops.
-
-#include <ctime>
-
 #include "runtime/execution.hpp"
 
 namespace xb::runtime {
@@ -24,13 +20,6 @@ extern "C" Function xb_tail_call_target(Execution* execution, const Map* program
   const Function target = execution->objects->find_program(id);
   if (target != nullptr) ++execution->tail_calls;
   return target;
-}
-
-// The clock that bounds may_goto loops, in nanoseconds.
-extern "C" u64 xb_may_goto_clock(Execution* /*execution*/) {
-  timespec now{};
-  ::clock_gettime(CLOCK_MONOTONIC, &now);
-  return static_cast<u64>(now.tv_sec) * 1'000'000'000 + static_cast<u64>(now.tv_nsec);
 }
 
 }  // namespace xb::runtime
