@@ -35,3 +35,6 @@ jit = declare_dependency(
   dependencies: jit_dependencies,
 )
 jit_main = files('main.cpp')
+
+unit_test_sources += files('tests/analysis_test.cpp', 'tests/compile_test.cpp')
+unit_test_dependencies += jit

@@ -1,8 +1,12 @@
 #include "dataplane/objects/native_code.hpp"
 
+#include <dlfcn.h>
 #include <elf.h>
 
 #include <cstring>
+
+#include "runtime/control_flow/symbols.hpp"
+#include "runtime/helpers/table.hpp"
 
 namespace xb::dataplane {
 namespace {
@@ -214,6 +218,14 @@ Result<NativeCode> NativeCode::load(ByteView object, const Resolver& resolve) {
   code.image_ = TRY(linker.link(resolve));
   code.functions_ = linker.take_functions();
   return code;
+}
+
+std::optional<u64> find_native_function(const std::string& name) {
+  void* address = runtime::find_native_symbol(name);
+  if (address == nullptr) address = runtime::find_guard_symbol(name);
+  if (address == nullptr) address = ::dlsym(RTLD_DEFAULT, name.c_str());
+  if (address == nullptr) return std::nullopt;
+  return reinterpret_cast<u64>(address);
 }
 
 }  // namespace xb::dataplane

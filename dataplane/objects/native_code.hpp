@@ -31,4 +31,7 @@ class NativeCode {
   std::vector<Function> functions_;
 };
 
+// The address of a function of the runtime, or of the C library, that compiled code may call.
+std::optional<u64> find_native_function(const std::string& name);
+
 }  // namespace xb::dataplane

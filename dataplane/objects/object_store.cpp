@@ -1,6 +1,5 @@
 #include "dataplane/objects/object_store.hpp"
 
-#include <dlfcn.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -10,8 +9,6 @@
 #include "base/files.hpp"
 #include "dataplane/objects/native_code.hpp"
 #include "protocol/native_object.hpp"
-#include "runtime/control_flow/symbols.hpp"
-#include "runtime/helpers/table.hpp"
 #include "runtime/helpers/timers.hpp"
 #include "runtime/maps/memory.hpp"
 #include "runtime/run_stats.hpp"
@@ -57,14 +54,6 @@ std::vector<u32> ids_except(const Loaded& loaded, const std::vector<u32>& kept_i
     if (!kept.contains(entry.first)) others.push_back(entry.first);
   }
   return others;
-}
-
-std::optional<u64> native_function(const std::string& name) {
-  void* address = runtime::find_native_symbol(name);
-  if (address == nullptr) address = runtime::find_guard_symbol(name);
-  if (address == nullptr) address = ::dlsym(RTLD_DEFAULT, name.c_str());
-  if (address == nullptr) return std::nullopt;
-  return reinterpret_cast<u64>(address);
 }
 
 }  // namespace
@@ -149,7 +138,7 @@ Result<std::shared_ptr<ObjectStore::LoadedProgram>> ObjectStore::link_program(
   const std::string object = TRY(read_all(request.object->get()));
   program->code = TRY(NativeCode::load(contents_of(object), [&](const std::string& name) {
     const auto found = relocations.find(name);
-    return found != relocations.end() ? found->second : native_function(name);
+    return found != relocations.end() ? found->second : find_native_function(name);
   }));
   for (const NativeCode::Function& function : program->code.functions()) {
     const auto address = reinterpret_cast<runtime::Function>(function.address);
