@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/log.hpp"
+#include "base/process/confinement.hpp"
 #include "base/process/privileges.hpp"
 #include "base/process/process.hpp"
 #include "dataplane/control_loop.hpp"
@@ -30,6 +31,7 @@ Result<> run(const Channel& supervisor) {
   PortTable ports(slots, store);
   exit_unless(ports.start(settings), protocol::kExitBadSettings);
   exit_unless(drop_privileges(), protocol::kExitBadSettings);
+  exit_unless(confine({.drive_devices = !settings.ports.empty()}), protocol::kExitBadSettings);
 
   TestRunner test_runner(slots, store);
   const TimerThread timers(slots, store, objects, host);

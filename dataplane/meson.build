@@ -17,7 +17,7 @@ dataplane_sources = files(
 )
 # Only libxdp's ring accessors are used, and they are inline.
 libxdp_headers = dependency('libxdp').partial_dependency(compile_args: true, includes: true)
-dataplane_dependencies = [protocol, libxdp_headers]
+dataplane_dependencies = [protocol, confinement, libxdp_headers]
 subdir('dpdk')
 subdir('objects')
 subdir('test_run')

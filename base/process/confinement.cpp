@@ -35,10 +35,11 @@ constexpr Names kFdCalls = {
     "epoll_pwait", "timerfd_settime", "sendto",     "sendmsg",       "sendmmsg",  "recvfrom",
     "recvmsg",     "recvmmsg",        "getsockopt", "shutdown"};
 constexpr Names kDriverCalls = {
-    "openat",      "getdents64", "readlink", "readlinkat", "access",   "faccessat",
-    "unlink",      "unlinkat",   "flock",    "fsync",      "ioctl",    "socket",
-    "socketpair",  "bind",       "listen",   "accept",     "accept4",  "connect",
-    "getsockname", "setsockopt", "pipe2",    "select",     "pselect6", "set_mempolicy"};
+    "openat",       "getdents64",    "readlink", "readlinkat", "access",   "faccessat",
+    "unlink",       "unlinkat",      "flock",    "fsync",      "ioctl",    "socket",
+    "socketpair",   "bind",          "listen",   "accept",     "accept4",  "connect",
+    "getsockname",  "setsockopt",    "pipe2",    "select",     "pselect6", "set_mempolicy",
+    "epoll_create", "timerfd_create"};
 
 // Remembers its first failure, so that the rules read as a list.
 class AllowList {

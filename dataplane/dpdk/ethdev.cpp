@@ -49,7 +49,7 @@ Result<> Ethdev::configure_and_start(u32 mtu) {
   config.rxmode.mtu = mtu;
   // Chains keep some drivers off their fastest path, so they are on only for large frames.
   if (needs_chains(mtu) && can_scatter_) config.rxmode.offloads = RTE_ETH_RX_OFFLOAD_SCATTER;
-  if (needs_chains(mtu) && can_gather_) config.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+  if (sends_chains_at(mtu)) config.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
   if (rx_queues_ > 1 && rss_fields_ != 0) {
     config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
     config.rx_adv_conf.rss_conf.rss_hf = rss_fields_;
@@ -80,9 +80,9 @@ Result<> Ethdev::set_mtu(u32 mtu) {
   if (running_ && mtu == mtu_) return {};
   if (running_) {
     const int changed = rte_eth_dev_set_mtu(id_, mtu);
-    const bool offloads_change =
-        needs_chains(mtu) != needs_chains(mtu_) && (can_scatter_ || can_gather_);
-    if (changed == -ENOTSUP || (changed == 0 && !offloads_change)) {
+    const bool chains_change = can_scatter_ && needs_chains(mtu) != needs_chains(mtu_);
+    if (!chains_change && changed != -EBUSY) {
+      TRY(where_supported(changed, "set the MTU"));
       mtu_ = mtu;
       return {};
     }
@@ -111,7 +111,10 @@ Result<> Ethdev::set_promiscuous(bool promiscuous) const {
       "change promiscuous mode");
 }
 
-bool Ethdev::sends_chains() const { return can_gather_ && needs_chains(mtu_); }
+// A device that cannot scatter is a virtual one, which may not survive a restart to change this.
+bool Ethdev::sends_chains_at(u32 mtu) const {
+  return can_gather_ && (needs_chains(mtu) || !can_scatter_);
+}
 
 bool Ethdev::has_carrier() const {
   rte_eth_link link{};

@@ -22,7 +22,7 @@ class Ethdev {
   [[nodiscard]] u16 rx_queues() const { return rx_queues_; }
   [[nodiscard]] u16 tx_queues() const { return tx_queues_; }
   [[nodiscard]] bool is_running() const { return running_; }
-  [[nodiscard]] bool sends_chains() const;
+  [[nodiscard]] bool sends_chains() const { return sends_chains_at(mtu_); }
   [[nodiscard]] bool has_carrier() const;
   [[nodiscard]] protocol::DpdkDevice describe() const;
   // Adds the frames that the device had no room for.
@@ -36,6 +36,7 @@ class Ethdev {
   Result<> set_promiscuous(bool promiscuous) const;
 
  private:
+  [[nodiscard]] bool sends_chains_at(u32 mtu) const;
   Result<> configure_and_start(u32 mtu);
 
   u16 id_ = 0;

@@ -76,9 +76,12 @@ Result<> offer_for_dma(const DmaMemory& dma, const std::vector<rte_device*>& dev
 }
 
 Result<rte_mempool*> create_empty_pool(u32 worker, u32 mbufs) {
-  rte_mempool* pool =
-      rte_mempool_create_empty(fmt::format("frames{}", worker).c_str(), mbufs, kMbufSize,
-                               kMbufCacheSize, sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, 0);
+  // Small pages are addressed virtually, so an mbuf may lie across two. One to a page, they would
+  // all fall into the same few sets of the cache.
+  const u32 flags = rte_eal_has_hugepages() != 0 ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG;
+  rte_mempool* pool = rte_mempool_create_empty(
+      fmt::format("frames{}", worker).c_str(), mbufs, kMbufSize, kMbufCacheSize,
+      sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, flags);
   if (pool == nullptr) return fail(rte_errno, "create a pool: {}", rte_strerror(rte_errno));
   TRY(dpdk_checked(rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), nullptr),
                    "find DPDK's mempool driver, from the package librte-mempool-ring"));
@@ -95,7 +98,6 @@ u64 space_for(const rte_mempool& pool) {
 }
 
 Result<> populate(rte_mempool& pool, const DmaMemory& dma, u64 offset) {
-  // Only virtual addresses run on across the ends of small pages.
   const int added =
       dma.page_size == kPageSize
           ? rte_mempool_populate_iova(&pool, dma.at(offset), dma.memory.address() + offset,
