@@ -23,6 +23,7 @@ foreach name : [
   'pipeline',
   'prefix_filter',
   'protocol_counter',
+  'router',
   'simple_balancer',
   'snapshot',
 ]

@@ -25,22 +25,22 @@ bool may_be_steering(u32 kernel_program_id) {
 
 std::optional<XdpState> AttachmentView::operator()(const KernelXdp& kernel) {
   std::optional<XdpState> attached = find(kernel);
-  const bool is_stray = !attached && kernel.program_id != 0 && may_be_steering(kernel.program_id);
-  // The client may just have closed the link, or moved the interface here.
-  if (!settled_ && (is_stray || (attached && attached->link_id != 0))) {
-    settled_ = true;
+  // The client may just have closed the link.
+  if (attached && attached->link_id != 0 && !std::exchange(settled_, true)) {
     call_.let_others_run();
-    call_.broker.networks->catch_up();
     call_.broker.handles->settle();
-    network_ids_.clear();
-    return find(kernel).value_or(XdpState{});
+    attached = find(kernel);
   }
-  return is_stray ? XdpState{} : attached;
+  if (attached) return attached;
+  if (kernel.program_id != 0 && may_be_steering(kernel.program_id)) return XdpState{};
+  return std::nullopt;
 }
 
 std::optional<XdpState> AttachmentView::find(const KernelXdp& kernel) {
   const Attachments& attachments = *call_.broker.attachments;
   if (attachments.empty()) return std::nullopt;
+  // The client may just have moved the interface, and its program is on the way.
+  if (network_ids_.empty()) call_.broker.networks->catch_up();
   const std::optional<i32> netnsid = kernel.netnsid ? kernel.netnsid : netnsid_;
   if (!network_ids_.contains(netnsid)) network_ids_[netnsid] = find_network(netnsid).value_or(0);
   return attachments.find(network_ids_[netnsid], kernel.interface_index);

@@ -1,5 +1,6 @@
 #include "broker/netlink/requests.hpp"
 
+#include <linux/pkt_cls.h>
 #include <linux/rtnetlink.h>
 #include <sys/socket.h>
 
@@ -56,6 +57,13 @@ bool only_reads(const NetlinkMessage& message) {
 bool is_xdp_request(const NetlinkMessage& message) {
   return (message.type() == RTM_NEWLINK || message.type() == RTM_SETLINK) &&
          message.has_flag(NLM_F_REQUEST) && message.attributes<ifinfomsg>().has(IFLA_XDP);
+}
+
+std::optional<i32> tc_program_fd(const NetlinkMessage& message) {
+  if (message.type() != RTM_NEWTFILTER || !message.has_flag(NLM_F_REQUEST)) return std::nullopt;
+  const Attributes attributes = message.attributes<tcmsg>();
+  if (attributes.string(TCA_KIND) != "bpf") return std::nullopt;
+  return attributes.nested(TCA_OPTIONS).value<i32>(TCA_BPF_FD);
 }
 
 Result<XdpAttribute> parse_xdp_attribute(const NetlinkMessage& request) {

@@ -9,7 +9,10 @@ namespace xb::broker {
 // An RTM_NEWLINK or RTM_SETLINK request with IFLA_XDP.
 bool is_xdp_request(const NetlinkMessage& message);
 
-// What its IFLA_XDP asks for.
+// The program that a request would attach as a tc filter.
+std::optional<i32> tc_program_fd(const NetlinkMessage& message);
+
+// What a request's IFLA_XDP asks for.
 struct XdpAttribute {
   std::optional<i32> fd;  // Negative detaches; without one, nothing changes.
   i32 expected_fd = -1;

@@ -6,6 +6,8 @@
 
 #include "base/log.hpp"
 #include "base/scope_guard.hpp"
+#include "broker/bpf/foreign_hooks.hpp"
+#include "broker/handles/handles.hpp"
 #include "broker/netlink/ack.hpp"
 #include "broker/netlink/client_socket.hpp"
 #include "broker/netlink/requests.hpp"
@@ -13,6 +15,7 @@
 #include "broker/netlink/transfer.hpp"
 #include "broker/netlink/turns.hpp"
 #include "broker/network/networks.hpp"
+#include "broker/programs/program.hpp"
 
 namespace xb::broker {
 namespace {
@@ -60,9 +63,19 @@ Result<std::vector<Outgoing>> read_outgoing(const Call& call, const ClientSocket
   return datagrams;
 }
 
-bool has_xdp_request(const Outgoing& datagram) {
+// The kernel would refuse our program too, but with no word of why.
+Result<> refuse_tc_filter(const Call& call, const NetlinkMessage& message) {
+  const auto fd = tc_program_fd(message);
+  if (!fd) return {};
+  const auto program = call.broker.handles->resolve_as<Program>(call.client, *fd);
+  return program ? refuse_foreign_attachment(**program) : Result<>{};
+}
+
+bool needs_broker(const Call& call, const Outgoing& datagram) {
   const std::vector<NetlinkMessage> messages = split_messages(datagram.bytes);
-  return std::any_of(messages.begin(), messages.end(), is_xdp_request);
+  return std::any_of(messages.begin(), messages.end(), [&](const NetlinkMessage& message) {
+    return is_xdp_request(message) || !refuse_tc_filter(call, message);
+  });
 }
 
 // Stands in for the kernel's end of one client socket.
@@ -81,6 +94,7 @@ class RequestServer {
  private:
   // The kernel answers it itself.
   Result<> forward(const NetlinkMessage& message) {
+    TRY(refuse_tc_filter(call_, message));
     u64 capabilities = 0;
     if (TRY(vet_for_forwarding(message)) == Needs::net_admin) {
       if (!TRY(call_.client.capable_over(network_->fd()->get(), CAP_NET_ADMIN))) return fail(EPERM);
@@ -127,7 +141,8 @@ Result<Reply> send_in_window(Call& call) {
     return Reply::leave_to_kernel();
   }
   const std::vector<Outgoing> datagrams = TRY(read_outgoing(call, *socket));
-  if (std::none_of(datagrams.begin(), datagrams.end(), has_xdp_request)) {
+  if (std::none_of(datagrams.begin(), datagrams.end(),
+                   [&](const Outgoing& datagram) { return needs_broker(call, datagram); })) {
     return Reply::leave_to_kernel();
   }
 

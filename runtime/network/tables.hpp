@@ -117,8 +117,7 @@ constexpr Table other_routes(Family family) { return Table{kOtherRoutes + u32{fa
 
 template <typename Key, typename Value>
 constexpr MapShape table_shape(u32 type, u32 max_entries) {
-  const u32 flags = type == BPF_MAP_TYPE_ARRAY ? 0 : BPF_F_NO_PREALLOC;
-  return {type, sizeof(Key), sizeof(Value), max_entries, flags, 1};
+  return {type, sizeof(Key), sizeof(Value), max_entries, BPF_F_NO_PREALLOC, 1};
 }
 
 // Only the entries in use take memory.

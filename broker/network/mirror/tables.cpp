@@ -1,12 +1,10 @@
 #include "broker/network/mirror/tables.hpp"
 
-#include <sys/random.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 
 #include "runtime/maps/elements.hpp"
-#include "runtime/maps/memory.hpp"
 
 namespace xb::broker {
 
@@ -23,27 +21,31 @@ fib::IpAddress ip_address_of(ByteView bytes) {
 }
 
 Result<FibTables> FibTables::create() {
-  FibTables tables;
-  for (u32 table = 0; table < fib::kTableCount; ++table) {
-    const runtime::MapShape& shape = fib::kShapes[table];
-    u64 seed = 0;
-    TRY(checked(::getrandom(&seed, sizeof(seed), 0), "seed a routing table"));
-    const SharedFd memory = share(TRY(create_shared_memory("fib", runtime::memory_size(shape))));
-    tables.mappings_.push_back(TRY(runtime::map_memory(memory->get(), shape)));
-    tables.view_.tables[table] = {shape, tables.mappings_.back().data(), seed};
-    tables.loads_.push_back({.shape = shape, .seed = seed, .memory = memory});
+  FibTables created;
+  for (const runtime::MapShape& shape : fib::kShapes) {
+    created.tables_.push_back(TRY(MapStorage::create("fib", shape)));
   }
-  return tables;
+  return created;
+}
+
+std::vector<protocol::LoadMap> FibTables::for_dataplane() const {
+  std::vector<protocol::LoadMap> loads;
+  loads.reserve(tables_.size());
+  for (const MapStorage& table : tables_) {
+    loads.push_back(
+        {.shape = table.view().shape, .seed = table.view().seed, .memory = table.memory()});
+  }
+  return loads;
 }
 
 Result<> FibTables::put_bytes(fib::Table table, const void* key, const void* value) {
-  if (runtime::write_element(view_.tables[table], {key, value}) == 0) return {};
+  if (runtime::write_element(tables_[table].view(), {key, value}) == 0) return {};
   return fail(ENOSPC, "a table of the routing mirror is full at {} entries",
               fib::kShapes[table].max_entries);
 }
 
 void FibTables::erase_bytes(fib::Table table, const void* key) {
-  runtime::erase_element(view_.tables[table], key);
+  runtime::erase_element(tables_[table].view(), key);
 }
 
 }  // namespace xb::broker

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/shared_memory.hpp"
+#include "broker/maps/storage.hpp"
 #include "protocol/objects.hpp"
 #include "runtime/network/tables.hpp"
 
@@ -18,8 +18,7 @@ class FibTables {
  public:
   static Result<FibTables> create();
 
-  [[nodiscard]] const runtime::Network& view() const { return view_; }
-  [[nodiscard]] const std::vector<protocol::LoadMap>& for_dataplane() const { return loads_; }
+  [[nodiscard]] std::vector<protocol::LoadMap> for_dataplane() const;
 
   // ENOSPC if the table is full.
   template <typename Key, typename Value>
@@ -35,9 +34,7 @@ class FibTables {
   Result<> put_bytes(fib::Table table, const void* key, const void* value);
   void erase_bytes(fib::Table table, const void* key);
 
-  runtime::Network view_;
-  std::vector<protocol::LoadMap> loads_;
-  std::vector<Mapping> mappings_;
+  std::vector<MapStorage> tables_;
 };
 
 }  // namespace xb::broker
