@@ -32,10 +32,10 @@ TEST_CASE_METHOD(Routing, "check_mtu agrees with the kernel at its edges") {
 TEST_CASE_METHOD(Routing, "check_mtu follows a change of MTU") {
   const routing_call call = {.ifindex = kA, .mtu_or_length = 1450, .checks_mtu = 1};
   CHECK(make(call).result == BPF_MTU_CHK_RET_SUCCESS);
-  ip("link set a mtu 1449");
+  ip("link set dev a mtu 1449");
   CHECK(make(call).result == BPF_MTU_CHK_RET_FRAG_NEEDED);
   CHECK(make(call).mtu_or_length == 1449);
-  ip("link delete a");
+  ip("link delete dev a");
   CHECK(make(call).result == -ENODEV);
 }
 

@@ -142,11 +142,11 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup follows neighbours, interfaces and
        "ip neighbour replace 10.0.2.2 dev b lladdr 02:00:00:00:02:03 nud stale",
        "echo 0 >/proc/sys/net/ipv4/conf/a/forwarding",
        "echo 0 >/proc/sys/net/ipv6/conf/a/forwarding",
-       "echo 1 | tee /proc/sys/net/ipv[46]/conf/a/forwarding", "ip link set b mtu 1350",
-       "ip neighbour delete fd02::2 dev b", "ip link set b address 02:00:00:00:00:0c",
+       "echo 1 | tee /proc/sys/net/ipv[46]/conf/a/forwarding", "ip link set dev b mtu 1350",
+       "ip neighbour delete fd02::2 dev b", "ip link set dev b address 02:00:00:00:00:0c",
        "ip route add default via 10.0.1.2 metric 9; ip route add default via fd01::2 metric 2000",
-       "ip link set b down", "ip link set b up", "ip address delete 10.0.1.1/24 dev a",
-       "ip link delete b"},
+       "ip link set dev b down", "ip link set dev b up", "ip address delete 10.0.1.1/24 dev a",
+       "ip link delete dev b"},
       {{"10.9.9.9"}, {"fd99::9"}, {"10.0.2.2"}});
 }
 
@@ -165,7 +165,8 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup follows routes that compete for a 
           "ip route append fd99::/16 via fd01::4; ip route delete fd99::/16 via fd02::3",
           "ip route replace fd99::/16 via fd02::5", "ip route add fd99::/16 via fd02::6 metric 1",
           "ip route flush root 10.9.0.0/16; ip -6 route flush fd99::/16",
-          "ip route add 10.9.0.0/16 nexthop via 10.0.1.2 nexthop via 10.0.2.2; ip link set b down"},
+          "ip route add 10.9.0.0/16 nexthop via 10.0.1.2 nexthop via 10.0.2.2; ip link set dev b "
+          "down"},
          {{"10.9.9.9", kNoNeighbour}, {"fd99::9", kNoNeighbour}});
 }
 

@@ -14,10 +14,10 @@ class Routing {
 
   Routing() {
     shell("echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv6/conf/all/forwarding");
-    ip("link add a index 10 address 02:00:00:00:00:0a type veth peer name a_peer index 11\n"
-       "link add b index 20 address 02:00:00:00:00:0b mtu 1400 type veth peer name b_peer index "
-       "21\n"
-       "link set a_peer up\nlink set b_peer up\nlink set a up\nlink set b up\n"
+    ip("link add name a index 10 address 02:00:00:00:00:0a type veth peer name a_peer index 11\n"
+       "link add name b index 20 address 02:00:00:00:00:0b type veth peer name b_peer index 21\n"
+       "link set dev b mtu 1400\n"
+       "link set a_peer up\nlink set b_peer up\nlink set dev a up\nlink set dev b up\n"
        "address add 10.0.1.1/24 dev a\naddress add fd01::1/64 dev a nodad\n"
        "address add 10.0.2.1/24 dev b\naddress add fd02::1/64 dev b nodad");
     // The kernel adds an address's local route from a work queue.

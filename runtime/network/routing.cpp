@@ -72,7 +72,9 @@ XB_INLINE Match search_table(const Network& network, u32 table, const Flow& flow
       path = find_entry<kPaths, Path>(network, route.first_path);
     }
     if (path != nullptr) {
-      return {path->type == RTN_THROW, route.prefix_length, {*path, route.metric}};
+      // For IPv6 the kernel's helper ends its search at a throw route.
+      return {
+          family == kIpv4 && path->type == RTN_THROW, route.prefix_length, {*path, route.metric}};
     }
     if (family == kIpv6 || route.has_alternatives != 0 || route.prefix_length > length) {
       return kLeftToKernel;
