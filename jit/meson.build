@@ -29,7 +29,7 @@ jit_sources = files(
   'optimise/optimise.cpp',
   'server.cpp',
 )
-jit_dependencies = [protocol, llvm]
+jit_dependencies = [protocol, llvm, confinement]
 jit = declare_dependency(
   link_with: static_library('jit', jit_sources, embedded_bitcode, dependencies: jit_dependencies),
   dependencies: jit_dependencies,

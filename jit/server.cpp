@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "base/process/confinement.hpp"
 #include "base/process/process.hpp"
 #include "jit/compile.hpp"
 
@@ -35,6 +36,7 @@ Result<> serve(const Channel& broker) {
   RuntimeModule runtime = TRY(RuntimeModule::open());
   const Target host = TRY(Target::create(true));
   std::signal(SIGCHLD, SIG_IGN);  // The broker learns of a job's end from its channel.
+  TRY(confine({.fork = true}));
   while (true) {
     Result<protocol::StartCompiling> start = broker.receive<protocol::StartCompiling>();
     if (!start && start.error().code == EPIPE) return {};

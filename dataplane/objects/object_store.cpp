@@ -154,6 +154,7 @@ Result<std::shared_ptr<ObjectStore::LoadedProgram>> ObjectStore::link_program(
 Result<> ObjectStore::apply(const protocol::LoadProgram& request) {
   const std::shared_ptr<LoadedProgram> program = TRY(link_program(request));
   add_callbacks(*program);
+  perf_map_.add(request.id, request.name, program->code);
   runtime::Objects::Program& cell = objects_.programs[request.id % kMaxObjects];
   cell.entry = program->entry;
   cell.id = request.id;
@@ -175,6 +176,7 @@ Result<> ObjectStore::apply(const protocol::DropProgram& request) {
     cell.entry = nullptr;
   }
   remove_callbacks(*dropped.mapped());
+  perf_map_.remove(request.id);
   reclaimer_.retire(std::move(dropped.mapped()));
   return {};
 }
