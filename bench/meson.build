@@ -13,6 +13,7 @@ workloads = {
   'pipeline': false,
   'prefix_filter': true,
   'protocol_counter': true,
+  'router': false,
   'simple_balancer': true,
   'snapshot': true,
 }
@@ -49,9 +50,10 @@ executable(
   'client/main.cpp',
   'client/native_side.cpp',
   'client/packet_path.cpp',
+  'client/routes.cpp',
   'client/side.cpp',
   'client/workloads.cpp',
-  dependencies: [compat_support, json],
+  dependencies: [compat_support, json, libmnl],
   link_depends: workload_builds,
   override_options: ['optimization=1', 'unity=on', 'unity_size=100'],
 )

@@ -25,6 +25,10 @@ struct Workload {
   std::vector<u32> verdicts = {XDP_PASS};
 };
 
+constexpr u32 kRoutes = 750'000;
+// Moves the process into a network namespace with that many routes.
+void build_routing_table(Side& side);
+
 const std::vector<Workload>& workloads();
 
 }  // namespace bench

@@ -11,3 +11,5 @@ struct workload_state {
 
 // In host order. No two flows share one, and they are spread over the whole address space.
 #define ADDRESS_OF_FLOW(flow) ((__u32)(flow)*2654435761U)
+// For the router: clear of the addresses that are its own.
+#define DESTINATION_OF_FLOW(flow) (ADDRESS_OF_FLOW(flow) | 0x80000000U)
