@@ -1,6 +1,7 @@
 #include "broker/attach/attachments.hpp"
 
 #include "base/log.hpp"
+#include "broker/attach/steering_program.hpp"
 #include "broker/attach/xdp_link.hpp"
 #include "broker/handles/handles.hpp"
 #include "broker/network/networks.hpp"
@@ -172,6 +173,13 @@ Result<XdpMode> Attachments::check(const InterfaceRef& interface, const Change& 
        .expected_attach_type = program != nullptr ? program->expected_attach_type() : 0,
        .expected_program_id = change.expected_program_id,
        .by_link = change.link_id != 0}));
+  // We cannot detach what the kernel runs, and must not seem to.
+  if (program == nullptr && device.kernel_program_id != 0 &&
+      !may_be_steering_program(device.kernel_program_id)) {
+    return fail(EBUSY,
+                "{} runs a program that was attached without xdp-broker; detach it the same way",
+                device.name);
+  }
   if (find(network.id(), device.master)) {
     return fail(EEXIST, "Cannot attach when an upper device already has a program");
   }

@@ -1,27 +1,11 @@
 #include "broker/netlink/attachment_view.hpp"
 
-#include <bpf/bpf.h>
-
 #include "broker/attach/attachments.hpp"
+#include "broker/attach/steering_program.hpp"
 #include "broker/handles/handles.hpp"
 #include "broker/network/networks.hpp"
 
 namespace xb::broker {
-namespace {
-
-constexpr std::string_view kSteeringProgramPrefix = "xb_steer";
-
-// A datagram can be older than a detach, so a program that has gone may well have been ours.
-bool may_be_steering(u32 kernel_program_id) {
-  const Fd program(bpf_prog_get_fd_by_id(kernel_program_id));
-  if (!program) return errno == ENOENT;
-  bpf_prog_info info{};
-  u32 size = sizeof(info);
-  return bpf_obj_get_info_by_fd(program.get(), &info, &size) == 0 &&
-         std::string_view(info.name).starts_with(kSteeringProgramPrefix);
-}
-
-}  // namespace
 
 std::optional<XdpState> AttachmentView::operator()(const KernelXdp& kernel) {
   std::optional<XdpState> attached = find(kernel);
@@ -32,7 +16,7 @@ std::optional<XdpState> AttachmentView::operator()(const KernelXdp& kernel) {
     attached = find(kernel);
   }
   if (attached) return attached;
-  if (kernel.program_id != 0 && may_be_steering(kernel.program_id)) return XdpState{};
+  if (kernel.program_id != 0 && may_be_steering_program(kernel.program_id)) return XdpState{};
   return std::nullopt;
 }
 

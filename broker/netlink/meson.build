@@ -12,3 +12,4 @@ broker_sources += files(
   'transfer.cpp',
   'window.cpp',
 )
+unit_test_sources += files('tests/replies_test.cpp', 'tests/requests_test.cpp')

@@ -12,3 +12,4 @@ broker_sources += files(
   'networks.cpp',
   'rtnetlink.cpp',
 )
+unit_test_sources += files('tests/netlink_message_test.cpp')
