@@ -30,14 +30,17 @@ SEC("xdp") int output(struct xdp_md* context) {
 
 SEC("xdp") int reserve(struct xdp_md* context) {
   __u64* record = bpf_ringbuf_reserve(&ring, 3 * sizeof *record, 0);
-  result = record != NULL;
-  if (!record) return XDP_DROP;
+  if (!record) {
+    result = 0;
+    return XDP_DROP;
+  }
   record[0] = record[1] = record[2] = __sync_fetch_and_add(&sequence, 1);
   if (order.discard) {
     bpf_ringbuf_discard(record, order.flags);
   } else {
     bpf_ringbuf_submit(record, order.flags);
   }
+  result = 1;
   return XDP_PASS;
 }
 
