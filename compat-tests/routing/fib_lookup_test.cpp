@@ -115,7 +115,7 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup agrees with the kernel on every ki
     observe({destination, 0, kA, 1401});
     observe({destination, 0, kA, 0}, "from_tc", 1418);
     observe({destination, 0, kA, 0}, "from_tc", 1419);
-    if (!behaves_as_at_least(6, 7)) continue;
+    if (!kernel_at_least(6, 7)) continue;
     observe({destination, abi::kFibSource});
     observe({.destination = destination,
              .flags = BPF_FIB_LOOKUP_DIRECT | abi::kFibTableId | kNoNeighbour,
@@ -130,8 +130,9 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup checks its arguments") {
   routing_call other_family = call_for({"10.0.2.2"});
   other_family.fib.family = AF_UNIX;
   CHECK(make(other_family).result == -EAFNOSUPPORT);
-  observe({"10.0.2.2", kNoNeighbour | 64});
-  observe({"10.0.2.2", kNoNeighbour | 64}, "from_tc");
+  constexpr u64 kVlan = 64;
+  observe({"10.0.2.2", kVlan}, "from_tc");
+  if (kernel_at_least(7, 3)) observe({"10.0.2.2", kVlan});
 }
 
 TEST_CASE_METHOD(ComparedRouting, "fib_lookup follows neighbours, interfaces and settings") {
@@ -170,6 +171,18 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup follows routes that compete for a 
          {{"10.9.9.9", kNoNeighbour}, {"fd99::9", kNoNeighbour}});
 }
 
+TEST_CASE_METHOD(ComparedRouting, "fib_lookup chooses a source among an interface's addresses") {
+  if (!kernel_at_least(6, 7)) return;
+  ip("address add 10.0.3.1/24 dev b\naddress add 10.0.3.9/24 dev b\naddress add fd03::1/64 dev b "
+     "nodad\n"
+     "route add 10.7.0.0/16 via 10.0.3.2\nroute add 10.8.0.0/16 dev b\n"
+     "route add 10.9.0.0/16 via 10.5.5.5 dev b onlink");
+  for (const char* destination :
+       {"10.0.3.5", "10.7.0.1", "10.8.0.1", "10.9.0.1", "fd02::7", "fd03::7"}) {
+    observe({destination, kNoNeighbour | abi::kFibSource});
+  }
+}
+
 TEST_CASE_METHOD(ComparedRouting, "fib_lookup follows policy rules") {
   ip("route add default via 10.0.1.2\nroute add default via 10.0.2.2 table 7\n"
      "route add default via fd01::2\nroute add default via fd02::2 table 7\n"
@@ -179,6 +192,7 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup follows policy rules") {
     queries.push_back({destination, kNoNeighbour});
     queries.push_back({destination, kNoNeighbour, kB});
     queries.push_back({destination, kNoNeighbour | BPF_FIB_LOOKUP_DIRECT});
+    if (!kernel_at_least(6, 10)) continue;
     queries.push_back(
         {.destination = destination, .flags = kNoNeighbour | abi::kFibMark, .mark = 0x15});
   }

@@ -75,12 +75,6 @@ u32 mtu_of(Family family, const Path& path, const InterfaceEntry& egress) {
   return std::max(egress.ipv6_mtu, kMinIpv6Mtu);
 }
 
-// Null where the kernel would have to choose among several.
-const IpAddress* source_of(Family family, const Path& path, const InterfaceEntry& egress) {
-  if (path.has_source != 0) return &path.source;
-  return egress.ip[family].source_choices == 1 ? &egress.ip[family].source : nullptr;
-}
-
 // Fills in the outputs in the kernel's order, since a failure leaves those so far.
 template <Family family>
 int report_path(const Network& network, const Flow& flow, const Decision& decision,
@@ -97,7 +91,7 @@ int report_path(const Network& network, const Flow& flow, const Decision& decisi
   if (path.encapsulates != 0) return BPF_FIB_LKUP_RET_UNSUPP_LWT;
   if ((flags & kFibVlan) != 0 && egress->is_vlan != 0) return BPF_FIB_LKUP_RET_NOT_FWDED;
   if ((flags & abi::kFibSource) != 0) {
-    const IpAddress* source = source_of(family, path, *egress);
+    const IpAddress* source = choose_source(family, flow, path, egress->sources[family]);
     if (source == nullptr) return BPF_FIB_LKUP_RET_NOT_FWDED;
     std::memcpy(params.ipv6_src, source->data(), address_size(family));
   }
@@ -135,11 +129,11 @@ int look_up_in_family(const Network& network, bpf_fib_lookup& params, u32 flags,
   const InterfaceEntry* ingress = find_interface(network, params.ifindex);
   if (ingress == nullptr) return -ENODEV;
   if ((flags & kFibVlanInput) != 0) return BPF_FIB_LKUP_RET_NOT_FWDED;
-  if (ingress->ip[family].forwards == 0) return BPF_FIB_LKUP_RET_FWD_DISABLED;
+  if (ingress->forwards[family] == 0) return BPF_FIB_LKUP_RET_FWD_DISABLED;
   if (ingress->is_in_vrf != 0) return BPF_FIB_LKUP_RET_NOT_FWDED;
 
   Flow flow = flow_of<family>(params, flags);
-  flow.has_custom_rules = ingress->ip[family].has_custom_rules != 0;
+  flow.has_custom_rules = ingress->has_custom_rules[family] != 0;
   const Decision decision = route_flow<family>(network, flow);
   const int verdict = verdict_for(decision.path.type);
   if (verdict != BPF_FIB_LKUP_RET_SUCCESS) return verdict;

@@ -3,6 +3,7 @@
 #include <linux/fib_rules.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <span>
 
@@ -93,12 +94,41 @@ XB_INLINE Match search_local_and_main(const Network& network, const Flow& flow) 
   return !local.is_miss && local.prefix_length >= main.prefix_length ? local : main;
 }
 
+u32 common_prefix_length(const IpAddress& a, const IpAddress& b) {
+  const auto [in_a, in_b] = std::mismatch(a.begin(), a.end(), b.begin());
+  const u32 equal_bits = (in_a - a.begin()) * 8;
+  return in_a == a.end() ? equal_bits : equal_bits + std::countl_zero<u8>(*in_a ^ *in_b);
+}
+
 bool has_prefix(const IpAddress& address, const IpAddress& prefix, u32 length) {
-  for (u32 index = 0; index < address.size() && index * 8 < length; ++index) {
-    const u32 bits = std::min(length - index * 8, 8U);
-    if ((address[index] ^ prefix[index]) >> (8 - bits) != 0) return false;
+  return length == 0 || common_prefix_length(address, prefix) >= length;
+}
+
+using SourceAddresses = std::span<const Sources::Address>;
+
+// The first address in the gateway's subnet, or else the first of all.
+const IpAddress* choose_ipv4_source(const Path& path, SourceAddresses sources) {
+  for (const auto& [address, prefix_length] : sources) {
+    if (path.gateway_family == kIpv4 && has_prefix(path.gateway, address, prefix_length))
+      return &address;
   }
-  return true;
+  return &sources.front().address;
+}
+
+// The longest match, if it holds the destination: RFC 6724's rules on labels and privacy, which
+// come first, cannot prefer another then.
+const IpAddress* choose_ipv6_source(const Flow& flow, SourceAddresses sources) {
+  const auto match_of = [&](const Sources::Address& source) {
+    return std::min<u32>(common_prefix_length(flow.destination, source.address),
+                         source.prefix_length);
+  };
+  for (const Sources::Address& source : sources) {
+    const auto rivals = std::count_if(sources.begin(), sources.end(), [&](const auto& other) {
+      return match_of(other) >= source.prefix_length;
+    });
+    if (match_of(source) == source.prefix_length && rivals == 1) return &source.address;
+  }
+  return nullptr;
 }
 
 bool selects(const Rule& rule, Family family, const Flow& flow) {
@@ -145,6 +175,17 @@ Decision route_flow(const Network& network, const Flow& flow) {
   const Match match = search_local_and_main<family>(network, flow);
   if (family == kIpv6 || !match.is_miss) return match.decision;
   return search_table<family>(network, RT_TABLE_DEFAULT, flow).decision;
+}
+
+const IpAddress* choose_source(Family family, const Flow& flow, const Path& path,
+                               const Sources& sources) {
+  if (path.has_source != 0) return &path.source;
+  const u32 count = sources.count;
+  if (count == 0 || count > Sources::kMax) return nullptr;
+  const SourceAddresses addresses(sources.addresses, count);
+  if (count == 1) return &addresses.front().address;
+  return family == kIpv4 ? choose_ipv4_source(path, addresses)
+                         : choose_ipv6_source(flow, addresses);
 }
 
 template Decision route_flow<kIpv4>(const Network&, const Flow&);

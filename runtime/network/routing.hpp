@@ -26,4 +26,8 @@ struct Decision {
 template <Family family>
 Decision route_flow(const Network& network, const Flow& flow);
 
+// Null where the choice depends on more than the mirror holds.
+const IpAddress* choose_source(Family family, const Flow& flow, const Path& path,
+                               const Sources& sources);
+
 }  // namespace xb::runtime::fib

@@ -16,13 +16,18 @@ using MacAddress = std::array<u8, 6>;
 
 constexpr u32 address_size(Family family) { return family == kIpv4 ? 4 : 16; }
 
-struct InterfaceEntry {
-  struct Ip {
-    u8 forwards;
-    u8 has_custom_rules;  // The namespace's; it is here to save a lookup.
-    u8 source_choices;    // How many addresses the kernel would choose a source from.
-    IpAddress source;     // The only one, if there is only one.
+// The addresses among which the kernel would choose a source, in its order.
+struct Sources {
+  static constexpr u32 kMax = 4;
+  struct Address {
+    IpAddress address;
+    u8 prefix_length;
   };
+  u8 count;  // Above kMax, only the kernel can choose.
+  Address addresses[kMax];
+};
+
+struct InterfaceEntry {
   u32 mtu;
   u32 ipv6_mtu;
   MacAddress address;
@@ -30,7 +35,9 @@ struct InterfaceEntry {
   u8 is_up;
   u8 is_in_vrf;
   u8 is_vlan;
-  Ip ip[kFamilies];
+  u8 forwards[kFamilies];
+  u8 has_custom_rules[kFamilies];  // The namespace's; it is here to save a lookup.
+  Sources sources[kFamilies];
 };
 
 // Only neighbours whose address is valid have an entry; it is a MacAddress.

@@ -39,8 +39,8 @@ fib::InterfaceEntry entry_of(const Interface& interface, const Attributes& attri
       .is_vlan = interface.kind == "vlan",
   };
   std::copy_n(interface.address, entry.address.size(), entry.address.begin());
-  entry.ip[fib::kIpv4].forwards = setting_in(ipv4, IPV4_DEVCONF_FORWARDING - 1) != 0;
-  entry.ip[fib::kIpv6].forwards = setting_in(ipv6, DEVCONF_FORWARDING) != 0;
+  entry.forwards[fib::kIpv4] = setting_in(ipv4, IPV4_DEVCONF_FORWARDING - 1) != 0;
+  entry.forwards[fib::kIpv6] = setting_in(ipv6, DEVCONF_FORWARDING) != 0;
   return entry;
 }
 
@@ -52,13 +52,17 @@ void note_source_address(InterfaceEntries& entries, const NetlinkMessage& messag
   const bool is_global = header->ifa_scope == RT_SCOPE_UNIVERSE;
   if ((header->ifa_flags & never_chosen) != 0 || (*family == fib::kIpv6 && !is_global)) return;
 
-  // The kernel may prefer another interface's address to a doubtful one, so that counts twice.
+  fib::Sources& sources = entries[header->ifa_index].sources[*family];
+  // The kernel may prefer another interface's address to a doubtful one.
   const bool is_doubtful = !is_global || (header->ifa_flags & IFA_F_DEPRECATED) != 0;
+  if (is_doubtful || sources.count >= fib::Sources::kMax) {
+    sources.count = fib::Sources::kMax + 1;
+    return;
+  }
   const Attributes attributes = message.attributes<ifaddrmsg>();
-  fib::InterfaceEntry::Ip& ip = entries[header->ifa_index].ip[*family];
-  ip.source_choices = ip.source_choices != 0 || is_doubtful ? 2 : 1;
-  ip.source =
-      ip_address_of(attributes.payload(attributes.has(IFA_LOCAL) ? IFA_LOCAL : IFA_ADDRESS));
+  const u16 own_address = attributes.has(IFA_LOCAL) ? IFA_LOCAL : IFA_ADDRESS;
+  sources.addresses[sources.count++] = {ip_address_of(attributes.payload(own_address)),
+                                        header->ifa_prefixlen};
 }
 
 }  // namespace
@@ -79,7 +83,7 @@ Result<> LinkMirror::reload(RouteSocket& socket) {
     const fib::Family family = *family_of(address_family);
     if (const auto policy = TRY(read_custom_policy(socket, address_family, names))) {
       TRY(tables_.put(fib::kPolicies, u32{family}, *policy));
-      for (auto& [index, entry] : entries) entry.ip[family].has_custom_rules = 1;
+      for (auto& [index, entry] : entries) entry.has_custom_rules[family] = 1;
     }
   }
 
