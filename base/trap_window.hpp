@@ -1,6 +1,9 @@
 #pragma once
 
 #include <array>
+#include <optional>
+
+#include "base/types.hpp"
 
 namespace xb {
 
@@ -9,5 +12,12 @@ namespace xb {
 // ones serve clients that have filled the first.
 constexpr std::array<int, 4> kNetlinkWindows = {960, 4032, 16320, 65472};
 constexpr int kNetlinkWindowSize = 64;
+
+// A command that starts with a hard RLIMIT_NOFILE below all of those gets a small window under it.
+constexpr int kLowWindowSize = 8;
+constexpr std::optional<int> low_netlink_window(u64 hard_limit) {
+  if (hard_limit > kNetlinkWindows[0] || hard_limit < 4 * kLowWindowSize) return std::nullopt;
+  return static_cast<int>(hard_limit / kLowWindowSize * kLowWindowSize - kLowWindowSize);
+}
 
 }  // namespace xb

@@ -14,7 +14,6 @@
 
 #include "base/files.hpp"
 #include "base/process/privileges.hpp"
-#include "base/trap_window.hpp"
 #include "shim/rules.hpp"
 
 namespace xb::shim {
@@ -78,8 +77,9 @@ Result<> refuse_foreign_bpf(const Context& native) {
 // libseccomp 2.5 cannot load a filter with the flags that we need, so it only builds the code.
 Result<std::string> build_filter(bool exact_procfs) {
   const Context context = TRY(new_context());
-  for (const Rule& rule : trapped_calls(exact_procfs))
+  for (const Rule& rule : trapped_calls(exact_procfs, own_windows())) {
     TRY(add_rule(context, SCMP_ACT_NOTIFY, rule));
+  }
   TRY(add_rule(context, SCMP_ACT_ERRNO(kMarkerErrno), marker_call()));
   TRY(refuse_foreign_bpf(context));
   const Fd file = TRY(owned(::memfd_create("filter", MFD_CLOEXEC), "memfd_create"));
@@ -113,11 +113,14 @@ Result<Fd> install_filter(bool exact_procfs) {
 }
 
 std::vector<Fd> skip_trap_windows() {
+  const std::vector<Window> windows = own_windows();
   std::vector<Fd> fillers;
   for (;;) {
     Fd next(::eventfd(0, EFD_CLOEXEC));
-    const int window = next.get() & -kNetlinkWindowSize;
-    if (std::count(kNetlinkWindows.begin(), kNetlinkWindows.end(), window) == 0) return fillers;
+    const auto holds_it = [&](const Window& window) {
+      return (next.get() & -window.size) == window.first;
+    };
+    if (std::none_of(windows.begin(), windows.end(), holds_it)) return fillers;
     fillers.push_back(std::move(next));
   }
 }

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/trap_window.hpp"
@@ -45,11 +46,10 @@ void add_procfs_rules(std::vector<Rule>& rules) {
   rules.push_back({"openat", {has_none_of(2, kNotPlainReading)}});
 }
 
-void add_netlink_rules(std::vector<Rule>& rules) {
+void add_netlink_rules(std::vector<Rule>& rules, const std::vector<Window>& windows) {
   rules.push_back({"socket", {int_equals(0, AF_NETLINK), int_equals(2, NETLINK_ROUTE)}});
-  for (const int first_fd : kNetlinkWindows) {
-    const Condition in_window{0, kIntBits & ~u64{kNetlinkWindowSize - 1},
-                              static_cast<u64>(first_fd)};
+  for (const Window& window : windows) {
+    const Condition in_window{0, static_cast<u32>(-window.size), static_cast<u64>(window.first)};
     for (const char* name :
          {"sendto", "sendmsg", "sendmmsg", "write", "writev", "pwritev2", "recvfrom", "recvmsg",
           "recvmmsg", "read", "readv", "preadv2", "dup", "dup2", "dup3"}) {
@@ -63,11 +63,27 @@ void add_netlink_rules(std::vector<Rule>& rules) {
 
 }  // namespace
 
-std::vector<Rule> trapped_calls(bool exact_procfs) {
+std::vector<Window> standard_windows() {
+  std::vector<Window> windows;
+  windows.reserve(kNetlinkWindows.size());
+  for (const int first : kNetlinkWindows) windows.push_back({first, kNetlinkWindowSize});
+  return windows;
+}
+
+std::vector<Window> own_windows() {
+  std::vector<Window> windows = standard_windows();
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  if (const auto low = low_netlink_window(limit.rlim_max))
+    windows.push_back({*low, kLowWindowSize});
+  return windows;
+}
+
+std::vector<Rule> trapped_calls(bool exact_procfs, const std::vector<Window>& windows) {
   std::vector<Rule> rules;
   add_bpf_rules(rules);
   add_file_rules(rules);
-  add_netlink_rules(rules);
+  add_netlink_rules(rules, windows);
   if (exact_procfs) add_procfs_rules(rules);
   return rules;
 }

@@ -64,7 +64,7 @@ bool fits_profile(const shim::Rule& rule, const Json& seccomp) {
 
 void add_our_rules(Json& seccomp, bool for_crun) {
   Json& entries = array_in(seccomp, "syscalls");
-  std::vector<shim::Rule> rules = shim::trapped_calls(false);
+  std::vector<shim::Rule> rules = shim::trapped_calls(false, shim::standard_windows());
   rules.push_back({protocol::kHelloCallName});
   std::erase_if(rules, [&](const shim::Rule& rule) {
     return (!for_crun && std::string_view(rule.syscall) == "write") || !fits_profile(rule, seccomp);
