@@ -11,6 +11,7 @@ jit_sources = files(
   'analyse/cycles.cpp',
   'analyse/frame_layout.cpp',
   'analyse/helper_buffers.cpp',
+  'analyse/map_shapes.cpp',
   'analyse/state.cpp',
   'compile.cpp',
   'decode/instruction.cpp',

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "jit/analyse/frame_layout.hpp"
+#include "jit/analyse/map_shapes.hpp"
 
 namespace xb::jit {
 namespace {
@@ -17,7 +18,7 @@ Fact operand_of(const Instruction& instruction, const State& state) {
 
 // `pointer`, moved by a scalar.
 Fact moved(const Fact& pointer, std::optional<i32> distance, int direction) {
-  Fact result{.regions = pointer.regions, .map = pointer.map};
+  Fact result{.regions = pointer.regions, .maps = pointer.maps};
   if (pointer.offset && distance) {
     const i64 offset = *pointer.offset + i64{*distance} * direction;
     if (std::abs(offset) <= kDeepestFrame) result.offset = offset;
@@ -53,17 +54,6 @@ bool is_packet_field(runtime::Context context, i16 offset) {
   if (context == runtime::Context::xdp) return offset <= i16{offsetof(xdp_md, data_meta)};
   return offset == offsetof(__sk_buff, data) || offset == offsetof(__sk_buff, data_end) ||
          offset == offsetof(__sk_buff, data_meta);
-}
-
-Regions values_of(const runtime::MapShape& shape) {
-  const bool per_cpu = shape.type == BPF_MAP_TYPE_PERCPU_ARRAY ||
-                       shape.type == BPF_MAP_TYPE_PERCPU_HASH ||
-                       shape.type == BPF_MAP_TYPE_LRU_PERCPU_HASH;
-  return per_cpu ? kLocalValue : kSharedValue;
-}
-
-Regions values_of(const protocol::CompiledMap& map) {
-  return map.constant_contents ? kConstantValue : values_of(map.shape);
 }
 
 void return_from_call(State& state, const Fact& result) {
@@ -182,7 +172,7 @@ bool Analysis::step(const Instruction& instruction, State& state) const {
       return true;
     }
     case Kind::load_map:
-      dst = {.regions = kMap, .map = instruction.target};
+      dst = {.regions = kMap, .maps = MapSet::only(instruction.target)};
       return true;
     case Kind::load_map_value:
       dst = {.regions = values_of(job_.maps[instruction.target])};
@@ -234,7 +224,7 @@ Fact Analysis::loaded(const Instruction& load, u8 base, const State& state) cons
 Fact Analysis::helper_result(const Instruction& call, Signature signature,
                              const State& state) const {
   if (call.kind == Kind::call_helper && call.immediate == BPF_FUNC_map_lookup_elem) {
-    return lookup_result(state.registers[1]);
+    return lookup_result(state.registers[1], job_);
   }
   if (call.kind == Kind::call_helper && call.immediate == BPF_FUNC_ringbuf_reserve) {
     return {.regions = kScalar | kLocalValue};
@@ -244,20 +234,6 @@ Fact Analysis::helper_result(const Instruction& call, Signature signature,
   Fact result{.regions = kScalar | kPacket | kAnyValue};
   for (u8 index = 1; index <= signature.arguments; ++index) {
     result.regions |= state.registers[index].regions & kStack;
-  }
-  return result;
-}
-
-Fact Analysis::lookup_result(const Fact& map) const {
-  Fact result{.regions = kScalar, .constant = 0};
-  const protocol::CompiledMap* known = map.map ? &job_.maps[*map.map] : nullptr;
-  if (known != nullptr && map.pointers() == kMap) {
-    result.join(known->inner ? Fact{.regions = kInnerMap, .map = map.map}
-                             : Fact{.regions = values_of(*known)});
-  } else if (known != nullptr && known->inner && map.pointers() == kInnerMap) {
-    result.regions |= values_of(*known->inner);
-  } else {
-    result.regions |= kAnyValue | kInnerMap;
   }
   return result;
 }

@@ -47,7 +47,6 @@ class Analysis {
   [[nodiscard]] Fact loaded(const Instruction& load, u8 base, const State& state) const;
   [[nodiscard]] Fact helper_result(const Instruction& call, Signature signature,
                                    const State& state) const;
-  [[nodiscard]] Fact lookup_result(const Fact& map) const;
 
   const Program& program_;
   const protocol::CompileJob& job_;

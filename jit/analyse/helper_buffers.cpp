@@ -1,5 +1,7 @@
 #include "jit/analyse/helper_buffers.hpp"
 
+#include "jit/analyse/map_shapes.hpp"
+
 namespace xb::jit {
 namespace {
 
@@ -44,9 +46,8 @@ i64 buffer_size(const BufferRule& rule, const State& state, const protocol::Comp
   if (rule.sized_by == SizedBy::next_argument) {
     return state.registers[rule.argument + 1].exact_constant().value_or(0);
   }
-  const runtime::MapShape* shape = shape_of(state.registers[1], job);
-  if (shape == nullptr) return 0;
-  return rule.sized_by == SizedBy::map_key ? shape->key_size : shape->value_size;
+  const CommonShape shape(state.registers[1], job);
+  return (rule.sized_by == SizedBy::map_key ? shape.key_size() : shape.value_size()).value_or(0);
 }
 
 }  // namespace
@@ -63,13 +64,6 @@ std::vector<HelperBuffer> helper_buffers(const Instruction& call, const State& s
     buffers.push_back({rule.argument, static_cast<u32>(size), rule.written});
   }
   return buffers;
-}
-
-const runtime::MapShape* shape_of(const Fact& map, const protocol::CompileJob& job) {
-  if (!map.map) return nullptr;
-  const protocol::CompiledMap& known = job.maps[*map.map];
-  if (map.pointers() == region::kMap) return &known.shape;
-  return map.pointers() == region::kInnerMap && known.inner ? &*known.inner : nullptr;
 }
 
 }  // namespace xb::jit

@@ -15,7 +15,4 @@ struct HelperBuffer {
 std::vector<HelperBuffer> helper_buffers(const Instruction& call, const State& state,
                                          const protocol::CompileJob& job);
 
-// The shape that a map argument is known to have. For an inner map that is its template.
-const runtime::MapShape* shape_of(const Fact& map, const protocol::CompileJob& job);
-
 }  // namespace xb::jit

@@ -16,7 +16,11 @@ bool Fact::join(const Fact& other) {
   };
   join_detail(constant, other.constant, region::kScalar);
   join_detail(offset, other.offset, region::kOwnStack);
-  join_detail(map, other.map, region::kAnyMap);
+  if (maps && other.maps && may_be(region::kAnyMap) && other.may_be(region::kAnyMap)) {
+    maps = MapSet{maps->named | other.maps->named, maps->inside | other.maps->inside};
+  } else {
+    join_detail(maps, other.maps, region::kAnyMap);
+  }
   regions |= other.regions;
   return *this != before;
 }

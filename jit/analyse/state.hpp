@@ -30,13 +30,24 @@ constexpr Regions kAnyMap = kMap | kInnerMap;
 constexpr Regions kAnything = (1 << 11) - 1;
 }  // namespace region
 
+// Maps, by a bit for each index in the job. The kernel allows a program 64.
+struct MapSet {
+  u64 named = 0;
+  u64 inside = 0;  // The maps of maps that it may have come out of.
+
+  static std::optional<MapSet> only(u32 index) {
+    return index < 64 ? std::optional(MapSet{.named = u64{1} << index}) : std::nullopt;
+  }
+  bool operator==(const MapSet&) const = default;
+};
+
 // What holds for a register or a stack slot on every path. The verifier has shown that no path
 // dereferences a scalar, so where a fact is used as an address only its pointers count.
 struct Fact {
   Regions regions = 0;          // Empty until something is written.
   std::optional<i32> constant;  // If it is a scalar: which.
   std::optional<i32> offset;    // If it points into the own stack: how far from r10.
-  std::optional<u32> map;       // If it is a map: which. If an inner map: out of which.
+  std::optional<MapSet> maps;   // If it is a map: which it may be.
 
   static Fact scalar() { return {.regions = region::kScalar}; }
   static Fact anything() { return {.regions = region::kAnything}; }

@@ -90,17 +90,12 @@ Result<> FunctionLifter::lift_helper_call(const Instruction& call) {
     lift_tail_call(call);
     return {};
   }
-  llvm::Function* helper = TRY(choose_helper(call));
   const std::vector<HelperBuffer> buffers = helper_buffers(call, state_, analysis_.job());
   std::vector<Value*> arguments = argument_registers();
   for (const HelperBuffer& buffer : buffers) arguments[buffer.argument - 1] = copy_buffer(buffer);
 
   track_holdings(call, arguments, true);
-  llvm::CallInst* result = call_with(helper, arguments);
-  // With a map of unknown shape, inlining would copy the code of every map type.
-  if (!helper->isDeclaration() && !has_unknown_map(*helper)) {
-    result->addFnAttr(llvm::Attribute::AlwaysInline);
-  }
+  llvm::CallInst* result = TRY(call_helper(call, arguments));
   for (const HelperBuffer& buffer : buffers) release_buffer(buffer, arguments[buffer.argument - 1]);
 
   llvm::Type* type = result->getType();
@@ -115,24 +110,27 @@ Result<> FunctionLifter::lift_helper_call(const Instruction& call) {
   return {};
 }
 
-Result<llvm::Function*> FunctionLifter::choose_helper(const Instruction& call) {
+// Inlining pays once the type of the helper's map is known: only that type's code is then copied.
+Result<llvm::CallInst*> FunctionLifter::call_helper(const Instruction& call,
+                                                    std::vector<Value*> arguments) {
   llvm::Function* helper = lifted_.symbols.helper(call);
-  const Fact& first = state_.registers[1];
-  const bool has_template = lifted_.levers.inner_templates &&
-                            first.pointers() == region::kInnerMap &&
-                            shape_of(first, analysis_.job()) != nullptr;
-  if (!has_template || helper->isDeclaration() || helper->arg_size() < 2 ||
-      !is_map_parameter(*helper->getArg(1))) {
-    return helper;
+  if (helper->isDeclaration()) return call_with(helper, arguments);
+  const auto* parameter = llvm::find_if(helper->args(), is_map_parameter);
+  if (parameter != helper->arg_end()) {
+    const u32 position = parameter->getArgNo();
+    const Fact& map = state_.registers[position];
+    const CommonShape shape(map, analysis_.job());
+    if (const std::optional<u32> only = only_map(map)) {
+      arguments[position - 1] = lifted_.symbols.map_descriptor(*only);
+    } else if (shape.type() && lifted_.levers.inner_templates) {
+      helper = TRY(lifted_.symbols.specialised(*helper, position, shape));
+    } else {
+      return call_with(helper, arguments);
+    }
   }
-  return lifted_.symbols.helper_for_inner_map(*helper, *first.map);
-}
-
-bool FunctionLifter::has_unknown_map(const llvm::Function& helper) const {
-  return llvm::any_of(helper.args(), [&](const llvm::Argument& parameter) {
-    return is_map_parameter(parameter) &&
-           shape_of(state_.registers[parameter.getArgNo()], analysis_.job()) == nullptr;
-  });
+  llvm::CallInst* result = call_with(helper, arguments);
+  result->addFnAttr(llvm::Attribute::AlwaysInline);
+  return result;
 }
 
 Value* FunctionLifter::copy_buffer(const HelperBuffer& buffer) {

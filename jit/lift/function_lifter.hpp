@@ -56,8 +56,7 @@ class FunctionLifter {
 
   void divert_to_extension(u32 nth);
   Result<> lift_helper_call(const Instruction& call);
-  Result<llvm::Function*> choose_helper(const Instruction& call);
-  [[nodiscard]] bool has_unknown_map(const llvm::Function& helper) const;
+  Result<llvm::CallInst*> call_helper(const Instruction& call, std::vector<llvm::Value*> arguments);
   llvm::Value* copy_buffer(const HelperBuffer& buffer);
   void release_buffer(const HelperBuffer& buffer, llvm::Value* copy);
   void lift_tail_call(const Instruction& call);

@@ -18,35 +18,17 @@ static_assert(offsetof(Map, memory) == sizeof(MapShape) &&
                   sizeof(Map) == sizeof(MapShape) + 24,
               "map_descriptor() lays out a runtime::Map");
 
-// Whether every map that matches `inner` has its value in the field at `offset`. The kernel
-// compares the number of entries only for arrays that have not opted out.
-bool is_fixed_by_template(const MapShape& inner, u64 offset) {
-  if (offset == offsetof(MapShape, max_entries)) {
-    const bool is_array =
-        inner.type == BPF_MAP_TYPE_ARRAY || inner.type == BPF_MAP_TYPE_PERCPU_ARRAY;
-    return is_array && (inner.flags & BPF_F_INNER_MAP) == 0;
-  }
-  constexpr u64 kFixed[] = {
-      offsetof(MapShape, type),         offsetof(MapShape, key_size),
-      offsetof(MapShape, value_size),   offsetof(MapShape, flags),
-      offsetof(MapShape, timer_offset), offsetof(MapShape, spin_lock_offset),
-  };
-  return llvm::is_contained(kFixed, offset);
-}
-
-void fold_template(llvm::Function& helper, const MapShape& inner) {
+void fold_shape(llvm::Function& helper, u32 map, const CommonShape& shape) {
   const llvm::DataLayout& layout = helper.getParent()->getDataLayout();
   for (llvm::Instruction& instruction : llvm::instructions(helper)) {
     auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
-    if (load == nullptr) continue;
+    if (load == nullptr || !load->getType()->isIntegerTy(32)) continue;
     llvm::APInt offset(64, 0);
     const llvm::Value* base =
         load->getPointerOperand()->stripAndAccumulateConstantOffsets(layout, offset, true);
-    if (base != helper.getArg(1)) continue;
-    if (load->getType()->isIntegerTy(32) && is_fixed_by_template(inner, offset.getZExtValue())) {
-      u32 field = 0;
-      std::memcpy(&field, bytes_of(inner).data() + offset.getZExtValue(), sizeof(field));
-      load->replaceAllUsesWith(llvm::ConstantInt::get(load->getType(), field));
+    const std::optional<u32> word = shape.word_at(offset.getZExtValue());
+    if (base == helper.getArg(map) && word) {
+      load->replaceAllUsesWith(llvm::ConstantInt::get(load->getType(), *word));
     }
   }
 }
@@ -146,13 +128,14 @@ std::optional<Signature> Symbols::signature(const Instruction& call) {
   };
 }
 
-Result<llvm::Function*> Symbols::helper_for_inner_map(llvm::Function& helper, u32 outer) {
-  llvm::Function*& copy = inner_helpers_[{&helper, outer}];
+Result<llvm::Function*> Symbols::specialised(llvm::Function& helper, u32 map,
+                                             const CommonShape& shape) {
+  llvm::Function*& copy = specialised_[{&helper, shape}];
   if (copy != nullptr) return copy;
   TRY(materialise(helper));
   llvm::ValueToValueMapTy values;
   copy = llvm::CloneFunction(&helper, values);
-  fold_template(*copy, *job_.maps[outer].inner);
+  fold_shape(*copy, map, shape);
   return copy;
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "jit/analyse/analysis.hpp"
+#include "jit/analyse/map_shapes.hpp"
 
 namespace xb::jit {
 
@@ -26,9 +27,8 @@ class Symbols {
   // Null if we do not implement it.
   llvm::Function* helper(const Instruction& call);
   std::optional<Signature> signature(const Instruction& call);
-  // A copy of `helper` that takes for granted what all the inner maps of `outer` have in common.
-  // Its first argument after the Execution must be one of them.
-  Result<llvm::Function*> helper_for_inner_map(llvm::Function& helper, u32 outer);
+  // A copy of `helper` that takes `shape` for granted. Its argument number `map` must be a map.
+  Result<llvm::Function*> specialised(llvm::Function& helper, u32 map, const CommonShape& shape);
 
  private:
   llvm::Constant* relocation(const std::string& name);
@@ -41,7 +41,7 @@ class Symbols {
   llvm::FunctionType* function_type_;
   std::vector<llvm::Constant*> descriptors_;
   std::vector<llvm::Constant*> memories_;
-  std::map<std::pair<llvm::Function*, u32>, llvm::Function*> inner_helpers_;
+  std::map<std::pair<llvm::Function*, CommonShape>, llvm::Function*> specialised_;
 };
 
 }  // namespace xb::jit
