@@ -17,6 +17,8 @@ struct SkbFrame {
   // The sum of the bytes from the network header on, which helpers keep up (CHECKSUM_COMPLETE).
   bool has_checksum = false;
   u32 checksum = 0;
+  // Set when the program asks what only the kernel knows. The run then has no valid result.
+  bool needed_host_socket = false;
   u32 mtu = 0;                       // Of the interface `md.ifindex`.
   const Network* network = nullptr;  // Null while the namespace is not mirrored.
   bpf_sock socket{};                 // What `md.sk` points at.

@@ -57,7 +57,9 @@ u32 packet_type_of(ByteView frame, const Interface& receiver) {
   if (std::equal(destination.begin(), destination.end(), receiver.address)) return PACKET_HOST;
   if ((destination[0] & 1) == 0) return PACKET_OTHERHOST;
   const bool all_ones = std::count(destination.begin(), destination.end(), 0xff) == ETH_ALEN;
-  return all_ones ? PACKET_BROADCAST : PACKET_MULTICAST;
+  // The loopback interface has no broadcast address.
+  return all_ones && receiver.index != TestArguments::kLoopbackIndex ? PACKET_BROADCAST
+                                                                     : PACKET_MULTICAST;
 }
 
 u32 network_header_size(u32 protocol) {

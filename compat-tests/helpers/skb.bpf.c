@@ -114,6 +114,25 @@ int send_by_tunnel(struct __sk_buff* skb) {
   return bpf_redirect(1, io.args[3]);
 }
 
+SEC("tc")
+int sockets(struct __sk_buff* skb) {
+  struct bpf_sock_tuple tuple = {};
+  struct bpf_sock* found = bpf_sk_lookup_tcp(skb, &tuple, sizeof(tuple.ipv4), -1, 0);
+  io.results[0] = found != NULL;
+  if (found) bpf_sk_release(found);
+  io.results[1] = bpf_get_hash_recalc(skb) != 0 && bpf_get_hash_recalc(skb) == skb->hash;
+
+  struct bpf_sock* own = skb->sk;
+  if (!own || !(own = bpf_sk_fullsock(own))) return 0;
+  io.results[2] = (__u64)own->family << 32 | own->state;
+  io.results[3] = (__u64)own->src_ip4 << 32 | own->dst_ip4;
+  io.results[4] = (__u64)own->type << 32 | own->protocol;
+  io.results[5] = own->rx_queue_mapping;
+  if (bpf_tcp_sock(own)) io.results[6] = 1;
+  if (bpf_get_listener_sock(own)) io.results[7] = 1;
+  return 1;
+}
+
 static __always_inline int through_dynptr(struct __sk_buff* skb) {
   struct bpf_dynptr pointer;
   __u64 buffer = 0;

@@ -39,10 +39,10 @@ TEST_CASE("packet loads end the program or fail when they pass the end") {
   }
 }
 
-TEST_CASE("a test packet's protocol and type come from its Ethernet header") {
+TEST_CASE("a test packet's protocol, type and socket come from its Ethernet header") {
   SKIP_BEFORE_LINUX(6, 19);
   Transcript transcript;
-  for (const char* name : {"context_fields", "cgroup_fields"}) {
+  for (const char* name : {"context_fields", "cgroup_fields", "sockets"}) {
     Probe probe("skb", name);
     for (const Bytes& frame :
          {Bytes(14), Bytes(64, 0xff), test_frame(9000), ip_frame({.destination_mac = {1}}),

@@ -107,6 +107,9 @@ void TestFrame<protocol::SkbTestContext>::describe_socket() {
 }
 
 Result<protocol::TestOutcome> TestFrame<protocol::SkbTestContext>::outcome() const {
+  if (frame_.needed_host_socket) {
+    return fail(EOPNOTSUPP, "the program looked up a socket, and those live in the kernel");
+  }
   using runtime::checksum::fold;
   if (frame_.has_checksum &&
       fold(frame_.checksum) != fold(runtime::checksum_from_network_header(frame_))) {

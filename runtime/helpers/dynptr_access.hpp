@@ -17,7 +17,7 @@ XB_INLINE u8* memory_at(const Dynptr& pointer, u64 offset) {
 }
 
 // Reads and writes through a dynptr. A program meets packets of one kind only, and `Packet` has
-// their `find`, `load` and `store`.
+// their `slice`, `load` and `store`.
 template <typename Packet>
 class DynptrAccess {
  public:
@@ -42,8 +42,7 @@ class DynptrAccess {
   XB_INLINE static void* slice(const Dynptr& pointer, u64 offset, void* buffer, u64 size) {
     if (pointer.target == nullptr || !covers(pointer, offset, size)) return nullptr;
     if (!is_packet(pointer)) return memory_at(pointer, offset);
-    if (u8* whole = Packet::find(frame(pointer), pointer.offset + offset, size)) return whole;
-    return buffer != nullptr && read(pointer, offset, buffer, size) == 0 ? buffer : nullptr;
+    return Packet::slice(frame(pointer), pointer.offset + offset, buffer, size);
   }
 
   XB_INLINE static void* writable_slice(const Dynptr& pointer, u64 offset, void* buffer, u64 size) {
@@ -59,11 +58,14 @@ class DynptrAccess {
       return read(from, from_offset, target, size);
     }
     if (!covers(to, to_offset, size) || !covers(from, from_offset, size)) return -E2BIG;
+    // The ranges may overlap.
+    const bool backwards = to.offset + to_offset > from.offset + from_offset;
     u8 chunk[kChunkSize];
     for (u64 done = 0; done < size; done += kChunkSize) {
       const u64 count = chunk_size(size - done);
-      if (const i64 error = read(from, from_offset + done, chunk, count)) return error;
-      if (const i64 error = write(to, to_offset + done, chunk, count, 0)) return error;
+      const u64 at = backwards ? size - done - count : done;
+      if (const i64 error = read(from, from_offset + at, chunk, count)) return error;
+      if (const i64 error = write(to, to_offset + at, chunk, count, 0)) return error;
     }
     return 0;
   }

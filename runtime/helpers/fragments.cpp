@@ -77,13 +77,15 @@ i64 xb_fragments_store(XdpFrame frame, u32 offset, const void* from, u32 size) {
   return 0;
 }
 
-u8* xb_fragments_find(XdpFrame frame, u32 offset, u32 size) {
-  if (check_frame_range(frame, offset, size) != 0) return nullptr;
-  u8* found = nullptr;
+void* xb_fragments_slice(XdpFrame frame, u32 offset, void* buffer, u32 size) {
+  if (u64{offset} + size > frame_length(frame)) return nullptr;
+  u8* whole = nullptr;
   for_each_piece(frame, offset, size, [&](u8* bytes, u32 count) {
-    if (count == size) found = bytes;
+    if (count == size) whole = bytes;
   });
-  return found;
+  if (whole != nullptr && check_frame_range(frame, offset, size) == 0) return whole;
+  if (buffer != nullptr) copy_from_frame(frame, offset, buffer, size);
+  return buffer;
 }
 
 i64 xb_xdp_pull_data(Execution*, XdpFrame* frame, u32 length) {

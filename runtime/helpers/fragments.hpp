@@ -21,8 +21,7 @@ extern "C" {
 Resized xb_fragments_resize(u32 data, u32 data_end, Fragment* fragments, u32 count, i32 delta);
 i64 xb_fragments_load(XdpFrame frame, u32 offset, void* to, u32 size);
 i64 xb_fragments_store(XdpFrame frame, u32 offset, const void* from, u32 size);
-// Null unless one fragment holds the whole range.
-u8* xb_fragments_find(XdpFrame frame, u32 offset, u32 size);
+void* xb_fragments_slice(XdpFrame frame, u32 offset, void* buffer, u32 size);
 }
 
 }  // namespace xb::runtime

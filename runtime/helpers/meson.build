@@ -20,6 +20,7 @@ runtime_native_sources += files(
   'skb/metadata.cpp',
   'skb/packet.cpp',
   'skb/resize.cpp',
+  'skb/sockets.cpp',
   'table.cpp',
   'timers.cpp',
 )

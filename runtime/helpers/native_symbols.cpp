@@ -28,7 +28,7 @@ void* find_native_symbol(std::string_view name) {
       XB_NATIVE(xb_fragments_resize),
       XB_NATIVE(xb_fragments_load),
       XB_NATIVE(xb_fragments_store),
-      XB_NATIVE(xb_fragments_find),
+      XB_NATIVE(xb_fragments_slice),
       XB_NATIVE(xb_skb_load_absolute),
       XB_NATIVE(xb_skb_load_bytes),
       XB_NATIVE(xb_skb_load_bytes_relative),
@@ -53,7 +53,13 @@ void* find_native_symbol(std::string_view name) {
       XB_NATIVE(xb_skb_set_tunnel_key),
       XB_NATIVE(xb_set_hash),
       XB_NATIVE(xb_set_hash_invalid),
+      XB_NATIVE(xb_get_hash_recalc),
       XB_NATIVE(xb_get_route_realm),
+      XB_NATIVE(xb_get_cgroup_classid),
+      XB_NATIVE(xb_skb_find_socket),
+      XB_NATIVE(xb_sk_release),
+      XB_NATIVE(xb_sk_fullsock),
+      XB_NATIVE(xb_skb_cast_socket),
   };
   for (const auto& [known, address] : kSymbols) {
     if (known == name) return address;

@@ -26,9 +26,11 @@ constexpr Helper partly(Helper helper, const char* how) {
 #define XB_XDP(kind, name) Helper{XB_##kind(name), "xb_" #name, nullptr}
 #define XB_SKB(kind, name) Helper{XB_##kind(name), nullptr, "xb_" #name}
 #define XB_ABSENT(kind, name, why) Helper{XB_##kind(name), nullptr, nullptr, Support::none, why}
+// XDP lacks it, and `skb` has it for the one socket of a test run.
+#define XB_SKB_SOCKET(name, symbol) Helper{XB_HELPER(name), nullptr, symbol, Support::none, kSockets}
 // clang-format on
 
-constexpr const char* kOwnMemory = "reads the program's own memory; kernel addresses give EFAULT";
+constexpr const char* kOwnMemory = "reads the program's own memory; the kernel's gives EFAULT";
 constexpr const char* kNoSymbols = "`%ps`, `%pS` and `%pB` print an address";
 constexpr const char* kTimerLifetime = "a timer does not keep its callback's program loaded";
 constexpr const char* kSockets = "sockets live in the kernel";
@@ -152,20 +154,25 @@ constexpr Helper kHelpers[] = {
     XB_SKB(HELPER, csum_update),
     XB_SKB(HELPER, set_hash),
     XB_SKB(HELPER, set_hash_invalid),
+    partly(XB_SKB(HELPER, get_hash_recalc), "hashes the addresses, without the ports"),
     XB_SKB(HELPER, get_route_realm),
+    partly(XB_SKB(HELPER, get_cgroup_classid), "gives 0, as for a caller outside net_cls"),
+    XB_SKB(HELPER, sk_fullsock),
+    {XB_HELPER(tcp_sock), nullptr, "xb_skb_cast_socket"},
+    {XB_HELPER(get_listener_sock), nullptr, "xb_skb_cast_socket"},
 
     // What the kernel offers XDP and we do not. A name that ends in * stands for a family.
-    XB_ABSENT(HELPER, sk_lookup_tcp, kSockets),
-    XB_ABSENT(HELPER, sk_lookup_udp, kSockets),
-    XB_ABSENT(HELPER, skc_lookup_tcp, kSockets),
-    XB_ABSENT(HELPER, sk_release, kSockets),
-    XB_ABSENT(HELPER, skc_to_tcp_sock, kSockets),
-    XB_ABSENT(HELPER, skc_to_tcp6_sock, kSockets),
-    XB_ABSENT(HELPER, skc_to_tcp_timewait_sock, kSockets),
-    XB_ABSENT(HELPER, skc_to_tcp_request_sock, kSockets),
-    XB_ABSENT(HELPER, skc_to_udp6_sock, kSockets),
-    XB_ABSENT(HELPER, skc_to_unix_sock, kSockets),
-    XB_ABSENT(HELPER, skc_to_mptcp_sock, kSockets),
+    XB_SKB_SOCKET(sk_lookup_tcp, "xb_skb_find_socket"),
+    XB_SKB_SOCKET(sk_lookup_udp, "xb_skb_find_socket"),
+    XB_SKB_SOCKET(skc_lookup_tcp, "xb_skb_find_socket"),
+    XB_SKB_SOCKET(sk_release, "xb_sk_release"),
+    XB_SKB_SOCKET(skc_to_tcp_sock, "xb_skb_cast_socket"),
+    XB_SKB_SOCKET(skc_to_tcp6_sock, "xb_skb_cast_socket"),
+    XB_SKB_SOCKET(skc_to_tcp_timewait_sock, "xb_skb_cast_socket"),
+    XB_SKB_SOCKET(skc_to_tcp_request_sock, "xb_skb_cast_socket"),
+    XB_SKB_SOCKET(skc_to_udp6_sock, "xb_skb_cast_socket"),
+    XB_SKB_SOCKET(skc_to_unix_sock, "xb_skb_cast_socket"),
+    XB_SKB_SOCKET(skc_to_mptcp_sock, "xb_skb_cast_socket"),
     XB_ABSENT(HELPER, tcp_gen_syncookie, kSynCookies),
     XB_ABSENT(HELPER, tcp_check_syncookie, kSynCookies),
     XB_ABSENT(HELPER, tcp_raw_gen_syncookie_ipv4, kSynCookies),

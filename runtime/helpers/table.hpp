@@ -18,7 +18,8 @@ std::optional<Context> context_of(u32 program_type);
 // A helper or kfunc. A symbol names an extern "C" function: in the runtime's bitcode, or else one
 // that find_native_symbol() knows. It takes `Execution*` and then up to five integers or pointers,
 // and returns r0 as a pointer or a 64-bit integer. A null symbol means that the context lacks the
-// helper. `support` and `note` speak of XDP, unless only `skb` has the helper.
+// helper. `support` and `note` speak of XDP, unless the kernel too offers the helper to `skb`
+// alone.
 struct Helper {
   u32 id = 0;  // 0 for a kfunc, which is known by its name.
   const char* name = nullptr;

@@ -16,10 +16,9 @@ struct XdpPacket {
            offset + size <= linear_length(frame);
   }
 
-  // Null unless the range lies in one piece.
-  XB_INLINE static u8* find(const Frame& frame, u32 offset, u32 size) {
+  XB_INLINE static void* slice(const Frame& frame, u32 offset, void* buffer, u32 size) {
     if (is_linear(frame, offset, size)) return frame_pointer(frame.md.data) + offset;
-    return xb_fragments_find(frame, offset, size);
+    return xb_fragments_slice(frame, offset, buffer, size);
   }
 
   XB_INLINE static i64 load(const Frame& frame, u32 offset, void* to, u32 size) {

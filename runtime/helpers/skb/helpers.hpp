@@ -46,7 +46,16 @@ i64 xb_skb_change_type(Execution*, SkbFrame* skb, u32 type);
 i64 xb_skb_set_tunnel_key(Execution*, SkbFrame* skb, const void* key, u32 size, u64 flags);
 i64 xb_set_hash(Execution*, SkbFrame* skb, u32 hash);
 i64 xb_set_hash_invalid(Execution*, SkbFrame* skb);
+u64 xb_get_hash_recalc(Execution*, SkbFrame* skb);
 u64 xb_get_route_realm(Execution*, const SkbFrame* skb);
+u64 xb_get_cgroup_classid(Execution*, const SkbFrame* skb);
+
+// sockets.cpp
+void* xb_skb_find_socket(Execution*, SkbFrame* skb, const bpf_sock_tuple* tuple, u32 size,
+                         u64 network, u64 flags);
+i64 xb_sk_release(Execution*, bpf_sock* socket);
+bpf_sock* xb_sk_fullsock(Execution*, bpf_sock* socket);
+void* xb_skb_cast_socket(Execution*, bpf_sock* socket);
 
 }  // extern "C"
 }  // namespace xb::runtime

@@ -1,8 +1,10 @@
 #include <linux/if_packet.h>
 #include <linux/pkt_cls.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <string_view>
 
 #include "runtime/helpers/skb/helpers.hpp"
 
@@ -51,6 +53,18 @@ i64 xb_set_hash(Execution*, SkbFrame* skb, u32 hash) {
 i64 xb_set_hash_invalid(Execution* execution, SkbFrame* skb) {
   return xb_set_hash(execution, skb, 0);
 }
+
+// The kernel's flow hash has a secret key, so a program can rely only on this: the value is not
+// zero, and one flow has one value.
+u64 xb_get_hash_recalc(Execution*, SkbFrame* skb) {
+  const std::string_view addresses(reinterpret_cast<const char*>(&skb->socket),
+                                   sizeof(skb->socket));
+  if (skb->md.hash == 0) skb->md.hash = std::max<u32>(std::hash<std::string_view>()(addresses), 1);
+  return skb->md.hash;
+}
+
+// The dataplane's threads have no class of their own.
+u64 xb_get_cgroup_classid(Execution*, const SkbFrame*) { return 0; }
 
 // A test run's packet has no route, and so no realm.
 u64 xb_get_route_realm(Execution*, const SkbFrame*) { return 0; }

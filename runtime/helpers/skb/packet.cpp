@@ -19,9 +19,11 @@ u32 checksum_term(const u8* bytes, u32 size, u32 offset) {
 
 }  // namespace
 
-u8* SkbPacket::find(const Frame& skb, u32 offset, u32 size) {
-  if (u64{offset} + size > skb.md.data_end - skb.md.data) return nullptr;
-  return frame_pointer(skb.md.data + offset);
+void* SkbPacket::slice(const Frame& skb, u32 offset, void* buffer, u32 size) {
+  const u64 end = u64{offset} + size;
+  u8* bytes = frame_pointer(skb.md.data) + offset;
+  if (end <= skb.md.data_end - skb.md.data) return bytes;
+  return end <= skb.md.len && buffer != nullptr ? std::memmove(buffer, bytes, size) : nullptr;
 }
 
 u8* SkbPacket::pull(Frame& skb, u32 offset, u32 size) {

@@ -9,8 +9,7 @@ namespace xb::runtime {
 struct SkbPacket {
   using Frame = SkbFrame;
 
-  // Null unless the range lies in the linear part.
-  static u8* find(const Frame& skb, u32 offset, u32 size);
+  static void* slice(const Frame& skb, u32 offset, void* buffer, u32 size);
   // Extends the linear part over the range first. Null if the packet is too short.
   static u8* pull(Frame& skb, u32 offset, u32 size);
   static i64 load(const Frame& skb, u32 offset, void* to, u32 size);

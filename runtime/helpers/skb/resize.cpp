@@ -61,7 +61,7 @@ int insert_vlan_header(SkbFrame& skb, VlanHeader header) {
   std::memcpy(start + kAddressesSize, &header, sizeof(header));
   skb.md.protocol = header.protocol;
   skb.network_header -= sizeof(header);
-  skb.checksum = checksum::of(start + ETH_HLEN, sizeof(header), skb.checksum);
+  skb.checksum = checksum::of(start + kAddressesSize, sizeof(header), skb.checksum);
   return 0;
 }
 
@@ -70,7 +70,7 @@ int remove_vlan_header(SkbFrame& skb) {
   u8* start = SkbPacket::pull(skb, 0, ETH_HLEN + sizeof(VlanHeader));
   if (start == nullptr) return -ENOMEM;
   const u16 tag = ntohs(checksum::word_at<u16>(start + ETH_HLEN));
-  skb.checksum = checksum::subtract(skb.checksum, checksum::word_at<u32>(start + ETH_HLEN));
+  skb.checksum = checksum::subtract(skb.checksum, checksum::word_at<u32>(start + kAddressesSize));
   std::memmove(start + sizeof(VlanHeader), start, kAddressesSize);
   move_head(skb, sizeof(VlanHeader));
   skb.network_header = std::max(skb.network_header, skb.md.data + ETH_HLEN);

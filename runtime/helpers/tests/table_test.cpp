@@ -13,7 +13,7 @@ TEST_CASE("each helper has one row, which says why unless it is fully supported"
     CAPTURE(row.name);
     CHECK(names.insert(row.name).second);
     CHECK((row.support == Support::full) == std::string_view(row.note).empty());
-    CHECK((row.support == Support::none) == (!row.xdp_symbol && !row.skb_symbol));
+    CHECK((row.support == Support::none ? !row.xdp_symbol : row.xdp_symbol || row.skb_symbol));
     if (row.id != 0) CHECK(helper_name(row.id) == row.name);
   }
 }
