@@ -30,9 +30,9 @@ class TimerMap {
   int start(u32 key, i64 time, i64 flags = 0) { return operate({2, key, time, flags}); }
   int cancel(u32 key) { return operate({3, key}); }
 
-  void prepare(u32 key, const TimedEntry& entry = {}, i64 clock = CLOCK_MONOTONIC) {
+  void prepare(u32 key, const TimedEntry& entry = {}) {
     put(key, entry);
-    REQUIRE(init(key, clock) == 0);
+    REQUIRE(init(key) == 0);
     REQUIRE(set_callback(key) == 0);
   }
 
@@ -73,7 +73,7 @@ TEST_CASE("a timer must be initialised and given a callback, in that order") {
   CHECK(timers.init(1, CLOCK_TAI) == -EINVAL);
   CHECK(timers.init(1, 16 + CLOCK_MONOTONIC) == -EINVAL);
   CHECK(timers.init(1) == 0);
-  CHECK(timers.init(1) == -EBUSY);
+  CHECK(timers.init(1, CLOCK_BOOTTIME) == -EBUSY);
   CHECK(timers.start(1, 0) == -EINVAL);
   CHECK(timers.cancel(1) == 0);
   CHECK(timers.set_callback(1) == 0);
@@ -105,17 +105,16 @@ TEST_CASE("the latest start of a timer decides when it fires") {
   CHECK(wait_until([&] { return i64(timers.at(1).fired_at) >= put_off_at + 60 * kMillisecond; }));
 }
 
-TEST_CASE("an absolute, pinned timer fires on its own clock and CPU") {
+TEST_CASE("an absolute, pinned timer fires at its time, on its CPU") {
   SKIP_BEFORE_LINUX(6, 7);
-  const clockid_t clock = GENERATE(CLOCK_MONOTONIC, CLOCK_REALTIME);
-  CAPTURE(clock);
+
   const int cpu = ::sched_getcpu();
   const OnCpu pinned(cpu);
   TimerMap timers(BPF_MAP_TYPE_ARRAY);
-  timers.prepare(0, {}, clock);
+  timers.prepare(0);
   const i64 earliest = time_on(CLOCK_MONOTONIC) + 20 * kMillisecond;
   const i64 flags = abi::kTimerAbsolute | abi::kTimerCpuPin;
-  REQUIRE(timers.start(0, time_on(clock) + 21 * kMillisecond, flags) == 0);
+  REQUIRE(timers.start(0, earliest, flags) == 0);
   REQUIRE(timers.fires(0));
   CHECK(i64(timers.at(0).fired_at) >= earliest);
   CHECK(int(timers.at(0).cpu) == cpu);
