@@ -20,6 +20,7 @@
 #include "broker/publish/publisher.hpp"
 #include "broker/streams/streams.hpp"
 #include "broker/supervisor/inheritance.hpp"
+#include "broker/tenants/tenants.hpp"
 #include "broker/verify/kernel_verifier.hpp"
 
 namespace xb::broker {
@@ -43,8 +44,9 @@ Result<> restore(Broker& broker, RestoredObjects& restored) {
   TRY(broker.ports->restore());
   for (const auto& map : maps) TRY(map->restore_references());
   hold(TRY(broker.attachments->restore()));
-  TRY(broker.handles->restore());
-  return broker.streams->restore();
+  TRY(broker.tenants->restore());
+  TRY(broker.streams->restore());
+  return broker.handles->restore();
 }
 
 void resync_dataplane(Broker& broker) {
@@ -77,6 +79,9 @@ Result<> run_broker() {
                 .verifier = verifier.get()};
   Registry registry(broker);
   broker.registry = &registry;
+  Tenants tenants(broker);
+  tenants.set_policy(broker.settings.policy);
+  broker.tenants = &tenants;
   DataplaneLink dataplane;
   broker.dataplane = &dataplane;
   Publisher publisher(broker);

@@ -16,6 +16,7 @@ class Registry;
 class RunStatistics;
 class Sessions;
 class Streams;
+class Tenants;
 class Vault;
 class Verifier;
 
@@ -25,6 +26,7 @@ struct Broker {
   protocol::Settings settings;
   Vault* vault = nullptr;
   Registry* registry = nullptr;
+  Tenants* tenants = nullptr;
   Verifier* verifier = nullptr;
   DataplaneLink* dataplane = nullptr;
   Publisher* publisher = nullptr;

@@ -18,6 +18,7 @@ subdir('network')
 subdir('attach')
 subdir('ports')
 subdir('test_run')
+subdir('tenants')
 
 broker = declare_dependency(
   link_with: static_library('broker', broker_sources, dependencies: broker_dependencies),

@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/wire.hpp"
+#include "protocol/policy.hpp"
 
 // What the supervisor tells the processes that it starts.
 namespace xb::protocol {
@@ -30,7 +31,8 @@ struct Settings {
   bool always_spin = false;  // Workers never back off when idle.
   bool fail_open = false;    // While no dataplane runs, frames pass instead of being dropped.
   std::optional<log::Level> log_level;
-  XB_WIRE_FIELDS(directory, cpus, ports, eal_arguments, always_spin, fail_open, log_level)
+  Policy policy;
+  XB_WIRE_FIELDS(directory, cpus, ports, eal_arguments, always_spin, fail_open, log_level, policy)
 };
 
 // After a reload the supervisor tells the broker this, and the broker tells the dataplane.

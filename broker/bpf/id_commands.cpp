@@ -13,9 +13,16 @@
 #include "broker/programs/btf.hpp"
 #include "broker/programs/commands.hpp"
 #include "broker/programs/program.hpp"
+#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 namespace {
+
+// A tenant sees only its own objects, so a grant may stand in for CAP_SYS_ADMIN.
+Result<> require_id_access(const Request& request) {
+  return request.broker.tenants->has_grant(request.call) ? Result<>()
+                                                         : request.require(CAP_SYS_ADMIN);
+}
 
 Result<Access> access_by_id(const Request& request, ObjectKind kind) {
   const abi::ByIdAttr& attr = request.attr.by_id;
@@ -24,7 +31,7 @@ Result<Access> access_by_id(const Request& request, ObjectKind kind) {
   if (kind == ObjectKind::btf) allowed_flags = abi::kFlagTokenFd;
   if ((attr.open_flags & ~allowed_flags) != 0) return fail(EINVAL);
   if ((attr.open_flags & abi::kFlagTokenFd) != 0) return request.refuse_token(attr.token_fd);
-  TRY(request.require(CAP_SYS_ADMIN));
+  TRY(require_id_access(request));
   return kind == ObjectKind::btf ? Access::read : access_from_flags(attr.open_flags);
 }
 
@@ -33,9 +40,12 @@ Result<Access> access_by_id(const Request& request, ObjectKind kind) {
 Result<Reply> get_next_id_of(Request& request, ObjectKind kind) {
   abi::ByIdAttr& attr = request.attr.by_id;
   if (attr.id >= INT_MAX) return fail(EINVAL);
-  TRY(request.require(CAP_SYS_ADMIN));
+  TRY(require_id_access(request));
   request.broker.handles->settle();
-  const auto next = request.broker.registry->next(kind, attr.id);
+  auto next = request.broker.registry->next(kind, attr.id);
+  while (next && !request.broker.tenants->may_see(request.call, *next)) {
+    next = request.broker.registry->next(kind, next->id());
+  }
   if (!next) return fail(ENOENT);
   attr.next_id = next->id();
   TRY(request.write_back(attr.next_id));
@@ -46,7 +56,7 @@ Result<Reply> get_fd_by_id_of(Request& request, ObjectKind kind) {
   const Access access = TRY(access_by_id(request, kind));
   request.broker.handles->settle();
   const auto object = request.broker.registry->find(kind, request.attr.by_id.id);
-  if (!object) return fail(ENOENT);
+  if (!object || !request.broker.tenants->may_see(request.call, *object)) return fail(ENOENT);
   return request.hand_out(object, access);
 }
 

@@ -18,9 +18,9 @@ Result<Reply> link_extension(Request& request, const std::shared_ptr<Program>& e
   if (target_fd == 0) target_btf_id = extension->record().attach_btf_id;
   request.call.let_others_run();
   request.broker.handles->settle();
-  return request.hand_out(
+  return request.hand_out_new(
       TRY(ExtensionLink::create(request.broker, extension, std::move(target), target_btf_id)),
-      Access::read_write);
+      Access::read);
 }
 
 }  // namespace

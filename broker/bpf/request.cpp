@@ -7,6 +7,7 @@
 
 #include "base/files.hpp"
 #include "broker/handles/handles.hpp"
+#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 
@@ -22,8 +23,21 @@ Result<Reply> Request::hand_out(const std::shared_ptr<Object>& object, Access ac
   return Reply::new_fd(TRY(broker.handles->open(object, access)));
 }
 
+Result<Reply> Request::hand_out_new(const std::shared_ptr<Object>& object, Access access) const {
+  Result<> claimed = broker.tenants->claim(call, *object);
+  if (!claimed) {
+    // What the client has just closed must not count against its quota.
+    broker.handles->settle();
+    TRY(broker.tenants->claim(call, *object));
+  }
+  return hand_out(object, access);
+}
+
+Result<u64> Request::capabilities() const { return broker.tenants->capabilities_of(call); }
+
 Result<> Request::require(int capability) const {
-  if (!TRY(client.credentials())->bpf_capable(capability)) return fail(EPERM);
+  const u64 sufficient = u64{1} << capability | u64{1} << CAP_SYS_ADMIN;
+  if ((TRY(capabilities()) & sufficient) == 0) return fail(EPERM);
   return {};
 }
 

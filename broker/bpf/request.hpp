@@ -23,7 +23,11 @@ struct Request {
 
   // Gives the client a new fd for the object.
   Result<Reply> hand_out(const std::shared_ptr<Object>& object, Access access) const;
+  // The same for an object that it has just made, which becomes its tenant's.
+  Result<Reply> hand_out_new(const std::shared_ptr<Object>& object, Access access) const;
 
+  // The caller's own and those that the policy grants it, as a mask.
+  Result<u64> capabilities() const;
   // EPERM unless the caller has the capability, or CAP_SYS_ADMIN.
   Result<> require(int capability) const;
   // EPERM if the host forbids unprivileged bpf() and the caller lacks CAP_BPF.

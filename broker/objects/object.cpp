@@ -3,6 +3,7 @@
 #include "broker/objects/registry.hpp"
 #include "broker/publish/publisher.hpp"
 #include "broker/supervisor/vault.hpp"
+#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 
@@ -13,6 +14,7 @@ ObjectId::~ObjectId() {
 Object::~Object() {
   broker_.vault->forget(record_key());
   broker_.publisher->withdraw(kind(), id());
+  broker_.tenants->release(kind(), id());
 }
 
 std::string Object::record_key() const { return record_prefix(kind()) + std::to_string(id()); }

@@ -24,9 +24,9 @@ Result<Reply> load_btf(Request& request) {
   if (attr.btf_size > kSlowBtfSize) request.call.let_others_run();
 
   Bytes blob = TRY(request.client.read_bytes(attr.btf, attr.btf_size));
-  const u64 capabilities = TRY(request.client.credentials())->capabilities();
+  const u64 capabilities = TRY(request.capabilities());
   TRY(log.deliver(request.broker.verifier->check_btf(blob, log.wanted(), capabilities)));
-  return request.hand_out(TRY(Btf::create(request.broker, std::move(blob))), Access::read);
+  return request.hand_out_new(TRY(Btf::create(request.broker, std::move(blob))), Access::read);
 }
 
 Result<Reply> get_btf_info(Request& request, const Btf& btf) {

@@ -10,7 +10,9 @@
 #include "broker/programs/extension_target.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/programs/submission.hpp"
+#include "broker/tenants/tenants.hpp"
 #include "broker/verify/allow_list.hpp"
+#include "broker/verify/instructions.hpp"
 
 // BPF_PROG_LOAD.
 namespace xb::broker {
@@ -123,8 +125,9 @@ ProgramRecord record_of(const Submission& submission, const abi::ProgLoadAttr& a
 }
 
 // Fills in whether and how we can run the program. Fails for an XDP program that we cannot.
-Result<> check_runnable(Verifier& verifier, const ProgramDescription& program, bool accepted,
+Result<> check_runnable(Verifier& verifier, const Submission& submission, bool accepted,
                         u64 capabilities, ProgramRecord& record) {
+  const ProgramDescription& program = submission.description;
   const std::optional<runtime::Context> context = runtime::context_of(program.type);
   if (!context) {
     record.why_not_runnable = fmt::format("its type is {}", program_type_name(program.type));
@@ -133,11 +136,25 @@ Result<> check_runnable(Verifier& verifier, const ProgramDescription& program, b
   const bool is_xdp = *context == runtime::Context::xdp;
   if (!accepted && !is_xdp) return {};
   record.why_not_runnable = find_unimplemented(verifier, program, *context, accepted, capabilities);
+  for (const auto& map : submission.maps) {
+    if (!accepted || !record.why_not_runnable.empty() || map->why_unsupported().empty()) continue;
+    record.why_not_runnable =
+        fmt::format("xdp-broker cannot use map '{}': {}", map->name(), map->why_unsupported());
+  }
   if (is_xdp && !record.why_not_runnable.empty())
     return fail(EINVAL, "{}", record.why_not_runnable);
   record.job.context = *context;
   record.job.kfuncs = known_kfuncs(verifier, program, *context);
   return {};
+}
+
+// bpf_redirect takes any ifindex, which no list of interfaces could limit.
+Result<> check_redirects(const Request& request, const ProgramDescription& program) {
+  if (!calls_helper(program.instructions, BPF_FUNC_redirect) ||
+      request.broker.tenants->limit_to_granted(request.call, std::nullopt)) {
+    return {};
+  }
+  return fail(EPERM, "bpf_redirect needs a grant of every interface; use a devmap instead");
 }
 
 }  // namespace
@@ -159,20 +176,20 @@ Result<Reply> load_program(Request& request) {
   if (target) TRY(prepare_extension(submission, *target).map_error(refuse));
 
   Verifier& verifier = *request.broker.verifier;
-  const Credentials& caller = *TRY(request.client.credentials());
-  verdict = verifier.check_program(submission.description, log.wanted(), caller.capabilities());
+  const u64 capabilities = TRY(request.capabilities());
+  verdict = verifier.check_program(submission.description, log.wanted(), capabilities);
   ProgramRecord record = record_of(submission, attr);
-  TRY(check_runnable(verifier, submission.description, verdict.error == 0, caller.capabilities(),
-                     record)
+  TRY(check_runnable(verifier, submission, verdict.error == 0, capabilities, record)
           .map_error(refuse));
+  TRY(check_redirects(request, submission.description).map_error(refuse));
   TRY(log.deliver(verdict));
 
-  record.created_by_uid = caller.uid;
+  record.created_by_uid = TRY(request.client.credentials())->uid;
   record.verified_instructions = verdict.verified_instructions;
   record.target_program_id = target ? target->id() : 0;
   const auto program = TRY(Program::create(request.broker, std::move(record)));
   for (const auto& map : submission.maps) TRY(map->admit(*program));
-  return request.hand_out(program, Access::read_write);
+  return request.hand_out_new(program, Access::read_write);
 }
 
 }  // namespace xb::broker

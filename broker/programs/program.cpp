@@ -63,10 +63,7 @@ Result<> Program::keep() const {
 }
 
 bool Program::calls_helper(u32 helper_id) const {
-  const auto& instructions = record_.job.instructions;
-  return std::any_of(instructions.begin(), instructions.end(), [&](const bpf_insn& instruction) {
-    return is_call(instruction, kHelperCall) && static_cast<u32>(instruction.imm) == helper_id;
-  });
+  return broker::calls_helper(record_.job.instructions, helper_id);
 }
 
 std::vector<std::shared_ptr<Map>> Program::maps() const {

@@ -85,7 +85,7 @@ void RunStatistics::reset(u32 program_id) {
 Result<Reply> enable_statistics(Request& request) {
   TRY(request.require(CAP_SYS_ADMIN));
   if (request.attr.classic.enable_stats.type != BPF_STATS_RUN_TIME) return fail(EINVAL);
-  return request.hand_out(TRY(request.broker.statistics->enable()), Access::read);
+  return request.hand_out_new(TRY(request.broker.statistics->enable()), Access::read);
 }
 
 }  // namespace xb::broker

@@ -14,7 +14,8 @@ namespace xb::broker {
 namespace {
 
 constexpr size_t kMaxLicenseLength = 127;
-constexpr size_t kMaxMapsOfProgram = 64;
+// Each twin takes an fd. Older kernels stop at 64 by themselves.
+constexpr size_t kMaxMapsOfProgram = 4096;
 constexpr u32 kMaxInfoRecordSize = 252;
 
 // The kernel's tag: a hash of the instructions, less what differs from one load to the next.
@@ -109,7 +110,16 @@ Result<> resolve_fds(const Request& request, Submission& submission) {
   std::vector<bpf_insn>& instructions = submission.description.instructions;
   for (const u32 at : wide_loads(instructions)) {
     bpf_insn& load = instructions[at];
-    if (load.src_reg == BPF_PSEUDO_BTF_ID && instructions[at + 1].imm != 0) {
+    const bpf_insn& upper = instructions[at + 1];
+    if (upper.code != 0 || upper.dst_reg != 0 || upper.src_reg != 0 || upper.off != 0) {
+      return fail(EINVAL, "invalid bpf_ld_imm64 insn");
+    }
+    const bool has_offset =
+        load.src_reg == BPF_PSEUDO_MAP_VALUE || load.src_reg == BPF_PSEUDO_MAP_IDX_VALUE;
+    if ((names_map_by_fd(load) || names_map_by_index(load)) && !has_offset && upper.imm != 0) {
+      return fail(EINVAL, "unrecognized bpf_ld_imm64 insn");
+    }
+    if (load.src_reg == BPF_PSEUDO_BTF_ID && upper.imm != 0) {
       return fail(EINVAL, "invalid module BTF object FD specified.");
     }
     if (names_map_by_index(load)) {

@@ -8,6 +8,7 @@
 #include "broker/publish/compiler.hpp"
 #include "broker/publish/dataplane_link.hpp"
 #include "broker/supervisor/vault.hpp"
+#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 namespace {
@@ -20,6 +21,17 @@ std::string published_key(ObjectKind kind, u32 id) {
 
 protocol::LoadMap load_request(const Map& map) {
   return {map.id(), map.shape(), map.view().seed, map.memory()};
+}
+
+Result<protocol::CompileJob> job_for(const Program& program,
+                                     const Program::Replacements& replacements) {
+  const ProgramRecord& record = program.record();
+  if (!record.why_not_runnable.empty()) {
+    return fail(EOPNOTSUPP, "cannot run program '{}': {}", record.name, record.why_not_runnable);
+  }
+  protocol::CompileJob job = record.job;
+  for (const auto& [function, extension] : replacements) job.replaced_functions.push_back(function);
+  return job;
 }
 
 }  // namespace
@@ -107,17 +119,27 @@ Result<> Publisher::refresh(const Program& program) {
   return is_published(program) ? build(program) : Result<>();
 }
 
+Result<protocol::Listing> Publisher::list(const Program& program) {
+  return compiler_->list(TRY(job_for(program, program.replacements())));
+}
+
+Result<SharedFd> Publisher::compile(const Program& program, const protocol::CompileJob& job) {
+  TRY(broker_.tenants->check_compile_time(program));
+  const auto start = std::chrono::steady_clock::now();
+  Result<SharedFd> object = compiler_->compile(job);
+  broker_.tenants->charge_compile_time(program, std::chrono::steady_clock::now() - start);
+  return object;
+}
+
 Result<> Publisher::build(const Program& program) {
-  const ProgramRecord& record = program.record();
-  if (!record.why_not_runnable.empty()) {
-    return fail(EOPNOTSUPP, "cannot run program '{}': {}", record.name, record.why_not_runnable);
-  }
+  const Program::Replacements replacements = program.replacements();
+  const protocol::CompileJob job = TRY(job_for(program, replacements));
   PublishedProgram built;
   Code& code = built.code;
-  code.load = {.id = program.id(), .name = record.name};
-  for (const auto& [function, extension] : program.replacements()) {
+  code.load = {.id = program.id(), .name = program.name()};
+  code.replaced_functions = job.replaced_functions;
+  for (const auto& [function, extension] : replacements) {
     TRY(publish(*extension));
-    code.replaced_functions.push_back(function);
     code.load.extension_ids.push_back(extension->id());
     built.extensions.push_back(extension);
   }
@@ -131,16 +153,14 @@ Result<> Publisher::build(const Program& program) {
   }
 
   const auto maps = program.maps();
-  for (size_t index = 0; index < record.job.maps.size(); ++index) {
+  for (size_t index = 0; index < job.maps.size(); ++index) {
     TRY(publish(*maps[index]));
     code.load.map_ids.push_back(maps[index]->id());
   }
   if (program.calls_helper(BPF_FUNC_fib_lookup) || program.calls_helper(BPF_FUNC_check_mtu)) {
     TRY(broker_.networks->start_mirroring());
   }
-  protocol::CompileJob job = record.job;
-  job.replaced_functions = code.replaced_functions;
-  code.load.object = TRY(compiler_->compile(job));
+  code.load.object = TRY(compile(program, job));
   {
     const std::lock_guard sending(sending_);
     TRY(deliver(code.load));

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "broker/objects/object.hpp"
+#include "protocol/compile.hpp"
 #include "protocol/objects.hpp"
 
 namespace xb::broker {
@@ -32,6 +33,8 @@ class Publisher {
 
   // Makes a published program call the extensions that it has now.
   Result<> refresh(const Program& program);
+  // Its optimised IR and machine code.
+  Result<protocol::Listing> list(const Program& program);
   void withdraw(ObjectKind kind, u32 id);
 
  private:
@@ -46,6 +49,7 @@ class Publisher {
   };
 
   Result<> build(const Program& program);
+  Result<SharedFd> compile(const Program& program, const protocol::CompileJob& job);
   Result<> deliver(const protocol::ObjectRequest& request);
 
   Broker& broker_;

@@ -42,6 +42,18 @@ void add_kernel_symbols(Verifier& verifier, std::span<const bpf_insn> instructio
   }
 }
 
+// Instructions that are newer than RFC 9669 and than our compiler.
+void add_unknown_instructions(std::span<const bpf_insn> instructions, Gaps& gaps) {
+  for (u32 at = 0; at < instructions.size(); at += is_wide_load(instructions[at]) ? 2 : 1) {
+    const bpf_insn& instruction = instructions[at];
+    if (instruction.code == (BPF_JMP | BPF_JA | BPF_X)) gaps[at] = "unknown instruction gotox";
+    if (instruction.code == (BPF_JMP | BPF_CALL | BPF_X)) gaps[at] = "unknown instruction callx";
+    if (instruction.dst_reg > BPF_REG_10 || instruction.src_reg > BPF_REG_10) {
+      gaps[at] = "unknown register r11, for arguments on the stack";
+    }
+  }
+}
+
 // A privileged program may read the kernel's struct bpf_map through a map pointer. This finds such
 // reads where compilers put them, close behind the pointer's load.
 void add_map_structure_reads(std::span<const bpf_insn> instructions, Gaps& gaps) {
@@ -91,7 +103,10 @@ std::string find_unimplemented(Verifier& verifier, const ProgramDescription& pro
   Gaps gaps;
   add_unknown_calls(verifier, program.instructions, context, gaps);
   add_kernel_symbols(verifier, program.instructions, context, gaps);
-  if (accepted) add_map_structure_reads(program.instructions, gaps);
+  if (accepted) {
+    add_unknown_instructions(program.instructions, gaps);
+    add_map_structure_reads(program.instructions, gaps);
+  }
   if (gaps.empty()) return {};
 
   std::vector<u32> sites;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -13,6 +14,12 @@ constexpr u8 kHelperCall = 0;
 // `kind` is kHelperCall, BPF_PSEUDO_CALL or BPF_PSEUDO_KFUNC_CALL.
 inline bool is_call(const bpf_insn& instruction, u8 kind) {
   return instruction.code == (BPF_JMP | BPF_CALL) && instruction.src_reg == kind;
+}
+
+inline bool calls_helper(std::span<const bpf_insn> instructions, u32 helper_id) {
+  return std::any_of(instructions.begin(), instructions.end(), [&](const bpf_insn& instruction) {
+    return is_call(instruction, kHelperCall) && static_cast<u32>(instruction.imm) == helper_id;
+  });
 }
 
 // It takes two slots.

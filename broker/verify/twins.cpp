@@ -71,6 +71,7 @@ Result<u32> Twins::map(const MapDescription& description) {
   create.value_size = shape.value_size;
   create.max_entries = entries_for(shape);
   create.map_flags = shape.flags & ~kFlagsOfNoConsequence;
+  create.btf_vmlinux_value_type_id = description.btf_vmlinux_value_type_id;
   create.map_extra = shape.extra;
   description.name.copy(create.map_name, sizeof(create.map_name) - 1);
   if (description.inner) create.inner_map_fd = TRY(map(*description.inner));

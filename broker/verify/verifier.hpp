@@ -22,6 +22,7 @@ struct MapDescription {
   bool frozen = false;
   // For a frozen one-element array with BPF_F_RDONLY_PROG: the private snapshot of its value.
   std::shared_ptr<const Bytes> constant_contents;
+  u32 btf_vmlinux_value_type_id = 0;  // For struct_ops.
 };
 
 struct ProgramDescription {

@@ -95,17 +95,21 @@ TEST_CASE("a load of something other than a map names the fd") {
   const Handle closed = load_program({load_map(r1, kClosedFd), returning(XDP_PASS)});
   CHECK_THAT(closed, FailsWith(EBADF));
   CHECK_THAT(closed.log, Contains("fd 900 is not pointing to valid bpf_map"));
+  Code malformed{load_map(r1, kClosedFd), returning(XDP_PASS)};
+  malformed.instructions[1].src_reg = 1;
+  CHECK_THAT(load_program(malformed).log, Contains("invalid bpf_ld_imm64 insn"));
   CHECK_THAT(load_program({load_map(r1, program), returning(XDP_PASS)}), FailsWith(EINVAL));
 }
 
-TEST_CASE("a program may use 64 maps and no more") {
+TEST_CASE("a program may use as many maps as the kernel allows") {
   std::vector<Handle> maps;
   Code loads;
-  for (int count = 1; count <= 65; ++count) {
+  Transcript transcript;
+  for (int count = 1; count <= 300; ++count) {
     loads += load_map(r1, maps.emplace_back(create_array()));
-    if (count >= 64) {
-      CHECK(load_program({loads, returning(XDP_PASS)}).error == (count == 64 ? 0 : E2BIG));
-    }
+    if (count == 64) CHECK(verdict_of(load_program({loads, returning(XDP_PASS)})) == XDP_PASS);
+    if (count == 65 || count == 300)
+      transcript.observe("load", load_program({loads, returning(0)}));
   }
 }
 

@@ -1,0 +1,1 @@
+broker_sources += files('tenants.cpp')
