@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/log.hpp"
 #include "base/scope_guard.hpp"
 #include "dataplane/timers/timer.hpp"
 #include "runtime/helpers/clock.hpp"
@@ -76,7 +77,7 @@ i64 TimerThread::set_callback(Timer& timer, runtime::Function callback) {
 i64 TimerThread::start(const runtime::Execution& execution, Timer& timer, u64 nanoseconds,
                        u64 flags) {
   const Timer::Setup setup = timer.update([&](Timer::Setup& next) { next.cpu = execution.cpu; });
-  if (setup.program_id == 0) return -EINVAL;
+  if (setup.program_id == 0 || objects_.find_program(setup.program_id) == nullptr) return -EINVAL;
   const u64 deadline =
       deadline_of(setup.clock_plus_one - 1, nanoseconds, (flags & abi::kTimerAbsolute) != 0);
   const u64 previous = timer.deadline.exchange(deadline);
@@ -167,8 +168,10 @@ void TimerThread::visit(runtime::Execution& execution, const TimerPlace& place) 
 runtime::Function TimerThread::callback_or_park(CallbackId id, const TimerPlace& place) {
   const std::lock_guard lock(mutex_);
   const runtime::Function callback = store_.find_callback(id);
-  if (callback == nullptr) parked_.insert(place);
-  return callback;
+  if (callback != nullptr) return callback;
+  if (parked_.empty()) log::info("timers wait for program {}, which is not loaded", id.program_id);
+  parked_.insert(place);
+  return nullptr;
 }
 
 }  // namespace xb::dataplane

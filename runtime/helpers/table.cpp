@@ -133,7 +133,7 @@ constexpr Helper kHelpers[] = {
     partly(XB_ANY(HELPER, trace_vprintk), "read it with `xdp-broker trace`"),
 
     // Timers.
-    partly(XB_ANY(HELPER, timer_init), "timers go on when no fd or pin holds their map"),
+    partly(XB_ANY(HELPER, timer_init), "succeeds even when no fd or pin holds the map"),
     partly(XB_ANY(HELPER, timer_set_callback), kTimerLifetime),
     partly(XB_ANY(HELPER, timer_start), "a pending timer ignores steps of its clock"),
     XB_ANY(HELPER, timer_cancel),
