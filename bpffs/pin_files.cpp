@@ -75,9 +75,7 @@ fuse_lowlevel_ops PinFiles::operations() {
       .read = Connection::handler<&PinFiles::read>,
       .write = Connection::handler<&PinFiles::write>,
       .release = Connection::handler<&PinFiles::release>,
-      .opendir = Connection::handler<&PinFiles::opendir>,
       .readdir = Connection::handler<&PinFiles::readdir>,
-      .releasedir = Connection::handler<&PinFiles::release>,
   };
 }
 
@@ -160,6 +158,8 @@ void PinFiles::open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*info
   questions_.ask(request, Question::Kind::text, *object, [this, request](const Answer& answer) {
     if (!answer.text) {
       fuse_reply_err(request, answer.error != 0 ? answer.error : EIO);
+    } else if (texts_.size() >= kMaxOpenPins) {
+      fuse_reply_err(request, ENFILE);
     } else if (reply_open(request, ++last_handle_, FOPEN_DIRECT_IO)) {
       texts_.emplace(last_handle_, answer.text);
     }
@@ -177,44 +177,35 @@ void PinFiles::write(fuse_req_t request, fuse_ino_t /*inode*/, const char* /*dat
   fuse_reply_err(request, EINVAL);
 }
 
-void PinFiles::opendir(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* /*info*/) {
-  reply_open(request, ++last_handle_, 0);
-}
-
-// A reader works through a snapshot, so removing what it has read makes it skip nothing.
 void PinFiles::readdir(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
-                       fuse_file_info* info) {
-  std::vector<ListedName>& listing = listings_[info->fh];
-  if (offset == 0 || listing.empty()) listing = list(inode);
-
+                       fuse_file_info* /*info*/) {
+  const Result<Inode*> directory = tree_.find(inode);
+  if (!directory) {
+    fuse_reply_err(request, directory.error().code);
+    return;
+  }
   std::string reply(size, '\0');
   size_t used = 0;
-  for (auto next = static_cast<size_t>(offset); next < listing.size(); ++next) {
-    struct stat status {};
-    status.st_ino = listing[next].inode;
-    status.st_mode = listing[next].mode;
-    const size_t length =
-        fuse_add_direntry(request, reply.data() + used, size - used, listing[next].name.c_str(),
-                          &status, static_cast<off_t>(next + 1));
-    if (length > size - used) break;
+  const auto add = [&](u64 position, const char* name, const struct stat& status) {
+    const size_t length = fuse_add_direntry(request, reply.data() + used, size - used, name,
+                                            &status, static_cast<off_t>(position + 1));
+    if (length > size - used) return false;
     used += length;
+    return true;
+  };
+
+  if (offset < 1) add(0, ".", (*directory)->status);
+  if (offset < 2) add(1, "..", tree_.find((*directory)->parent).value_or(*directory)->status);
+  const auto& entries = (*directory)->entries;
+  for (auto next = entries.lower_bound(offset); next != entries.end(); ++next) {
+    const auto& [position, entry] = *next;
+    if (!add(position, entry.name.c_str(), (*tree_.find(entry.inode))->status)) break;
   }
   fuse_reply_buf(request, reply.data(), used);
 }
 
-std::vector<PinFiles::ListedName> PinFiles::list(u64 directory) {
-  const Result<Inode*> found = tree_.find(directory);
-  if (!found) return {};
-  std::vector<ListedName> listing = {{".", directory, S_IFDIR}, {"..", (*found)->parent, S_IFDIR}};
-  for (const auto& [name, inode] : (*found)->entries) {
-    listing.push_back({name, inode, (*tree_.find(inode))->status.st_mode});
-  }
-  return listing;
-}
-
 void PinFiles::release(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info) {
   texts_.erase(info->fh);
-  listings_.erase(info->fh);
   fuse_reply_err(request, 0);
 }
 

@@ -18,11 +18,7 @@ class PinFiles {
   Result<ObjectRef> pinned_object(u64 inode);
 
  private:
-  struct ListedName {
-    std::string name;
-    u64 inode;
-    mode_t mode;
-  };
+  static constexpr size_t kMaxOpenPins = 256;  // Each takes one of the supervisor's fds.
 
   static fuse_lowlevel_ops operations();
 
@@ -43,19 +39,15 @@ class PinFiles {
   void read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset, fuse_file_info* info);
   void write(fuse_req_t request, fuse_ino_t inode, const char* data, size_t size, off_t offset,
              fuse_file_info* info);
-  void opendir(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info);
   void readdir(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
                fuse_file_info* info);
   void release(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info);
-
-  std::vector<ListedName> list(u64 directory);
 
   Questions& questions_;
   Tree tree_;
   Connection connection_;
   u64 last_handle_ = 0;
-  std::unordered_map<u64, SharedFd> texts_;                    // Of open pins.
-  std::unordered_map<u64, std::vector<ListedName>> listings_;  // Of open directories.
+  std::unordered_map<u64, SharedFd> texts_;  // Of open pins.
 };
 
 }  // namespace xb::bpffs

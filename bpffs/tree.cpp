@@ -4,6 +4,13 @@
 #include <cstdio>
 
 namespace xb::bpffs {
+namespace {
+
+// Roughly, with the containers' nodes.
+u64 memory_for(const std::string& name) { return 160 + name.size(); }
+u64 memory_for(const Inode& inode) { return 32 + sizeof inode + inode.target.size(); }
+
+}  // namespace
 
 timespec time_now() {
   timespec now{};
@@ -34,9 +41,9 @@ Result<Inode*> Tree::find(u64 directory, const std::string& name) {
   // Linux keeps names with a dot for itself.
   if (name.find('.') != std::string::npos) return fail(EPERM);
   if (name.size() > NAME_MAX) return fail(ENAMETOOLONG);
-  const auto entry = parent->entries.find(name);
-  if (entry == parent->entries.end()) return fail(ENOENT);
-  return find(entry->second);
+  const auto position = parent->positions.find(name);
+  if (position == parent->positions.end()) return fail(ENOENT);
+  return find(parent->entries.at(position->second).inode);
 }
 
 Result<Inode*> Tree::add_directory(u64 directory, const std::string& name, Ownership ownership) {
@@ -48,6 +55,7 @@ Result<Inode*> Tree::add_symlink(u64 directory, const std::string& name, Ownersh
                                  std::string target) {
   ownership.mode = S_IFLNK | ACCESSPERMS;
   Inode* inode = TRY(add(directory, name, ownership));
+  bytes_ += target.size();
   inode->target = std::move(target);
   return inode;
 }
@@ -108,6 +116,7 @@ void Tree::forget(u64 number, u64 lookups) {
 
 Inode& Tree::create(const Ownership& ownership) {
   Inode& inode = inodes_[++last_number_];
+  bytes_ += memory_for(inode);
   inode.status.st_ino = last_number_;
   inode.status.st_mode = ownership.mode;
   inode.status.st_uid = ownership.uid;
@@ -123,7 +132,7 @@ Result<Inode*> Tree::directory_with_room_for(u64 directory, const std::string& n
   Inode* parent = TRY(find(directory));
   if (!parent->is_directory()) return fail(ENOTDIR);
   if (parent->status.st_nlink == 0) return fail(ENOENT);
-  if (names_ >= kMaxNames) return fail(ENOSPC, "a bpffs holds at most {} names", kMaxNames);
+  if (bytes_ >= kMaxBytes) return fail(ENOSPC, "a bpffs's names may take {} MiB", kMaxBytes >> 20);
   return parent;
 }
 
@@ -137,8 +146,10 @@ Result<Inode*> Tree::add(u64 directory, const std::string& name, Ownership owner
 
 // A directory's own "." and its ".." count as links too.
 void Tree::enter(Inode& directory, const std::string& name, Inode& inode) {
-  directory.entries.emplace(name, inode.status.st_ino);
-  ++names_;
+  const u64 position = next_position_++;
+  const Inode::Entry& entry = directory.entries[position] = {name, inode.status.st_ino};
+  directory.positions.emplace(entry.name, position);
+  bytes_ += memory_for(name);
   ++inode.status.st_nlink;
   if (inode.is_directory()) {
     inode.parent = directory.status.st_ino;
@@ -149,8 +160,9 @@ void Tree::enter(Inode& directory, const std::string& name, Inode& inode) {
 }
 
 void Tree::take_out(Inode& directory, const std::string& name) {
-  Inode& inode = inodes_.at(directory.entries.extract(name).mapped());
-  --names_;
+  const u64 position = directory.positions.extract(name).mapped();
+  Inode& inode = inodes_.at(directory.entries.extract(position).mapped().inode);
+  bytes_ -= memory_for(name);
   --inode.status.st_nlink;
   if (inode.is_directory()) {
     --inode.status.st_nlink;
@@ -162,7 +174,9 @@ void Tree::take_out(Inode& directory, const std::string& name) {
 void Tree::release_if_nameless(Inode& inode) {
   if (inode.status.st_nlink > 0) return;
   if (inode.object != 0) references_.remove(std::exchange(inode.object, 0));
-  if (inode.lookups == 0) inodes_.erase(u64{inode.status.st_ino});
+  if (inode.lookups > 0) return;
+  bytes_ -= memory_for(inode);
+  inodes_.erase(u64{inode.status.st_ino});
 }
 
 }  // namespace xb::bpffs

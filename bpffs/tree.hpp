@@ -10,12 +10,21 @@
 namespace xb::bpffs {
 
 struct Inode {
+  // Names are listed by position. No position is used twice, so a reader that removes what it has
+  // read skips nothing.
+  struct Entry {
+    std::string name;
+    u64 inode;
+  };
+
   struct stat status {};
-  ObjectRef object = 0;                // Of a pin.
-  std::string target;                  // Of a symbolic link.
-  std::map<std::string, u64> entries;  // Of a directory.
-  u64 parent = 0;                      // Of a directory.
-  u64 lookups = 0;                     // The kernel's references.
+  u64 lookups = 0;       // The kernel's references.
+  ObjectRef object = 0;  // Of a pin.
+  std::string target;    // Of a symbolic link.
+  // Of a directory.
+  u64 parent = 0;
+  std::map<u64, Entry> entries;
+  std::map<std::string_view, u64> positions;
 
   [[nodiscard]] bool is_directory() const { return S_ISDIR(status.st_mode); }
 };
@@ -25,7 +34,9 @@ struct Inode {
 class Tree {
  public:
   static constexpr u64 kRoot = 1;
-  static constexpr u64 kMaxNames = 1 << 20;
+  static constexpr u64 kFirstPosition = 2;  // After "." and "..".
+  // Anyone may create names, and they take the supervisor's memory.
+  static constexpr u64 kMaxBytes = 128 << 20;
 
   Tree(References& references, const Ownership& root);
   Tree(const Tree&) = delete;
@@ -60,7 +71,8 @@ class Tree {
   References& references_;
   std::unordered_map<u64, Inode> inodes_;
   u64 last_number_ = 0;
-  u64 names_ = 0;
+  u64 next_position_ = kFirstPosition;
+  u64 bytes_ = 0;
 };
 
 timespec time_now();

@@ -83,6 +83,20 @@ TEST_CASE_METHOD(TreeFixture, "nothing can be pinned in a directory that was rem
   CHECK(references.held().empty());
 }
 
+TEST_CASE_METHOD(TreeFixture, "a full tree refuses new names until one is removed") {
+  const std::string target(4000, 'x');
+  const auto add = [&](u64 number) {
+    return tree->add_symlink(Tree::kRoot, std::to_string(number), {}, target);
+  };
+  u64 count = 0;
+  while (count * target.size() <= Tree::kMaxBytes && add(count)) ++count;
+  CHECK(count * target.size() > Tree::kMaxBytes / 2);
+  REQUIRE(add(count).error().code == ENOSPC);
+  REQUIRE(tree->remove(Tree::kRoot, "1000"));
+  REQUIRE(tree->remove(Tree::kRoot, "1001"));
+  CHECK(add(count));
+}
+
 TEST_CASE_METHOD(TreeFixture, "a tree that ends releases its pins") {
   pin("deep", 5, mkdir("directory"));
   tree.reset();
