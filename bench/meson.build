@@ -57,3 +57,5 @@ executable(
   link_depends: workload_builds,
   override_options: ['optimization=1', 'unity=on', 'unity_size=100'],
 )
+
+subdir('ports')

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 from harness import connect, example, patiently, wait_until
+from harness.usage import cpu_seconds
 from traffic import (
     COUNTER,
     attach,
     counts_by_cpu,
-    cpu_seconds,
     frame_socket,
     numbered_frame,
     port,

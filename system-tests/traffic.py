@@ -97,11 +97,6 @@ def transfer(sender: Namespace, receiver: Namespace, address: str, megabytes: in
     assert received.digest() == sent.digest()
 
 
-def cpu_seconds(pids: list[int]) -> float:
-    tasks = [task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir()]
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
-
-
 def wait_for_counter(broker: Broker, name: str, group: str, counter: str, value: int) -> None:
     wait_until(
         lambda: port(broker, name)["counters"][group][counter] == value, f"{value} of {counter}"
