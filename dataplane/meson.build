@@ -8,6 +8,7 @@ dataplane_sources = files(
   'frames/checksum.cpp',
   'frames/low_memory.cpp',
   'frames/scratch.cpp',
+  'frames/tcp_train.cpp',
   'kernel/socket_outlet.cpp',
   'kernel/tap.cpp',
   'ports/port_table.cpp',
@@ -29,3 +30,4 @@ dataplane = declare_dependency(
 )
 dataplane_main = files('main.cpp')
 unit_test_dependencies += dataplane
+unit_test_sources += files('tests/cpu_slots_test.cpp', 'tests/frames_test.cpp', 'tests/forwarder_test.cpp')

@@ -122,7 +122,7 @@ def cable(host: Namespace, peer: Namespace) -> str:
     """A veth pair as the wire of a port. The host's stack ignores its own end."""
     connect(host, peer)
     host.run("ip -batch -", stdin="address flush dev v0\nlink set v0 arp off\n")
-    host.run("sysctl net.ipv4.conf.v0.rp_filter=1")
+    host.run("sysctl net.ipv4.conf.v0.rp_filter=1 net.ipv6.conf.v0.disable_ipv6=1")
     peer.run("ethtool -K v1 tx off")
     return "--port dp0=net_af_packet0,iface=v0"
 

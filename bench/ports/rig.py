@@ -23,10 +23,8 @@ Runner = Callable[[str], Finished]
 
 @contextlib.contextmanager
 def namespaces() -> Iterator[tuple[Namespace, Namespace]]:
-    """The host and its peer, silent until they are told to send."""
+    """The host and its peer."""
     with contextlib.closing(Namespace()) as host, contextlib.closing(Namespace()) as peer:
-        for side in host, peer:
-            side.run("sysctl net.ipv6.conf.default.disable_ipv6=1")
         yield host, peer
 
 

@@ -21,19 +21,6 @@ u16 fold(u64 sum) {
   return sum;
 }
 
-u16 sum_of(ByteView bytes) {
-  u64 sum = 0;
-  size_t at = 0;
-  for (; at + sizeof(u32) <= bytes.size(); at += sizeof(u32)) {
-    u32 word = 0;
-    std::memcpy(&word, &bytes[at], sizeof(word));
-    sum += word;
-  }
-  u32 rest = 0;
-  std::memcpy(&rest, bytes.data() + at, bytes.size() - at);
-  return fold(sum + rest);
-}
-
 // Steps inwards through the headers of a frame. Each step returns false where the walk ends.
 class HeaderWalk {
  public:
@@ -198,6 +185,19 @@ u16 sum_of_range(const Packet& packet, size_t offset, size_t length) {
 }
 
 }  // namespace
+
+u16 sum_of(ByteView bytes) {
+  u64 sum = 0;
+  size_t at = 0;
+  for (; at + sizeof(u32) <= bytes.size(); at += sizeof(u32)) {
+    u32 word = 0;
+    std::memcpy(&word, &bytes[at], sizeof(word));
+    sum += word;
+  }
+  u32 rest = 0;
+  std::memcpy(&rest, bytes.data() + at, bytes.size() - at);
+  return fold(sum + rest);
+}
 
 std::optional<Transport> find_transport(const Packet& packet) { return HeaderWalk(packet).find(); }
 

@@ -21,6 +21,9 @@ struct Transport {
   bool partial = false;
 };
 
+// The ones' complement sum, in network byte order.
+u16 sum_of(ByteView bytes);
+
 // The header whose checksum is partial, also inside IP, GRE, VXLAN or Geneve tunnels; if none is,
 // the outermost. Nothing for other protocols, fragments and truncated packets.
 std::optional<Transport> find_transport(const Packet& packet);

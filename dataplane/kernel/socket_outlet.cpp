@@ -2,10 +2,14 @@
 
 #include <netinet/in.h>
 
-#include "dataplane/frames/checksum.hpp"
+#include "dataplane/frames/tcp_train.hpp"
 
 namespace xb::dataplane {
 namespace {
+
+constexpr u8 kNeedsChecksum = 1;
+constexpr u8 kSegmentTcp4 = 1;
+constexpr u8 kSegmentTcp6 = 4;
 
 DropCause cause_of_send_error(int error) {
   switch (error) {
@@ -27,47 +31,66 @@ DropCause cause_of_send_error(int error) {
 
 }  // namespace
 
-// Restores what the kernel knew of the frame before AF_XDP took it.
-SocketOutlet::Offloads SocketOutlet::offloads_of(const Packet& packet) {
-  const std::optional<Transport> transport =
-      packet.partial_checksum ? find_transport(packet) : std::nullopt;
-  if (!transport) return {};
-  Offloads offloads{.flags = Offloads::kNeedsChecksum,
-                    .checksum_start = static_cast<u16>(transport->offset),
-                    .checksum_offset = static_cast<u16>(transport->checksum_offset)};
+// Gives the kernel back what it knew of these frames before AF_XDP took them.
+void SocketOutlet::restore_offloads(std::span<const Parcel> batch, Envelope& envelope) {
+  Packet& packet = *batch[0].packet;
+  const std::optional<Transport> transport = find_transport(packet);
+  if (!transport) return;
+  Offloads& offloads = envelope.offloads;
+  offloads = {.flags = kNeedsChecksum,
+              .checksum_start = static_cast<u16>(transport->offset),
+              .checksum_offset = static_cast<u16>(transport->checksum_offset)};
+  if (transport->protocol != IPPROTO_TCP || transport->tunnelled) return;
 
-  // In generic mode TCP arrives before segmentation or after coalescing, and so above the MTU.
+  TcpTrain train(packet, *transport);
+  for (const Parcel& next : batch.subspan(1)) {
+    const ByteSpan payload =
+        next.ifindex == batch[0].ifindex ? train.append(*next.packet) : ByteSpan();
+    if (payload.empty()) break;
+    add_part(payload);
+    ++envelope.frames;
+  }
+
   const u32 headers = transport->offset + transport->header_size;
   const u32 segment_end = transport->network_offset + packet.frame.mtu;
-  if (transport->protocol == IPPROTO_TCP && !transport->tunnelled && packet.size() > segment_end &&
-      segment_end > headers) {
-    offloads.segmentation = transport->ipv6 ? Offloads::kSegmentTcp6 : Offloads::kSegmentTcp4;
-    offloads.header_size = headers;
+  if (envelope.frames > 1) {
+    train.seal();
+    offloads.segment_size = train.segment_size();
+  } else if (packet.size() > segment_end && segment_end > headers) {
+    // In generic mode, TCP arrives before it has been split.
     offloads.segment_size = segment_end - headers;
+  } else {
+    return;
   }
-  return offloads;
+  offloads.segmentation = transport->ipv6 ? kSegmentTcp6 : kSegmentTcp4;
+  offloads.header_size = headers;
 }
 
-msghdr SocketOutlet::wrap(const Parcel& parcel, Envelope& envelope) {
-  envelope.address = {.sll_family = AF_PACKET, .sll_ifindex = static_cast<int>(parcel.ifindex)};
-  envelope.offloads = offloads_of(*parcel.packet);
-  size_t parts = 0;
-  envelope.parts[parts++] = {&envelope.offloads, sizeof(envelope.offloads)};
-  parcel.packet->for_each_part([&](ByteSpan part) {
-    envelope.parts[parts++] = {part.data(), part.size()};
-  });
+msghdr SocketOutlet::wrap(std::span<const Parcel> batch, Envelope& envelope) {
+  const Packet& packet = *batch[0].packet;
+  envelope = {
+      .address = {.sll_family = AF_PACKET, .sll_ifindex = static_cast<int>(batch[0].ifindex)},
+      .frames = 1};
+  const size_t first_part = part_count_;
+  add_part(writable_bytes_of(envelope.offloads));
+  packet.for_each_part([&](ByteSpan part) { add_part(part); });
+  if (packet.partial_checksum) restore_offloads(batch, envelope);
   return {.msg_name = &envelope.address,
           .msg_namelen = sizeof(envelope.address),
-          .msg_iov = envelope.parts.data(),
-          .msg_iovlen = parts};
+          .msg_iov = &parts_[first_part],
+          .msg_iovlen = part_count_ - first_part};
 }
 
 void SocketOutlet::send(std::span<const Parcel> batch, QueueCounters& counters) {
-  for (size_t i = 0; i < batch.size(); ++i) messages_[i].msg_hdr = wrap(batch[i], envelopes_[i]);
-  for (size_t done = 0; done < batch.size();) {
-    const int sent =
-        ::sendmmsg(socket_->get(), &messages_[done], batch.size() - done, MSG_DONTWAIT);
-    if (sent <= 0) counters.drop(cause_of_send_error(errno));
+  part_count_ = 0;
+  size_t count = 0;
+  for (; !batch.empty(); ++count) {
+    messages_[count].msg_hdr = wrap(batch, envelopes_[count]);
+    batch = batch.subspan(envelopes_[count].frames);
+  }
+  for (size_t done = 0; done < count;) {
+    const int sent = ::sendmmsg(socket_->get(), &messages_[done], count - done, MSG_DONTWAIT);
+    if (sent <= 0) counters.drop(cause_of_send_error(errno), envelopes_[done].frames);
     done += std::max(sent, 1);
   }
 }

@@ -7,6 +7,12 @@
 
 namespace xb::dataplane {
 
+// struct virtio_net_hdr, whose own header is not valid C++.
+struct Offloads {
+  u8 flags, segmentation;
+  u16 header_size, segment_size, checksum_start, checksum_offset;
+};
+
 // Sends through a packet socket, to any interface of the socket's namespace, with one system call
 // for a burst. Whether frames leave by the interface or enter its stack is the socket's matter.
 class SocketOutlet final : public Outlet {
@@ -17,28 +23,22 @@ class SocketOutlet final : public Outlet {
   void send(std::span<const Parcel> batch, QueueCounters& counters) override;
 
  private:
-  // struct virtio_net_hdr, whose own header is not valid C++.
-  struct Offloads {
-    static constexpr u8 kNeedsChecksum = 1;
-    static constexpr u8 kSegmentTcp4 = 1;
-    static constexpr u8 kSegmentTcp6 = 4;
-
-    u8 flags, segmentation;
-    u16 header_size, segment_size, checksum_start, checksum_offset;
-  };
-
   struct Envelope {
     sockaddr_ll address;
     Offloads offloads;
-    std::array<iovec, 2 + runtime::kMaxFragments> parts;
+    u32 frames;
   };
 
-  static Offloads offloads_of(const Packet& packet);
-  static msghdr wrap(const Parcel& parcel, Envelope& envelope);
+  // Takes one or more parcels from the front of `batch`.
+  msghdr wrap(std::span<const Parcel> batch, Envelope& envelope);
+  void restore_offloads(std::span<const Parcel> batch, Envelope& envelope);
+  void add_part(ByteSpan part) { parts_[part_count_++] = {part.data(), part.size()}; }
 
   SharedFd socket_;
   std::array<Envelope, kBurstSize> envelopes_{};
   std::array<mmsghdr, kBurstSize> messages_{};
+  std::array<iovec, (2 + runtime::kMaxFragments) * kBurstSize> parts_{};
+  size_t part_count_ = 0;
 };
 
 }  // namespace xb::dataplane

@@ -1,0 +1,142 @@
+#include "dataplane/workers/forwarder.hpp"
+
+#include <catch2/catch.hpp>
+
+#include "dataplane/objects/object_store.hpp"
+#include "runtime/run_stats.hpp"
+
+namespace xb::dataplane {
+namespace {
+
+constexpr u32 kIngressProgram = 1;
+constexpr u32 kEntryProgram = 2;
+constexpr runtime::Map kCpumap{.shape = {.type = BPF_MAP_TYPE_CPUMAP}};
+
+// Yields one frame of 100 bytes at each poll: 60 in the linear part, and a fragment.
+struct OneFrameQueue final : RxQueue {
+  u32 receive(std::span<Packet> burst) override {
+    const u32 data = memory.address() + runtime::kXdpHeadroom;
+    burst[0].reset(data, 60, data + 1000, this);
+    burst[0].append({data + 2000, 40, 40});
+    return 1;
+  }
+  void release(std::span<Packet> received) override { released += received.size(); }
+  Wakeup prepare_to_sleep() override { return {}; }
+
+  LowMemory memory = LowMemory::anonymous(kPageSize).value();
+  u32 released = 0;
+};
+
+struct RecordingOutlet final : Outlet {
+  void send(std::span<const Parcel> batch, QueueCounters& /*counters*/) override {
+    for (const Parcel& parcel : batch) sizes.push_back(parcel.packet->size());
+  }
+
+  std::vector<u32> sizes;
+};
+
+// Native functions stand in for compiled programs.
+struct ForwarderRig {
+  ForwarderRig() {
+    forwarder->rewire({.inlets = {{.queue = &queue,
+                                   .config = {.ifindex = 5, .program_id = kIngressProgram},
+                                   .stack = &stack}}});
+  }
+
+  template <u32 (*kProgram)(runtime::Execution&, xdp_md&)>
+  void load(u32 id) {
+    objects->programs[id].id = id;
+    objects->programs[id].entry = [](runtime::Execution* execution, u64 context, u64, u64, u64,
+                                     u64) -> u64 {
+      return kProgram(*execution, reinterpret_cast<runtime::XdpFrame*>(context)->md);
+    };
+  }
+
+  std::unique_ptr<runtime::Objects> objects = std::make_unique<runtime::Objects>();
+  runtime::Host host;
+  CpuSlots slots{*objects, host};
+  ObjectStore store{*objects, host, slots};
+  std::unique_ptr<Forwarder> forwarder = Forwarder::create(slots, store, 0).value();
+  OneFrameQueue queue;
+  RecordingOutlet stack;
+};
+
+u32 to_cpumap(runtime::Execution& execution, xdp_md& /*md*/) {
+  execution.redirect = {
+      .kind = runtime::Redirect::Kind::map_entry, .program_id = kEntryProgram, .map = &kCpumap};
+  return XDP_REDIRECT;
+}
+
+u32 add_metadata(runtime::Execution& execution, xdp_md& md) {
+  md.data_meta -= 4;
+  *runtime::frame_pointer(md.data_meta) = 42;
+  return to_cpumap(execution, md);
+}
+
+u32 pass_if_it_has_metadata(runtime::Execution& /*execution*/, xdp_md& md) {
+  return md.data_meta + 4 == md.data && *runtime::frame_pointer(md.data_meta) == 42 ? XDP_PASS
+                                                                                    : XDP_DROP;
+}
+
+}  // namespace
+
+TEST_CASE("metadata reaches the program of a map's entry, and the next frame has none") {
+  ForwarderRig rig;
+  rig.load<add_metadata>(kIngressProgram);
+  rig.load<pass_if_it_has_metadata>(kEntryProgram);
+  rig.forwarder->poll();
+  rig.forwarder->poll();
+  CHECK(rig.stack.sizes == std::vector<u32>{100, 100});
+  CHECK(rig.queue.released == 2);
+}
+
+TEST_CASE("a copy of a frame keeps its metadata and context") {
+  OneFrameQueue queue;
+  Packet original;
+  queue.receive({&original, 1});
+  original.frame.md.ingress_ifindex = 5;
+  runtime::Execution execution;
+  add_metadata(execution, original.frame.md);
+  Scratch scratch = Scratch::create(1).value();
+  Packet& copy = scratch.copy(original);
+  CHECK(pass_if_it_has_metadata(execution, copy.frame.md) == XDP_PASS);
+  CHECK(copy.linear_size() == 100);
+  CHECK(copy.frame.md.ingress_ifindex == 5);
+  CHECK(scratch.full());
+}
+
+TEST_CASE("a cycle of cpumap redirects ends in a drop") {
+  ForwarderRig rig;
+  rig.load<to_cpumap>(kIngressProgram);
+  rig.load<to_cpumap>(kEntryProgram);
+  rig.forwarder->poll();
+  CHECK(rig.queue.counters.dropped(DropCause::bad_redirect) == 1);
+  CHECK(rig.stack.sizes.empty());
+}
+
+TEST_CASE("no frame passes a program that is not loaded") {
+  ForwarderRig rig;
+  rig.forwarder->poll();
+  CHECK(rig.queue.counters.dropped(DropCause::no_program) == 1);
+  rig.load<to_cpumap>(kIngressProgram);
+  rig.forwarder->poll();
+  CHECK(rig.queue.counters.dropped(DropCause::map_program) == 1);
+  CHECK(rig.queue.counters.frames() == 2);
+  CHECK(rig.stack.sizes.empty());
+}
+
+TEST_CASE("runs are counted only while statistics are enabled") {
+  ForwarderRig rig;
+  const auto stats = std::make_unique<runtime::RunStats>();
+  rig.host.run_stats = stats.get();
+  rig.load<add_metadata>(kIngressProgram);
+  rig.load<pass_if_it_has_metadata>(kEntryProgram);
+  for (const bool enabled : {false, true, true, false}) {
+    stats->enabled = enabled;
+    rig.forwarder->poll();
+  }
+  CHECK(stats->programs[kIngressProgram].runs == 2);
+  CHECK(stats->programs[kEntryProgram].runs == 2);
+}
+
+}  // namespace xb::dataplane
