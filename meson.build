@@ -74,6 +74,16 @@ executable(
   dependencies: [catch2, unit_test_dependencies],
   override_options: test_options,
 )
+executable(
+  'map-thread-tests',
+  map_sources,
+  map_thread_tests,
+  dependencies: [catch2, base],
+  cpp_args: ['-fsanitize=thread', '-fno-strict-aliasing'],
+  link_args: '-fsanitize=thread',
+  override_options: ['optimization=1', 'b_sanitize=none'],
+  build_by_default: false,
+)
 subdir('compat-tests')
 subdir('system-tests')
 subdir('bench')

@@ -117,6 +117,10 @@ class CommandLine {
 
   void add_program_commands() {
     add("trace", "Print what programs write with bpf_trace_printk, as it comes", "trace", trace);
+    add("dump", "Print a program's optimised LLVM IR and machine code", "dump 7",
+        [this] { return dump_program(program_id_); })
+        .add_option("ID", program_id_, "The program's id, as `status` shows it")
+        ->required();
   }
 
   void add_doctor() {
@@ -189,6 +193,7 @@ class CommandLine {
   TopOptions top_;
   std::vector<std::string> interfaces_;
   ContainerOptions container_;
+  unsigned program_id_ = 0;
   bool as_json_ = false;
 };
 

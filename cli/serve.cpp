@@ -51,8 +51,10 @@ Result<protocol::Settings> reload_config(const ServeOptions& options, const Conf
   const Config config = TRY(load_config(options));
   Config reloaded = running;
   reloaded.settings.log_level = config.settings.log_level;
+  reloaded.settings.policy = config.settings.policy;
   if (describe_config(reloaded) != describe_config(config)) {
-    log::warning("only log_level is reloaded; restart the broker for the other changes");
+    log::warning(
+        "only log_level and the grants are reloaded; restart the broker for the other changes");
   }
   return reloaded.settings;
 }

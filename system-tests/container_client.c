@@ -3,6 +3,9 @@
 //   attach INTERFACE   attaches a program that counts frames
 //   pin PATH           pins the counter
 //   count              prints it
+//   map ENTRIES        creates a map, and keeps it
+//   list               prints how many maps it can list
+//   open ID            opens a map by its id
 //   storm              checks that signals never make a call run twice
 #include <errno.h>
 #include <linux/bpf.h>
@@ -80,6 +83,19 @@ static int pin(const char* path) {
   return bpf(BPF_OBJ_PIN, attr);
 }
 
+static int list_maps(void) {
+  union bpf_attr* attr = new_attr();
+  int count = 0;
+  for (; bpf(BPF_MAP_GET_NEXT_ID, attr) == 0; ++count) attr->start_id = attr->next_id;
+  return errno == ENOENT ? count : -1;
+}
+
+static int open_map(int id) {
+  union bpf_attr* attr = new_attr();
+  attr->map_id = id;
+  return bpf(BPF_MAP_GET_FD_BY_ID, attr);
+}
+
 static void ignore(int signal) { (void)signal; }
 
 // An insertion that runs twice fails with EEXIST.
@@ -105,10 +121,17 @@ int main(void) {
   char argument[256];
   while (fgets(line, sizeof(line), stdin)) {
     uint64_t count = 0;
+    int number = 0;
     if (sscanf(line, "attach %255s", argument) == 1) {
       report(attach(argument));
     } else if (sscanf(line, "pin %255s", argument) == 1) {
       report(pin(argument));
+    } else if (sscanf(line, "map %d", &number) == 1) {
+      report(create_map(BPF_MAP_TYPE_ARRAY, number));
+    } else if (sscanf(line, "open %d", &number) == 1) {
+      report(open_map(number));
+    } else if (strcmp(line, "list\n") == 0) {
+      printf("%d\n", list_maps());
     } else if (strcmp(line, "storm\n") == 0) {
       report(storm());
     } else if (access_element(BPF_MAP_LOOKUP_ELEM, counter, 0, &count, 0) < 0) {

@@ -37,7 +37,13 @@ class Container:
         execute([runtime, "spec", "--bundle", bundle])
         self.path = bundle / "config.json"
 
-    def configure(self, arguments: Sequence[str], capabilities: Sequence[str] = LOADER_CAPABILITIES, seccomp: Any = None, patch: str | None = "") -> Self:
+    def configure(
+        self,
+        arguments: Sequence[str],
+        capabilities: Sequence[str] = LOADER_CAPABILITIES,
+        seccomp: Any = None,
+        patch: str | None = "",
+    ) -> Self:
         """`patch` holds the options of oci-patch; None leaves the bundle unpatched."""
         config = json.loads(self.path.read_text())
         sets = dict.fromkeys(["bounding", "effective", "permitted"], capabilities)
@@ -82,7 +88,9 @@ class Container:
 
 
 @pytest.fixture
-def new_container(broker: Broker, runtime: str, tmp_path: Path, client: Path) -> Iterator[Callable[[], Container]]:
+def new_container(
+    broker: Broker, runtime: str, tmp_path: Path, client: Path
+) -> Iterator[Callable[[], Container]]:
     # Both runtimes refuse a host that seems to have no cgroups, as one with a fresh /sys does.
     broker.home.run("mount -t cgroup2 none /sys/fs/cgroup")
     made: list[Container] = []

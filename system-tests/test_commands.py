@@ -132,6 +132,7 @@ def test_metrics_are_on_loopback_and_survive_the_broker(dropping):
         assert code == 200
         assert re.search(r'^xdp_broker_verdicts_total{port="v0",.*verdict="drop"} 10$', text, re.M)
         os.kill(dropping.status()["pids"]["broker"], signal.SIGKILL)
+        assert dropping.answers()
 
 
 def test_trace_follows_programs_across_a_restart_and_ends_with_the_broker(dropping, veth):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import tomllib
 
 import pytest
 from harness import BUILD, ROOT, wait_until
@@ -21,6 +22,14 @@ eal_args = ["--a", "b,c"]
 [ports]
 z = "net_null0,size=64"
 a = "0000:3b:00.0"
+
+[[grant]]
+container = "web"
+interfaces = ["eth0", "*"]
+perfmon = true
+max_map_bytes = 5_000_000_000
+max_objects = 2
+max_compile_seconds_per_minute = 3
 """
 
 
@@ -37,7 +46,10 @@ def check(tmp_path):
 @pytest.mark.parametrize("text", [FULL, "\ufeff" + FULL.replace("\n", "\r\n")])
 def test_every_key_is_read(check, text):
     settings = json.loads(check(text).stdout)
-    assert list(settings.pop("ports").items()) == [("z", "net_null0,size=64"), ("a", "0000:3b:00.0")]
+    assert list(settings.pop("ports").items()) == [
+        ("z", "net_null0,size=64"),
+        ("a", "0000:3b:00.0"),
+    ]
     assert settings == {
         "cpus": [0],
         "always_spin": True,
@@ -45,6 +57,7 @@ def test_every_key_is_read(check, text):
         "log_level": "debug",
         "metrics": "9464",
         "eal_args": ["--a", "b,c"],
+        "grant": tomllib.loads(FULL)["grant"],
     }
 
 
@@ -58,7 +71,7 @@ def test_options_override_the_file(check):
 def test_the_packaged_file_changes_nothing_and_its_examples_are_valid(check):
     packaged = (ROOT / "packaging/xdp-broker.toml").read_text()
     assert json.loads(check(packaged).stdout) == json.loads(check("").stdout)
-    examples = re.sub(r"^#(?=\w)", "", packaged, flags=re.MULTILINE).replace('"1"', '"0"')
+    examples = re.sub(r"^#(?! )", "", packaged, flags=re.MULTILINE).replace('"1"', '"0"')
     assert all(json.loads(check(examples).stdout).values())
 
 
@@ -74,7 +87,20 @@ def test_the_packaged_file_changes_nothing_and_its_examples_are_valid(check):
         ("cpus = 8000", "", "c.toml:1: cpus: CPU 8000 does not exist"),
         ('metrics = "a:b"', "", "write one such as 9464"),
         ("metrics = 65536", "", "write one such as 9464"),
-        ('[ports]\ncpus = "0"', "", "c.toml:2: cpus: this is no port; move the line above"),
+        ('[ports]\ncpus = "0"', "", "c.toml:2: cpus: this belongs to no table; move"),
+        ("[grant]", "", "c.toml:1: grant: expected [[grant]]"),
+        ("\n[[grant]]", "", "c.toml:2: grant: it names no container"),
+        (
+            "[[grant]]\ninterface = []",
+            "",
+            "c.toml:2: interface: unknown key; did you mean interfaces",
+        ),
+        ("[[grant]]\nmax_objects = -1", "", "c.toml:2: max_objects: expected a whole number"),
+        (
+            '[[grant]]\ncontainer = "a"\n' * 2,
+            "",
+            "c.toml:3: grant: container a has a grant already",
+        ),
         ('[ports]\n"a b" = "net_null0"', "", "c.toml:2: a b:"),
         ("", "--cpus 1-0", "not a list of CPUs"),
         ("", "--cpus 0,", "not a list of CPUs"),
@@ -111,8 +137,8 @@ def test_sighup_reloads_the_log_level_and_a_bad_file_changes_nothing(unstarted_b
     reload("log_level = 5", "the old settings stay in force")
     assert not logs_refusals()
 
-    reload('log_level = "info"', "reloaded")
-    wait_until(logs_refusals, "the new level")
+    reload('log_level = "info"', "the new settings are in force")
+    assert logs_refusals()
     reload("fail_open = true", "restart the broker for the other changes")
     assert broker.status()["pids"] == pids
 

@@ -62,7 +62,11 @@ def test_signals_reach_the_command_and_its_death_is_ours(broker, flags):
 @both_ways
 def test_the_command_inherits_exactly_the_callers_fds_and_signal_state(unstarted_broker, flags):
     broker = unstarted_broker
-    report = ["sh", "-c", "ls /proc/$$/fd; exec grep -E 'Sig(Blk|Ign)|NoNewPrivs' /proc/self/status"]
+    report = [
+        "sh",
+        "-c",
+        "ls /proc/$$/fd; exec grep -E 'Sig(Blk|Ign)|NoNewPrivs' /proc/self/status",
+    ]
     caller = ["bash", "-c", 'trap "" HUP; exec 7</dev/null 960</dev/null "$@"', "bash"]
     under_broker = broker.command(["run", *flags.split(), "--", *report])
     assert broker.home.run(caller + under_broker).stdout == broker.home.run(caller + report).stdout
@@ -145,7 +149,8 @@ def test_32_bit_calls_work_but_for_bpf(broker, compile_c):
     #include <stdio.h>
     #include <unistd.h>
     static int i386_call(int number) {
-      __asm__ volatile("int $0x80" : "+a"(number) : "b"(-1), "c"(0), "d"(0) : "r8", "r9", "r10", "r11");
+      __asm__ volatile("int $0x80" : "+a"(number) : "b"(-1), "c"(0), "d"(0)
+                       : "r8", "r9", "r10", "r11");
       return number;
     }
     int main(void) {

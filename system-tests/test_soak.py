@@ -132,7 +132,9 @@ class Soak:
     def await_progress(self, victim):
         drops, written = self.drops(), self.acknowledged.stat().st_size
         wait_until(lambda: self.drops() > drops, f"frames after killing the {victim}")
-        wait_until(lambda: self.acknowledged.stat().st_size > written, f"updates after the {victim}")
+        wait_until(
+            lambda: self.acknowledged.stat().st_size > written, f"updates after the {victim}"
+        )
 
 
 def test_random_kills_lose_no_update_pass_no_frame_and_hang_nothing(
@@ -155,7 +157,9 @@ def test_random_kills_lose_no_update_pass_no_frame_and_hang_nothing(
     soak.writer.kill()
 
     ledger = broker.run(f"bpftool -j map dump pinned {PINS}/ledger", timeout=300).stdout
-    stored = {entry["formatted"]["key"]: entry["formatted"]["value"] for entry in json.loads(ledger)}
+    stored = {
+        entry["formatted"]["key"]: entry["formatted"]["value"] for entry in json.loads(ledger)
+    }
     keys = [int(key) for key in soak.acknowledged.read_text().split()]
     assert [key for key in keys if stored.get(key) != key] == []
     assert select.select([stack], [], [], 0)[0] == [], "a frame passed the drop program"

@@ -20,6 +20,7 @@
 #include "broker/streams/streams.hpp"
 #include "broker/supervisor/messages.hpp"
 #include "broker/supervisor/vault.hpp"
+#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 namespace {
@@ -77,9 +78,20 @@ class ControlConnection {
     return channel_.answer(broker_.streams->open_trace().map(share));
   }
 
-  Result<> answer(protocol::SetLogLevel request) {
-    log::set_level(request.level);
-    (void)broker_.dataplane->call(request);  // If it is down, its successor starts with that level.
+  Result<> answer(control::ListProgram request) {
+    if (const auto program = broker_.registry->find<Program>(request.id)) {
+      return channel_.answer(broker_.publisher->list(*program));
+    }
+    return channel_.answer<protocol::Listing>(
+        fail(ENOENT, "there is no program {}; `xdp-broker status` lists them", request.id));
+  }
+
+  Result<> answer(const control::Reload& request) {
+    broker_.tenants->set_policy(request.policy);
+    log::set_level(request.log_level);
+    // If the dataplane is down, its successor starts with that level.
+    (void)broker_.dataplane->call(protocol::SetLogLevel{request.log_level});
+    log::info("the new settings are in force");
     return channel_.answer(Result<>());
   }
 

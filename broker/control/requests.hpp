@@ -30,14 +30,20 @@ struct ListProgram {
   u32 id = 0;
 };
 
+// From the supervisor, after SIGHUP. Answered with Done.
+struct Reload {
+  log::Level log_level = log::Level::info;
+  protocol::Policy policy;
+  XB_WIRE_FIELDS(log_level, policy)
+};
+
 // Answered, once the interfaces are restored, with a SharedFd: a pidfd of the supervisor, which
 // ends last.
 struct Stop {};
 
 struct Request {
   // Stop comes first and is taken from any version, so that a new command can end an old broker.
-  using Body =
-      std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, protocol::SetLogLevel>;
+  using Body = std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, ListProgram, Reload>;
 
   u32 version = kVersion;
   Body body;

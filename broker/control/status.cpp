@@ -11,6 +11,7 @@
 #include "broker/ports/ports.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/publish/dataplane_link.hpp"
+#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 namespace {
@@ -21,6 +22,8 @@ using Json = nlohmann::ordered_json;
 std::string type_name(const char* name, u32 type) {
   return name != nullptr ? name : std::to_string(type);
 }
+
+Json name_or_null(const std::string& name) { return name.empty() ? Json() : Json(name); }
 
 template <size_t kSize>
 Json name_counts(const std::array<const char*, kSize>& names,
@@ -84,7 +87,8 @@ Json describe_programs(Broker& broker) {
          {"name", program->name()},
          {"type", type_name(::libbpf_bpf_prog_type_str(static_cast<bpf_prog_type>(type)), type)},
          {"compiled_from", "bytecode"},
-         {"map_ids", std::move(map_ids)}});
+         {"map_ids", std::move(map_ids)},
+         {"container", name_or_null(broker.tenants->owner_of(*program))}});
   }
   return programs;
 }
@@ -99,7 +103,8 @@ Json describe_maps(Broker& broker) {
          {"type", type_name(::libbpf_bpf_map_type_str(static_cast<bpf_map_type>(type)), type)},
          {"key_size", map->shape().key_size},
          {"value_size", map->shape().value_size},
-         {"max_entries", map->shape().max_entries}});
+         {"max_entries", map->shape().max_entries},
+         {"container", name_or_null(broker.tenants->owner_of(*map))}});
   }
   return maps;
 }
@@ -108,7 +113,7 @@ Json describe_clients(Broker& broker) {
   Json clients = Json::array();
   for (const Sessions::Summary& session : broker.sessions->summaries()) {
     clients.push_back({{"pid", session.first_process},
-                       {"container", session.container.empty() ? Json() : Json(session.container)},
+                       {"container", name_or_null(session.container)},
                        {"calls", session.calls}});
   }
   return clients;

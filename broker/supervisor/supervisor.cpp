@@ -201,9 +201,9 @@ class Supervisor {
       return;
     }
     settings_.log_level = settings->log_level.value_or(log::Level::info);
+    settings_.policy = settings->policy;
     log::set_level(*settings_.log_level);
-    log::info("reloaded the settings");
-    tell_broker(protocol::SetLogLevel{*settings_.log_level});
+    tell_broker(control::Reload{*settings_.log_level, settings_.policy});
   }
 
   // Only a broker can restore the interfaces. If it dies first, the next one is asked.

@@ -21,10 +21,16 @@ constexpr std::array<std::string_view, 4> kLevelNames{"debug", "info", "warning"
 constexpr size_t kMaxConfigSize = 1 << 20;
 
 // The kernel's rule, and no '%', which it would replace with a number.
-bool is_interface_name(const std::string& name) {
+Result<> check_interface_name(const std::string& name) {
   const auto is_forbidden = [](u8 c) { return c <= ' ' || c == '/' || c == ':' || c == '%'; };
-  return !name.empty() && name.size() < IFNAMSIZ && name != "." && name != ".." &&
-         std::none_of(name.begin(), name.end(), is_forbidden);
+  if (!name.empty() && name.size() < IFNAMSIZ && name != "." && name != ".." &&
+      std::none_of(name.begin(), name.end(), is_forbidden)) {
+    return {};
+  }
+  return fail(
+      EINVAL,
+      "\"{}\" cannot name an interface; use 1 to 15 characters, without spaces, '/', ':' or '%'",
+      name);
 }
 
 // As a stream, so that the file may be a pipe.
@@ -81,18 +87,26 @@ Result<> Config::set_metrics(const std::string& address) {
 }
 
 Result<> Config::set_port(const std::string& name, const std::string& device) {
-  if (!is_interface_name(name)) {
-    return fail(
-        EINVAL,
-        "\"{}\" cannot name an interface; use 1 to 15 characters, without spaces, '/', ':' or '%'",
-        name);
-  }
+  TRY(check_interface_name(name));
   if (device.empty()) {
     return fail(EINVAL, "port {} has no device; give a PCI address, or one such as net_null0",
                 name);
   }
   std::erase_if(settings.ports, [&](const auto& port) { return port.name == name; });
   settings.ports.push_back({name, device});
+  return {};
+}
+
+Result<> Config::add_grant(protocol::Grant grant) {
+  if (grant.container.empty())
+    return fail(EINVAL, R"(it names no container; add container = "NAME")");
+  for (const protocol::Grant& other : settings.policy.grants) {
+    if (other.container == grant.container) {
+      return fail(EINVAL, "container {} has a grant already; merge the two", grant.container);
+    }
+  }
+  for (const std::string& name : grant.interfaces) TRY(check_interface_name(name));
+  settings.policy.grants.push_back(std::move(grant));
   return {};
 }
 
@@ -116,6 +130,15 @@ std::string describe_config(const Config& config) {
   const protocol::Settings& settings = config.settings;
   Json ports = Json::object();
   for (const auto& port : settings.ports) ports[port.name] = port.device;
+  Json grants = Json::array();
+  for (const protocol::Grant& grant : settings.policy.grants) {
+    grants.push_back({{"container", grant.container},
+                      {"interfaces", grant.interfaces},
+                      {"perfmon", grant.perfmon},
+                      {"max_map_bytes", grant.max_map_bytes},
+                      {"max_objects", grant.max_objects},
+                      {"max_compile_seconds_per_minute", grant.max_compile_seconds_per_minute}});
+  }
   const auto level = static_cast<size_t>(settings.log_level.value_or(log::Level::info));
   return Json{{"cpus", settings.cpus},
               {"always_spin", settings.always_spin},
@@ -123,7 +146,8 @@ std::string describe_config(const Config& config) {
               {"log_level", kLevelNames[level]},
               {"metrics", config.metrics_address.empty() ? Json() : Json(config.metrics_address)},
               {"eal_args", settings.eal_arguments},
-              {"ports", ports}}
+              {"ports", ports},
+              {"grant", grants}}
       .dump(2, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -17,6 +17,7 @@ struct Config {
   Result<> set_metrics(const std::string& address);
   // Replaces any port of that name.
   Result<> set_port(const std::string& name, const std::string& device);
+  Result<> add_grant(protocol::Grant grant);
 };
 
 // The config file, if one is named, and then the options.

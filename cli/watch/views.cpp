@@ -144,13 +144,15 @@ std::string format_status(const std::string& status_json) {
                                             {"NAME", "name"},
                                             {"TYPE", "type"},
                                             {"FROM", "compiled_from"},
-                                            {"MAPS", "map_ids"}});
+                                            {"MAPS", "map_ids"},
+                                            {"CONTAINER", "container"}});
   text += list_objects(status["maps"], {{"MAP", "id"},
                                         {"NAME", "name"},
                                         {"TYPE", "type"},
                                         {"KEY", "key_size"},
                                         {"VALUE", "value_size"},
-                                        {"ENTRIES", "max_entries"}});
+                                        {"ENTRIES", "max_entries"},
+                                        {"CONTAINER", "container"}});
   return text + list_objects(status["clients"],
                              {{"CLIENT", "pid"}, {"CONTAINER", "container"}, {"CALLS", "calls"}});
 }

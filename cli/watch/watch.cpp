@@ -57,4 +57,12 @@ Result<> trace() {
   }
 }
 
+Result<> dump_program(unsigned id) {
+  const ControlClient client = TRY(ControlClient::open());
+  const auto listing = TRY(client.ask<protocol::Listing>(broker::control::ListProgram{id}));
+  const std::string text =
+      fmt::format("; LLVM IR\n{}\n; Machine code\n{}", listing.ir, listing.assembly);
+  return write_all(STDOUT_FILENO, contents_of(text));
+}
+
 }  // namespace xb::cli
