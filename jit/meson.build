@@ -26,6 +26,7 @@ jit_sources = files(
   'lift/symbols.cpp',
   'link/link.cpp',
   'link/runtime_module.cpp',
+  'optimise/copies.cpp',
   'optimise/guards.cpp',
   'optimise/optimise.cpp',
   'server.cpp',

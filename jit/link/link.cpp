@@ -68,6 +68,8 @@ Result<Reached> materialise_reachable(llvm::Module& module) {
       TRY(materialise(*function));
       for (llvm::Instruction& instruction : llvm::instructions(*function)) {
         reach_operands(instruction, reached);
+        // The runtime's build forbade unrolling only because it did not know the bounds.
+        instruction.setMetadata(llvm::LLVMContext::MD_loop, nullptr);
       }
     }
     reach_operands(*reached[next], reached);

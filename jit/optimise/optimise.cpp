@@ -7,6 +7,7 @@
 #include <llvm/IR/Module.h>
 
 #include "base/scope_guard.hpp"
+#include "jit/optimise/copies.hpp"
 #include "jit/optimise/guards.hpp"
 
 namespace xb::jit {
@@ -92,7 +93,10 @@ Result<> optimise(llvm::Module& module, const Target& target, const protocol::Le
     if (levers.inline_functions) Flattener().mark(module);
     TRY(run_passes(module, target, kSimplify));
     place_guards(module, true);
-    if (levers.merge_accesses) TRY(run_passes(module, target, kVectorise));
+    if (levers.merge_accesses) {
+      release_copies(module);
+      TRY(run_passes(module, target, kVectorise));
+    }
     TRY(run_passes(module, target, kFinish));
   } else {
     if (effort == Effort::reduced) TRY(run_passes(module, target, kReduced));

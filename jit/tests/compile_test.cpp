@@ -95,6 +95,15 @@ TEST_CASE("an array's operations leave neither calls nor a stack", "[jit]") {
   CHECK_THAT(ir, Contains("load volatile"));
 }
 
+TEST_CASE("a hash lookup has no loop over its key", "[jit]") {
+  protocol::CompileJob job{
+      .instructions = {load(BPF_W, 2, 1, offsetof(xdp_md, data)), load_map(1, 0), kUpperHalf,
+                       call_helper(BPF_FUNC_map_lookup_elem), kExit},
+      .maps = {map_of(BPF_MAP_TYPE_HASH)}};
+  job.maps[0].shape.key_size = 40;
+  CHECK_THAT(ir_of(job), !Contains("phi i32") && !Contains("llvm.loop"));
+}
+
 TEST_CASE("constant contents are folded, and never read from the map", "[jit]") {
   protocol::CompiledMap constants = map_of(BPF_MAP_TYPE_ARRAY);
   constants.constant_contents = Bytes{77, 0, 0, 0, 0, 0, 0, 0};
@@ -102,6 +111,21 @@ TEST_CASE("constant contents are folded, and never read from the map", "[jit]") 
                                                  kUpperHalf, load(BPF_DW, 0, 1, 0), kExit},
                                 .maps = {constants}});
   CHECK_THAT(ir, Contains("ret i64 77") && !Contains("xb.memory"));
+}
+
+TEST_CASE("a copy between maps' values and the packet is merged, but a checked load is not",
+          "[jit]") {
+  const auto copy_then = [](bpf_insn last) {
+    Code code{load(BPF_W, 2, 1, offsetof(xdp_md, data)), load_map(1, 0, BPF_PSEUDO_MAP_IDX_VALUE),
+              kUpperHalf};
+    for (i16 offset = 0; offset < 64; offset += 8) {
+      code.insert(code.end(), {load(BPF_DW, 0, 1, offset), store(BPF_DW, 2, offset, 0)});
+    }
+    code.insert(code.end(), {last, set(0, 0), kExit});
+    return ir_of({.instructions = code, .maps = {map_of(BPF_MAP_TYPE_ARRAY)}});
+  };
+  CHECK_THAT(copy_then(set(0, 0)), Contains(" x i64>") && !Contains("volatile"));
+  CHECK_THAT(copy_then(jump_if(BPF_JEQ, 0, 5, 1)), Contains("load volatile"));
 }
 
 TEST_CASE("only a loop that may be long is guarded", "[jit]") {
