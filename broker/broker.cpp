@@ -18,10 +18,10 @@
 #include "broker/programs/run_statistics.hpp"
 #include "broker/publish/dataplane_link.hpp"
 #include "broker/publish/publisher.hpp"
+#include "broker/store/certificates.hpp"
 #include "broker/streams/streams.hpp"
 #include "broker/supervisor/inheritance.hpp"
 #include "broker/tenants/tenants.hpp"
-#include "broker/verify/kernel_verifier.hpp"
 
 namespace xb::broker {
 namespace {
@@ -73,9 +73,11 @@ Result<> serve(Broker& broker, Inheritance& inheritance, RestoredObjects& restor
 Result<> run_broker() {
   ::libbpf_set_print(nullptr);
   Inheritance inheritance = TRY(inherit_from_supervisor());
-  const std::unique_ptr<Verifier> verifier = make_kernel_verifier();
+  const Store store = TRY(Store::open(inheritance.settings.signing));
+  const std::unique_ptr<Verifier> verifier = choose_verifier(store);
   Broker broker{.settings = inheritance.settings,
                 .vault = inheritance.vault.get(),
+                .store = &store,
                 .verifier = verifier.get()};
   Registry registry(broker);
   broker.registry = &registry;

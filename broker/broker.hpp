@@ -15,6 +15,7 @@ class Publisher;
 class Registry;
 class RunStatistics;
 class Sessions;
+class Store;
 class Streams;
 class Tenants;
 class Vault;
@@ -25,6 +26,7 @@ class Verifier;
 struct Broker {
   protocol::Settings settings;
   Vault* vault = nullptr;
+  const Store* store = nullptr;
   Registry* registry = nullptr;
   Tenants* tenants = nullptr;
   Verifier* verifier = nullptr;

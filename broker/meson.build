@@ -19,6 +19,7 @@ subdir('attach')
 subdir('ports')
 subdir('test_run')
 subdir('tenants')
+subdir('store')
 
 broker = declare_dependency(
   link_with: static_library('broker', broker_sources, dependencies: broker_dependencies),

@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "base/wire.hpp"
 #include "protocol/policy.hpp"
+#include "protocol/signing.hpp"
 
 // What the supervisor tells the processes that it starts.
 namespace xb::protocol {
@@ -32,7 +33,9 @@ struct Settings {
   bool fail_open = false;    // While no dataplane runs, frames pass instead of being dropped.
   std::optional<log::Level> log_level;
   Policy policy;
-  XB_WIRE_FIELDS(directory, cpus, ports, eal_arguments, always_spin, fail_open, log_level, policy)
+  Signing signing;
+  XB_WIRE_FIELDS(directory, cpus, ports, eal_arguments, always_spin, fail_open, log_level, policy,
+                 signing)
 };
 
 // After a reload the supervisor tells the broker this, and the broker tells the dataplane.

@@ -10,6 +10,7 @@
 #include "broker/programs/extension_target.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/programs/submission.hpp"
+#include "broker/publish/publisher.hpp"
 #include "broker/tenants/tenants.hpp"
 #include "broker/verify/allow_list.hpp"
 #include "broker/verify/instructions.hpp"
@@ -189,6 +190,7 @@ Result<Reply> load_program(Request& request) {
   record.target_program_id = target ? target->id() : 0;
   const auto program = TRY(Program::create(request.broker, std::move(record)));
   for (const auto& map : submission.maps) TRY(map->admit(*program));
+  TRY(request.broker.publisher->store_ahead(*program));
   return request.hand_out_new(program, Access::read_write);
 }
 

@@ -7,7 +7,6 @@
 
 #include "base/log.hpp"
 #include "base/scope_guard.hpp"
-#include "base/shared_memory.hpp"
 
 namespace xb::broker {
 namespace {
@@ -66,30 +65,32 @@ Result<protocol::Levers> levers_without(std::string_view names) {
 
 Compiler::~Compiler() { jit_.kill_and_reap(); }
 
-Result<SharedFd> Compiler::compile(const protocol::CompileJob& job) {
-  const Bytes encoded = encode(job).bytes;
+Result<Bytes> Compiler::compile(const protocol::CompileJob& job, protocol::Tuning tuning) {
+  Bytes encoded = encode(job).bytes;
+  encoded.push_back(static_cast<u8>(tuning));
   Digest digest;
   crypto_generichash(digest.data(), digest.size(), encoded.data(), encoded.size(), nullptr, 0);
   std::optional<Bytes> object = find_cached(digest);
   if (!object) {
-    object = TRY(compile_within_budget(job, false)).object;
+    object = TRY(compile_within_budget(job, tuning, false)).object;
     remember(digest, *object);
   }
-  return share(TRY(create_sealed_file("xdp-broker-object", *object)));
+  return std::move(*object);
 }
 
 Result<protocol::Listing> Compiler::list(const protocol::CompileJob& job) {
-  return TRY(compile_within_budget(job, true)).listing;
+  return TRY(compile_within_budget(job, protocol::Tuning::this_cpu, true)).listing;
 }
 
 Result<protocol::Compiled> Compiler::compile_within_budget(const protocol::CompileJob& job,
-                                                           bool listing) {
+                                                           protocol::Tuning tuning, bool listing) {
   const char* disabled = std::getenv("XDP_BROKER_JIT_DISABLE");
   protocol::CompileRequest request{
       .job = job,
       .levers = TRY(levers_without(disabled != nullptr ? disabled : "")),
       .wants_listing = listing,
   };
+  if (tuning == protocol::Tuning::any_cpu) request.levers.host_cpu = false;
   for (const Attempt& next : kAttempts) {
     request.effort = next.effort;
     request.budget_seconds = next.budget_seconds;

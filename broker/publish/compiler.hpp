@@ -8,6 +8,7 @@
 #include "base/channel.hpp"
 #include "base/process/process.hpp"
 #include "protocol/compile.hpp"
+#include "protocol/signing.hpp"
 
 namespace xb::broker {
 
@@ -18,8 +19,8 @@ class Compiler {
   Compiler() = default;
   ~Compiler();
 
-  // A sealed file with the native object.
-  Result<SharedFd> compile(const protocol::CompileJob& job);
+  // The native object.
+  Result<Bytes> compile(const protocol::CompileJob& job, protocol::Tuning tuning);
   // The optimised IR and the machine code that compile() gives for the job.
   Result<protocol::Listing> list(const protocol::CompileJob& job);
 
@@ -31,7 +32,8 @@ class Compiler {
     Bytes object;
   };
 
-  Result<protocol::Compiled> compile_within_budget(const protocol::CompileJob& job, bool listing);
+  Result<protocol::Compiled> compile_within_budget(const protocol::CompileJob& job,
+                                                   protocol::Tuning tuning, bool listing);
   Result<protocol::Compiled> attempt(const protocol::CompileRequest& request);
   Result<Channel> open_job_channel();
   std::optional<Bytes> find_cached(const Digest& job);

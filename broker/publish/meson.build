@@ -1,1 +1,1 @@
-broker_sources += files('compiler.cpp', 'dataplane_link.cpp', 'publisher.cpp')
+broker_sources += files('code_source.cpp', 'compiler.cpp', 'dataplane_link.cpp', 'publisher.cpp')

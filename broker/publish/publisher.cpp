@@ -5,10 +5,10 @@
 #include "broker/network/networks.hpp"
 #include "broker/objects/registry.hpp"
 #include "broker/programs/program.hpp"
-#include "broker/publish/compiler.hpp"
+#include "broker/publish/code_source.hpp"
 #include "broker/publish/dataplane_link.hpp"
+#include "broker/store/store.hpp"
 #include "broker/supervisor/vault.hpp"
-#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 namespace {
@@ -36,7 +36,8 @@ Result<protocol::CompileJob> job_for(const Program& program,
 
 }  // namespace
 
-Publisher::Publisher(Broker& broker) : broker_(broker), compiler_(std::make_unique<Compiler>()) {}
+Publisher::Publisher(Broker& broker)
+    : broker_(broker), code_source_(std::make_unique<CodeSource>(broker)) {}
 
 Publisher::~Publisher() = default;
 
@@ -120,15 +121,13 @@ Result<> Publisher::refresh(const Program& program) {
 }
 
 Result<protocol::Listing> Publisher::list(const Program& program) {
-  return compiler_->list(TRY(job_for(program, program.replacements())));
+  return code_source_->list(TRY(job_for(program, program.replacements())));
 }
 
-Result<SharedFd> Publisher::compile(const Program& program, const protocol::CompileJob& job) {
-  TRY(broker_.tenants->check_compile_time(program));
-  const auto start = std::chrono::steady_clock::now();
-  Result<SharedFd> object = compiler_->compile(job);
-  broker_.tenants->charge_compile_time(program, std::chrono::steady_clock::now() - start);
-  return object;
+Result<> Publisher::store_ahead(const Program& program) {
+  if (!broker_.store->signs() || !program.record().why_not_runnable.empty()) return {};
+  TRY(code_source_->object_for(program, program.record().job));
+  return {};
 }
 
 Result<> Publisher::build(const Program& program) {
@@ -160,7 +159,7 @@ Result<> Publisher::build(const Program& program) {
   if (program.calls_helper(BPF_FUNC_fib_lookup) || program.calls_helper(BPF_FUNC_check_mtu)) {
     TRY(broker_.networks->start_mirroring());
   }
-  code.load.object = TRY(compile(program, job));
+  code.load.object = TRY(code_source_->object_for(program, job));
   {
     const std::lock_guard sending(sending_);
     TRY(deliver(code.load));

@@ -9,7 +9,7 @@
 
 namespace xb::broker {
 
-class Compiler;
+class CodeSource;
 class Map;
 class Program;
 
@@ -33,6 +33,8 @@ class Publisher {
 
   // Makes a published program call the extensions that it has now.
   Result<> refresh(const Program& program);
+  // If the store signs, puts the program's code there now, whether or not it ever runs here.
+  Result<> store_ahead(const Program& program);
   // Its optimised IR and machine code.
   Result<protocol::Listing> list(const Program& program);
   void withdraw(ObjectKind kind, u32 id);
@@ -49,11 +51,10 @@ class Publisher {
   };
 
   Result<> build(const Program& program);
-  Result<SharedFd> compile(const Program& program, const protocol::CompileJob& job);
   Result<> deliver(const protocol::ObjectRequest& request);
 
   Broker& broker_;
-  std::unique_ptr<Compiler> compiler_;
+  std::unique_ptr<CodeSource> code_source_;
   // Held across each change and its message, so that the dataplane sees changes in our order.
   std::mutex sending_;
   // Guards the tables alone: asking never waits for the dataplane.

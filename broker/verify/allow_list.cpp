@@ -86,8 +86,7 @@ std::vector<protocol::Kfunc> known_kfuncs(Verifier& verifier, const ProgramDescr
                                           runtime::Context context) {
   std::map<u32, std::string> names;
   for (const bpf_insn& instruction : program.instructions) {
-    if (is_call(instruction, BPF_PSEUDO_KFUNC_CALL) ||
-        (is_wide_load(instruction) && instruction.src_reg == BPF_PSEUDO_BTF_ID)) {
+    if (names_kernel_symbol(instruction)) {
       names[instruction.imm] = verifier.kernel_symbol_name(instruction.imm);
     }
   }

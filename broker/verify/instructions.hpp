@@ -27,6 +27,12 @@ inline bool is_wide_load(const bpf_insn& instruction) {
   return instruction.code == (BPF_LD | BPF_IMM | BPF_DW);
 }
 
+// Its immediate is an id in the kernel's BTF.
+inline bool names_kernel_symbol(const bpf_insn& instruction) {
+  return is_call(instruction, BPF_PSEUDO_KFUNC_CALL) ||
+         (is_wide_load(instruction) && instruction.src_reg == BPF_PSEUDO_BTF_ID);
+}
+
 inline bool names_map_by_fd(const bpf_insn& load) {
   return load.src_reg == BPF_PSEUDO_MAP_FD || load.src_reg == BPF_PSEUDO_MAP_VALUE;
 }

@@ -18,11 +18,6 @@ constexpr std::string_view kMarkerMessage = "invalid func unknown#";
 // Before Linux 6.4 a log that does not fit loses its end.
 constexpr LogRequest kWholeLog{.level = 1, .size = 256 * 1024 * 1024};
 
-Verdict refusal(const Error& error) {
-  const std::string log = error.text() + "\n";
-  return {.error = error.code, .log = log, .log_true_size = static_cast<u32>(log.size() + 1)};
-}
-
 // Where a load command keeps its log in bpf_attr.
 struct LogFields {
   u64& address;
@@ -37,7 +32,7 @@ Verdict load_with_log(int command, abi::Attr& attr, const LogFields& fields, con
   Mapping buffer;
   if (log.size != 0) {
     auto mapped = Mapping::anonymous(log.size, PROT_READ | PROT_WRITE, MAP_NORESERVE);
-    if (!mapped) return refusal(mapped.error());
+    if (!mapped) return Verdict::refusal(mapped.error());
     buffer = std::move(*mapped);
   }
   fields.address = reinterpret_cast<u64>(buffer.data());
@@ -124,7 +119,7 @@ class KernelVerifier final : public Verifier {
       Twins exact(Twins::Size::exact_arrays);
       verdict = load_with_twins(program, exact, log, capabilities);
     }
-    return verdict ? std::move(*verdict) : refusal(verdict.error());
+    return verdict ? std::move(*verdict) : Verdict::refusal(verdict.error());
   }
 
   // The verdict that a client gets never comes from this load, which can only be stricter.
@@ -163,6 +158,15 @@ class KernelVerifier final : public Verifier {
 };
 
 }  // namespace
+
+Result<> probe_kernel_verifier() {
+  const ProgramDescription trivial{
+      .type = BPF_PROG_TYPE_SOCKET_FILTER,
+      .instructions = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}}};
+  const int error = KernelVerifier().check_program(trivial, {}, ~u64{0}).error;
+  if (error != ENOSYS && error != EPERM && error != EACCES) return {};
+  return fail(error, "bpf() is {} on this host", error == ENOSYS ? "missing" : "forbidden");
+}
 
 std::unique_ptr<Verifier> make_kernel_verifier() { return std::make_unique<KernelVerifier>(); }
 

@@ -8,4 +8,7 @@ namespace xb::broker {
 // closes it at once: the kernel never runs it.
 std::unique_ptr<Verifier> make_kernel_verifier();
 
+// Fails if this host has no bpf(), or forbids it to us.
+Result<> probe_kernel_verifier();
+
 }  // namespace xb::broker

@@ -47,6 +47,11 @@ struct LogRequest {
 };
 
 struct Verdict {
+  static Verdict refusal(const Error& error) {
+    const std::string log = error.text() + "\n";
+    return {.error = error.code, .log = log, .log_true_size = static_cast<u32>(log.size() + 1)};
+  }
+
   int error = 0;  // 0 accepts.
   std::string log;
   u32 log_true_size = 0;

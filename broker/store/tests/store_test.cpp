@@ -1,0 +1,98 @@
+#include <catch2/catch.hpp>
+#include <filesystem>
+#include <fstream>
+
+#include "base/files.hpp"
+#include "broker/store/stored_code.hpp"
+
+namespace xb::broker {
+namespace {
+
+using Catch::Matchers::Contains;
+
+struct SignedStore {
+  SignedStore() {
+    REQUIRE(::mkdtemp(root.data()) != nullptr);
+    SecretKey::generate(root + "/key").value();
+    store = Store::open({root + "/store", root + "/key", {root + "/key.pub"}}).value();
+  }
+  ~SignedStore() { std::filesystem::remove_all(root); }
+
+  [[nodiscard]] std::string only_file() const {
+    return std::filesystem::directory_iterator(root + "/store")->path();
+  }
+  static void overwrite(const std::string& path, const std::string& contents) {
+    std::ofstream(path, std::ios::binary) << contents;
+  }
+
+  std::string root = "/tmp/store-test.XXXXXX";
+  Store store;
+};
+
+const Subject kSubject{1, 2, 3};
+const Bytes kContents{4, 5, 6};
+
+TEST_CASE_METHOD(SignedStore, "any change to a stored file is refused by name", "[store]") {
+  REQUIRE(store.put(Signed::certificate, kSubject, kContents));
+  CHECK(store.get(Signed::certificate, kSubject).value() == kContents);
+  CHECK(store.get(Signed::certificate, Subject{}).error().code == ENOENT);
+
+  const std::string path = only_file();
+  const std::string intact = read_file(path).value();
+  for (size_t at = 0; at < intact.size(); ++at) {
+    std::string altered = intact;
+    altered[at] ^= 1;
+    for (const std::string& contents : {altered, intact.substr(0, at)}) {
+      overwrite(path, contents);
+      REQUIRE_THAT(store.get(Signed::certificate, kSubject).error().why, Contains(path));
+    }
+  }
+}
+
+TEST_CASE_METHOD(SignedStore, "a stored file cannot stand in for another", "[store]") {
+  REQUIRE(store.put(Signed::certificate, kSubject, kContents));
+  const std::string path = only_file();
+  const std::string stem = root + "/store/" + std::string(64, '0');
+  std::filesystem::copy(path, stem + ".certificate");
+  CHECK_THAT(store.get(Signed::certificate, Subject{}).error().why, Contains("another name"));
+  std::filesystem::copy(path, std::filesystem::path(path).replace_extension("object"));
+  CHECK_THAT(store.get(Signed::native_object, kSubject).error().why, Contains("another purpose"));
+}
+
+TEST_CASE_METHOD(SignedStore, "only a trusted key's files are read", "[store]") {
+  REQUIRE(store.put(Signed::certificate, kSubject, kContents));
+  SecretKey::generate(root + "/other").value();
+  const Store wary = Store::open({root + "/store", "", {root + "/other.pub"}}).value();
+  CHECK_THAT(wary.get(Signed::certificate, kSubject).error().why, Contains("not trusted"));
+}
+
+TEST_CASE_METHOD(SignedStore, "keys are never overwritten or mistaken for each other", "[store]") {
+  CHECK(SecretKey::generate(root + "/key").error().code == EEXIST);
+  CHECK_THAT(PublicKey::read(root + "/key").error().why, Contains("not a public key"));
+  CHECK_THAT(SecretKey::read(root + "/key.pub").error().why, Contains("not a secret key"));
+  CHECK(std::filesystem::status(root + "/key").permissions() == std::filesystem::perms(0600));
+
+  std::string line = read_file(root + "/key.pub").value();
+  line.pop_back();
+  overwrite(root + "/mailed.pub", "\xef\xbb\xbf" + line + "\r\n");
+  CHECK(PublicKey::read(root + "/mailed.pub").value() == store.trusted_keys()[0]);
+  overwrite(root + "/cut.pub", line.substr(0, line.size() - 2));
+  CHECK_THAT(PublicKey::read(root + "/cut.pub").error().why, Contains("damaged"));
+}
+
+TEST_CASE_METHOD(SignedStore, "a CPU never gets an object that needs more than it has", "[store]") {
+  const protocol::CompileJob job{.instructions = {{.code = BPF_JMP | BPF_EXIT}}};
+  const Bytes tuned{1};
+  const Bytes portable{2};
+  std::vector<std::string> fewer_flags = instruction_set_flags();
+  fewer_flags.pop_back();
+
+  REQUIRE(store_code(store, job, Tuning::this_cpu, tuned));
+  CHECK(find_stored_code(store, job, instruction_set_flags()).value() == tuned);
+  CHECK_FALSE(find_stored_code(store, job, fewer_flags));
+  REQUIRE(store_code(store, job, Tuning::any_cpu, portable));
+  CHECK(find_stored_code(store, job, fewer_flags).value() == portable);
+}
+
+}  // namespace
+}  // namespace xb::broker
