@@ -4,6 +4,7 @@
 
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "broker/libbpf_options.hpp"
 
 namespace xb::broker {
 namespace {
@@ -87,11 +88,12 @@ Result<Fd> load_prober(const Fd& events) {
 }
 
 Result<u32> run_on_cpu(const Fd& program, u32 cpu, u64 argument) {
-  bpf_test_run_opts options = {.sz = sizeof options,
-                               .ctx_in = &argument,
-                               .ctx_size_in = sizeof argument,
-                               .flags = BPF_F_TEST_RUN_ON_CPU,
-                               .cpu = cpu};
+  bpf_test_run_opts options;
+  clear_options(options);
+  options.ctx_in = &argument;
+  options.ctx_size_in = sizeof argument;
+  options.flags = BPF_F_TEST_RUN_ON_CPU;
+  options.cpu = cpu;
   TRY(checked(bpf_prog_test_run_opts(program.get(), &options), "write to a perf event"));
   return options.retval;
 }
@@ -99,8 +101,7 @@ Result<u32> run_on_cpu(const Fd& program, u32 cpu, u64 argument) {
 Result<Fd> create_kernel_map(bpf_map_type type, const char* name, u32 value_size, u32 count,
                              u32 flags) {
   bpf_map_create_opts options;
-  std::memset(&options, 0, sizeof options);  // libbpf checks the padding too.
-  options.sz = sizeof options;
+  clear_options(options);
   options.map_flags = flags;
   return owned(bpf_map_create(type, name, sizeof(u32), value_size, count, &options),
                "create the kernel's side of a perf event array");
