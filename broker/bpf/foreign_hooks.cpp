@@ -134,7 +134,7 @@ Result<Reply> query_task_fd(Request& request) {
   TRY(request.require(CAP_SYS_ADMIN));
   if (request.attr.classic.task_fd_query.flags != 0) return fail(EINVAL);
   // The kernel's answer for an fd with no tracing program, which `bpftool perf` expects.
-  return fail(abi::kENOTSUPP, "no program is attached to a perf event");
+  return fail(abi::kENOTSUPP);
 }
 
 std::span<const Syscall> foreign_attach_syscalls() { return kForeignAttachSyscalls; }
