@@ -60,6 +60,7 @@ Result<Elements> Elements::open(const Request& request, u32 fd, Access needed) {
 }
 
 Elements::~Elements() {
+  if (map_ && updates_ > 0) map_->count_updates(updates_);
   if (displaced_.empty() || !request_.broker.publisher->is_published(*map_)) return;
   request_.call.let_others_run();
   // Without a dataplane, no program runs.
@@ -134,6 +135,7 @@ Result<> Elements::update(const u8* key, const u8* value) {
     case Structure::stream:
       return update_stream(key, value);
     default:
+      ++updates_;
       return from_runtime(runtime::write_element(view, {key, value, flags_, caller_cpu(), slice_}));
   }
 }

@@ -46,6 +46,7 @@ class Elements {
   u64 flags_ = 0;
   runtime::Slice slice_;
   u64 value_size_ = 0;
+  u64 updates_ = 0;
   std::optional<u32> caller_cpu_;
   std::vector<ElementTarget> displaced_;
 };

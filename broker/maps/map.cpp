@@ -98,6 +98,13 @@ Result<std::shared_lock<std::shared_mutex>> Map::begin_writing() {
   return writing;
 }
 
+void Map::count_updates(u64 count) {
+  constexpr u64 kUpdatesPerGathering = 1U << 16;
+  if (updates_.fetch_add(count) % kUpdatesPerGathering + count >= kUpdatesPerGathering) {
+    storage_.gather_pages();
+  }
+}
+
 Result<> Map::freeze() {
   if (frozen_) return fail(EPERM);
   const std::unique_lock no_writers(writing_, std::try_to_lock);
@@ -122,7 +129,8 @@ MapDescription describe_definition(const MapDefinition& definition, const Btf* b
           .shape = definition.shape,
           .btf = btf != nullptr ? btf->blob() : nullptr,
           .btf_key_type_id = definition.btf_key_type_id,
-          .btf_value_type_id = definition.btf_value_type_id};
+          .btf_value_type_id = definition.btf_value_type_id,
+          .btf_vmlinux_value_type_id = definition.btf_vmlinux_value_type_id};
 }
 
 MapDescription Map::describe() const {
@@ -177,7 +185,7 @@ std::string Map::fdinfo() const {
       "map_type:\t{}\nkey_size:\t{}\nvalue_size:\t{}\nmax_entries:\t{}\nmap_flags:\t{:#x}\n"
       "map_extra:\t{:#x}\nmemlock:\t{}\nmap_id:\t{}\nfrozen:\t{:d}\n",
       shape().type, shape().key_size, shape().value_size, shape().max_entries, reported_flags(),
-      shape().extra, footprint(), id(), is_frozen());
+      shape().extra, storage_.footprint(), id(), is_frozen());
   const std::lock_guard lock(mutex_);
   if (record_.owner.type != 0) {
     text += fmt::format("owner_prog_type:\t{}\nowner_jited:\t1\n", record_.owner.type);

@@ -24,8 +24,10 @@ struct MapDefinition {
   u32 btf_id = 0;
   u32 btf_key_type_id = 0;
   u32 btf_value_type_id = 0;
+  u32 btf_vmlinux_value_type_id = 0;
   std::string why_unsupported;
-  XB_WIRE_FIELDS(name, shape, btf_id, btf_key_type_id, btf_value_type_id, why_unsupported)
+  XB_WIRE_FIELDS(name, shape, btf_id, btf_key_type_id, btf_value_type_id, btf_vmlinux_value_type_id,
+                 why_unsupported)
 };
 
 // The kind of program that a map of programs belongs to.
@@ -70,7 +72,7 @@ class Map : public Object {
   [[nodiscard]] const runtime::Map& view() const { return storage_.view(); }
   [[nodiscard]] const runtime::MapShape& shape() const { return view().shape; }
   [[nodiscard]] const SharedFd& memory() const { return storage_.memory(); }
-  [[nodiscard]] u64 footprint() const { return storage_.footprint(); }
+  [[nodiscard]] const MapStorage& storage() const { return storage_; }
   // As clients read them back.
   [[nodiscard]] u32 reported_flags() const;
   [[nodiscard]] bool has_special_fields() const;
@@ -84,6 +86,9 @@ class Map : public Object {
   Result<> freeze();
   // EPERM if it is frozen. It cannot become so while the result is held.
   Result<std::shared_lock<std::shared_mutex>> begin_writing();
+
+  // A client has updated this many elements.
+  void count_updates(u64 count);
 
   // All that a verdict on a program may rest on.
   [[nodiscard]] MapDescription describe() const;
@@ -111,6 +116,7 @@ class Map : public Object {
   std::unique_ptr<ElementReferences> references_;
   std::shared_mutex writing_;
   std::atomic<bool> frozen_;
+  std::atomic<u64> updates_ = 0;
   std::shared_ptr<const Bytes> constant_contents_;
 };
 

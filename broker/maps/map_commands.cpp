@@ -34,8 +34,12 @@ class Creation {
     TRY(take_btf());
     TRY(refuse_what_we_lack());
     if (!definition_.why_unsupported.empty()) TRY(ask_the_kernel());
+    const std::shared_ptr<Map> map = TRY(Map::create(request_.broker, definition_, inner_));
+    Reply reply = TRY(request_.hand_out_new(map, access));
+    // Only now is it known to be within the caller's quota.
     if (runtime::memory_size(shape()) >= kSlowMapSize) request_.call.let_others_run();
-    return request_.hand_out(TRY(Map::create(request_.broker, definition_, inner_)), access);
+    map->storage().preallocate();
+    return reply;
   }
 
  private:
@@ -109,7 +113,8 @@ class Creation {
   Result<> take_btf() {
     const u32 key_id = attr_.btf_key_type_id;
     const u32 value_id = attr_.btf_value_type_id;
-    if (value_id == 0) return {};
+    definition_.btf_vmlinux_value_type_id = attr_.btf_vmlinux_value_type_id;
+    if (value_id == 0 && attr_.btf_vmlinux_value_type_id == 0) return {};
     btf_ = TRY(request_.object<Btf>(attr_.btf_fd));
     definition_.btf_id = btf_->id();
     definition_.btf_key_type_id = key_id;
@@ -132,9 +137,6 @@ class Creation {
   Result<> refuse_what_we_lack() const {
     const std::string& name = definition_.name;
     if (attr_.map_ifindex != 0) return fail(EINVAL, "cannot offload map '{}' to a device", name);
-    if (attr_.map_type == BPF_MAP_TYPE_STRUCT_OPS) {
-      return fail(EOPNOTSUPP, "cannot create map '{}': {}", name, definition_.why_unsupported);
-    }
     if (attr_.excl_prog_hash == 0)
       return attr_.excl_prog_hash_size != 0 ? fail(EINVAL) : Result<>();
     return fail(EINVAL, "cannot reserve map '{}' for one program: not supported", name);
@@ -143,7 +145,7 @@ class Creation {
   Result<> ask_the_kernel() const {
     request_.call.let_others_run();
     return request_.broker.verifier->check_map(describe_definition(definition_, btf_.get()),
-                                               TRY(request_.client.credentials())->capabilities());
+                                               TRY(request_.capabilities()));
   }
 
   Request& request_;
@@ -199,6 +201,7 @@ Result<Reply> get_map_info(Request& request, const Map& map) {
   info.classic.btf_id = definition.btf_id;
   info.classic.btf_key_type_id = definition.btf_key_type_id;
   info.classic.btf_value_type_id = definition.btf_value_type_id;
+  info.classic.btf_vmlinux_value_type_id = definition.btf_vmlinux_value_type_id;
   definition.name.copy(info.classic.name, sizeof(info.classic.name) - 1);
   return write_info(request, bytes_of(info));
 }

@@ -43,11 +43,7 @@ Result<MapStorage> MapStorage::create(const std::string& name, const runtime::Ma
   u64 seed = 0;
   TRY(checked(::getrandom(&seed, sizeof(seed), 0), "seed a map"));
   Fd memory = TRY(create_shared_memory(("map:" + name).c_str(), size));
-  MapStorage storage = TRY(open(share(std::move(memory)), shape, seed));
-  if (!grows_with_use(shape) && structure_of(shape) != runtime::Structure::stream) {
-    runtime::back_with_huge_pages(storage.mapping_.data(), size);
-  }
-  return storage;
+  return open(share(std::move(memory)), shape, seed);
 }
 
 Result<MapStorage> MapStorage::open(SharedFd memory, const runtime::MapShape& shape, u64 seed) {
@@ -56,6 +52,23 @@ Result<MapStorage> MapStorage::open(SharedFd memory, const runtime::MapShape& sh
   storage.memory_ = std::move(memory);
   storage.view_ = {.shape = shape, .memory = storage.mapping_.data(), .seed = seed};
   return storage;
+}
+
+void MapStorage::preallocate() const {
+  if (grows_with_use(view_.shape) || structure_of(view_.shape) == runtime::Structure::stream)
+    return;
+  runtime::back_with_huge_pages(mapping_.data(), mapping_.size());
+}
+
+void MapStorage::gather_pages() const {
+  if (!grows_with_use(view_.shape)) return;
+  const int fd = memory_->get();
+  for (off_t start = ::lseek(fd, 0, SEEK_DATA); start >= 0;) {
+    const off_t end = ::lseek(fd, start, SEEK_HOLE);
+    if (end <= start) break;
+    runtime::back_with_huge_pages(mapping_.data() + start, end - start);
+    start = ::lseek(fd, static_cast<off_t>(round_up(end, runtime::kHugePageSize)), SEEK_DATA);
+  }
 }
 
 u64 MapStorage::footprint() const {

@@ -4,6 +4,7 @@
 #include "broker/network/networks.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/publish/publisher.hpp"
+#include "broker/tenants/tenants.hpp"
 #include "runtime/maps/elements.hpp"
 
 namespace xb::broker {
@@ -75,6 +76,7 @@ Result<ElementTarget> device_target(const Request& request, Map& map, ByteView v
     TRY(request.broker.networks->of_client(request.client)), leading_u32(value)
   };
   if (!interface.network->interface(interface.index)) return fail(EINVAL);
+  TRY(request.broker.tenants->limit_to_granted(request.call, interface));
   std::shared_ptr<Program> program = TRY(redirect_program(request, map, value));
   return ElementTarget{std::move(program), interface,
                        hold_egress_if_possible(request.broker, interface)};

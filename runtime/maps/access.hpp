@@ -27,13 +27,18 @@ XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
 
 // The general form, which also serves clients.
 XB_INLINE int apply(const Map& map, const Update& update) {
+  Detached detached;
   switch (structure_of(map.shape)) {
     case Structure::array:
-      return array::xb_array_update(&map, &update);
-    case Structure::hash:
-      return hash::xb_hash_update(&map, &update, hash::Table(map).hash_of(update.key));
+      return array::apply(map, update);
+    case Structure::hash: {
+      const hash::Table table(map);
+      const u32 hash = table.hash_of(update.key);
+      if (hash::try_update(table, update, hash)) return 0;
+      return hash::xb_hash_update(&map, detached.hold(map.shape, update), hash);
+    }
     case Structure::lpm:
-      return lpm::xb_lpm_update(&map, &update);
+      return lpm::xb_lpm_update(&map, detached.hold(map.shape, update));
     default:
       return -EINVAL;
   }
@@ -41,21 +46,7 @@ XB_INLINE int apply(const Map& map, const Update& update) {
 
 XB_INLINE int update(const Map& map, const void* key, const void* value, u64 flags = BPF_ANY,
                      u32 cpu = 0) {
-  const MapShape& shape = map.shape;
-  if (structure_of(shape) == Structure::array && !has_special_fields(shape)) {
-    const u32 index = read_unaligned<u32>(key);
-    if (const int error = array::check_update(shape, index, flags)) return error;
-    store_words(array::cell_at(map, index).of(cpu), value, shape.value_size);
-    return 0;
-  }
-  Scratch key_copy;
-  Scratch value_copy;
-  const Update request = {key_copy.hold(key, shape.key_size),
-                          value_copy.hold(value, shape.value_size),
-                          flags,
-                          cpu,
-                          {Slice::one, cpu}};
-  return apply(map, request);
+  return apply(map, {key, value, flags, cpu, {Slice::one, cpu}});
 }
 
 XB_INLINE int erase(const Map& map, const void* key) {

@@ -33,13 +33,22 @@ XB_INLINE u32 id_at(const Map& map, u32 index) {
   return index < map.shape.max_entries ? load(*at<u32>(cell_at(map, index).first, 0)) : 0;
 }
 
-XB_INLINE int check_update(const MapShape& shape, u32 index, u64 flags) {
-  if ((flags & ~u64{BPF_F_LOCK}) > BPF_EXIST) return -EINVAL;
-  if (index >= shape.max_entries) return -E2BIG;
-  if ((flags & BPF_NOEXIST) != 0) return -EEXIST;
-  return are_update_flags(shape, flags) ? 0 : -EINVAL;
-}
+extern "C" void xb_array_write(const Map* map, u32 index, const Update* update);
 
-extern "C" int xb_array_update(const Map* map, const Update* update);
+XB_INLINE int apply(const Map& map, const Update& update) {
+  const MapShape& shape = map.shape;
+  const u32 index = read_unaligned<u32>(update.key);
+  if ((update.flags & ~u64{BPF_F_LOCK}) > BPF_EXIST) return -EINVAL;
+  if (index >= shape.max_entries) return -E2BIG;
+  if ((update.flags & BPF_NOEXIST) != 0) return -EEXIST;
+  if (!are_update_flags(shape, update.flags)) return -EINVAL;
+  if (has_special_fields(shape) || update.slice.kind != Slice::one) {
+    Detached detached;
+    xb_array_write(&map, index, detached.hold(shape, update));
+  } else {
+    store_words(cell_at(map, index).of(update.slice.cpu), update.value, stored_value_size(shape));
+  }
+  return 0;
+}
 
 }  // namespace xb::runtime::array

@@ -93,7 +93,7 @@ Entry copy_key_from(const Table& table, u32 position, void* key) {
   for (u32 retries = 0; retries < kMaxSlotRetries; ++retries) {
     const Entry entry = first_entry_from(table, position);
     if (!entry) break;
-    load_words(key, table.key(entry.element), table.map.shape.key_size);
+    load_words(key, table.key(entry.element), table.key_size);
     if (is_intact(table, entry)) return entry;
     position = entry.position;
   }
@@ -152,25 +152,30 @@ int next_key(const Map& map, const void* key, void* next) {
 
 u32 scan(const Map& map, u32& position, const Scan& request) {
   const Table table(map);
+  const bool plain = is_plain(map.shape);
   u32 copied = 0;
-  while (copied < request.room) {
-    u8* key = request.keys + u64{copied} * map.shape.key_size;
+  const Entry next = walk(table, position, [&](const Entry& entry) {
+    if (copied == request.room) return false;
+    u8* key = request.keys + u64{copied} * table.key_size;
     u8* value = request.values + copied * request.value_step;
-    const Entry entry = copy_key_from(table, position, key);
-    if (!entry) {
-      position = end_position(map);
-      return copied;
+    const Cell cell = table.cell(entry.element);
+    load_words(key, table.key(entry.element), table.key_size);
+    if (plain) {
+      load_words(value, cell.first, map.shape.value_size);
+    } else {
+      read_values(map.shape, cell, request.slice, value, request.flags);
     }
-    position = entry.position + 1;
-    if (!request.erase) {
-      read_values(map.shape, table.cell(entry.element), request.slice, value, request.flags);
+    const bool intact = is_intact(table, entry);
+    if (!intact) {
+      const Entry now = copy_key_from(table, entry.position, key);
+      if (!now || now.position != entry.position) return true;
     }
-    if ((!request.erase && is_intact(table, entry)) ||
+    if ((intact && !request.erase) ||
         read_locked(table, key, request.slice, value, request.flags, request.erase) == 0) {
       ++copied;
     }
-  }
-  const Entry next = first_entry_from(table, position);
+    return true;
+  });
   position = next ? next.position : end_position(map);
   return copied;
 }

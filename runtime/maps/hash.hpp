@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/maps/hash_table.hpp"
+#include "runtime/maps/hash_slots.hpp"
 
 // Hash maps of every kind. What can fail returns 0 or a negative errno.
 namespace xb::runtime::hash {
@@ -24,7 +24,7 @@ XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
   if (const u32 candidates = control.tagged(tag_of(hash))) {
     const u32 slot = __builtin_ctz(candidates);
     const u32 element = load(bucket.elements[slot]);
-    if (element < table.layout.elements && equal_words(table.key(element), key, map.shape.key_size))
+    if (element < table.layout.elements && equal_words(table.key(element), key, table.key_size))
         [[likely]] {
       if (is_lru(map.shape) && !control.is_referenced(slot)) [[unlikely]] {
         set_referenced(bucket, slot);
@@ -38,6 +38,36 @@ XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
   }
   Scratch scratch;
   return xb_hash_search(&map, scratch.hold(key, map.shape.key_size), hash, cpu);
+}
+
+// The commonest update: of a key that the first matching tag finds, with nobody in the way. False
+// if it is another, which xb_hash_update then has to do.
+XB_INLINE bool try_update(const Table& table, const Update& update, u32 hash) {
+  const MapShape& shape = table.map.shape;
+  if (is_lru(shape) || has_special_fields(shape) || update.slice.kind != Slice::one ||
+      (update.flags != BPF_ANY && update.flags != BPF_EXIST)) {
+    return false;
+  }
+  const u32 home = table.home_of(hash);
+  const u32 candidates = Control(table.bucket(home)).tagged(tag_of(hash));
+  if (candidates == 0 || !xb_lock_try(&table.stripe(hash).lock)) return false;
+
+  const u32 slot = __builtin_ctz(candidates);
+  Entry old;
+  const bool found = try_read_slot(table, home, slot, old) && old &&
+                     equal_words(table.key(old.element), update.key, table.key_size) &&
+                     is_intact(table, old);
+  if (found && is_per_cpu(shape)) {
+    store_words(table.cell(old.element).of(update.slice.cpu), update.value, shape.value_size);
+  } else if (found) {
+    const u32 spare = table.spare(hash);
+    fill(table, spare, update.key, hash, [&](Cell cell) XB_INLINE_LAMBDA {
+      store_words(cell.first, update.value, stored_value_size(shape));
+    });
+    swap_in(table, hash, spare, old, table.bucket(home).elements[slot]);
+  }
+  release_lock(table.stripe(hash).lock);
+  return found;
 }
 
 // The rest is for clients, whose reads never count as a use and never mix two elements.

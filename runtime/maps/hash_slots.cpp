@@ -18,24 +18,19 @@ XB_INLINE bool holds(const Table& table, u32 position, u32 element) {
          load(bucket.elements[position % kSlots]) == element;
 }
 
-// An element that is still in its slot after its version was read is wholly written.
-XB_INLINE Entry read_slot(const Table& table, u32 bucket_index, u32 slot) {
-  const Bucket& bucket = table.bucket(bucket_index);
-  for (u32 retries = 0; retries < kMaxSlotRetries; ++retries) {
-    const u32 element = load(bucket.elements[slot]);
-    const u32 version = load(table.record(element).version);
-    if (load(bucket.tags[slot]) == 0) break;
-    if (load(bucket.elements[slot]) != element) continue;
-    return {bucket_index * kSlots + slot, table.checked(element), version};
-  }
-  return {};
+XB_INLINE void fill_from(const Table& table, u32 element, const Update& update, u32 hash) {
+  const MapShape& shape = table.map.shape;
+  fill(table, element, update.key, hash, [&](Cell cell) {
+    if (is_plain(shape)) return store_words(cell.first, update.value, stored_value_size(shape));
+    initialise_values(shape, cell, update.slice, update.value);
+  });
 }
 
 XB_INLINE Entry match_slot(const Table& table, u32 bucket_index, u32 slot, const void* key) {
   for (u32 retries = 0; retries < kMaxSlotRetries; ++retries) {
     const Entry entry = read_slot(table, bucket_index, slot);
     if (!entry) break;
-    const bool equal = equal_words(table.key(entry.element), key, table.map.shape.key_size);
+    const bool equal = equal_words(table.key(entry.element), key, table.key_size);
     if (is_intact(table, entry)) return equal ? entry : Entry{};
   }
   return {};
@@ -68,7 +63,9 @@ XB_INLINE u32 vacant_position(const Table& table, u32 hash) {
 class Allocation {
  public:
   explicit Allocation(const Table& table) : header_(table.header()), lock_(header_.lock) {
-    if (lock_.taken_over()) recover(table);
+    if (lock_.taken_over()) [[unlikely]] {
+      recover(table);
+    }
   }
   ~Allocation() { store(header_.element, 0); }
 
@@ -78,7 +75,7 @@ class Allocation {
   }
 
  private:
-  void recover(const Table& table) {
+  [[gnu::noinline]] void recover(const Table& table) {
     const u32 element = table.checked(load(header_.element));
     const u32 position = load(header_.position);
     auto pool = element_pool(table);
@@ -111,47 +108,19 @@ Entry find(const Table& table, const void* key, u32 hash) {
 }
 
 Entry first_entry_from(const Table& table, u32 position) {
-  if (entry_count(table) == 0) return {};  // Leaves an unused table's pages untouched.
-  u32 wanted = ~0U << position % kSlots;
-  for (u32 index = position / kSlots; index < table.layout.buckets; ++index, wanted = ~0U) {
-    u32 slots = Control(table.bucket(index)).occupied() & wanted;
-    for (; slots != 0; slots &= slots - 1) {
-      if (const Entry entry = read_slot(table, index, __builtin_ctz(slots))) return entry;
-    }
-  }
-  return {};
+  return walk(table, position, [](const Entry&) { return false; });
 }
 
 u32 entry_count(const Table& table) { return element_pool(table).taken(); }
 
-Writer::Writer(const Table& table, u32 hash)
-    : table_(table),
-      stripe_index_(hash >> 8 & (table.layout.stripes - 1)),
-      stripe_(table.stripe(stripe_index_)),
-      lock_(stripe_.lock) {
-  if (lock_.taken_over()) recover();
-}
-
-void Writer::recover() {
+void Writer::recover(u32 hash) {
   const Allocation recovers_insertion_or_removal(table_);
-  const u32 retiring = load(stripe_.retiring);
-  if (retiring != 0 && holds(table_, load(stripe_.position), spare())) {
-    store(stripe_.spare, retiring);
+  Stripe& stripe = table_.stripe(hash);
+  const u32 retiring = load(stripe.retiring);
+  if (retiring != 0 && holds(table_, load(stripe.position), table_.spare(hash))) {
+    store(stripe.spare, retiring);
   }
-  store(stripe_.retiring, 0);
-}
-
-u32 Writer::spare() const {
-  const u32 element = table_.checked(load(stripe_.spare));
-  return element != 0 ? element : 1 + stripe_index_;
-}
-
-// The key comes last, so that a reader who still knows the element seldom meets it half written.
-void Writer::fill(u32 element, const Update& update, u32 hash) {
-  add(table_.record(element).version, 1);
-  initialise_values(table_.map.shape, table_.cell(element), update.slice, update.value);
-  store_words(table_.key(element), update.key, table_.map.shape.key_size);
-  store(table_.record(element).link, hash);
+  store(stripe.retiring, 0);
 }
 
 Entry Writer::insert(const Update& update, u32 hash) {
@@ -162,7 +131,7 @@ Entry Writer::insert(const Update& update, u32 hash) {
   if (position == kNoPosition) return {};
   allocation.announce(element, position);
   pool.take();
-  fill(element, update, hash);
+  fill_from(table_, element, update, hash);
   count_overflow(table_, hash, position, 1);
   Bucket& bucket = bucket_at(table_, position);
   store(bucket.elements[position % kSlots], element);
@@ -171,14 +140,11 @@ Entry Writer::insert(const Update& update, u32 hash) {
 }
 
 Entry Writer::replace(const Entry& old, const Update& update, u32 hash) {
-  const u32 element = spare();
-  fill(element, update, hash);
-  store(stripe_.position, old.position);
-  store(stripe_.retiring, old.element);
-  store(bucket_at(table_, old.position).elements[old.position % kSlots], element);
+  const u32 element = table_.spare(hash);
+  fill_from(table_, element, update, hash);
+  swap_in(table_, hash, element, old,
+          bucket_at(table_, old.position).elements[old.position % kSlots]);
   end_timer(table_.map.shape, table_.cell(old.element).first);
-  store(stripe_.spare, old.element);
-  store(stripe_.retiring, 0);
   return {old.position, element};
 }
 

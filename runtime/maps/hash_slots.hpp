@@ -31,13 +31,71 @@ XB_INLINE bool is_intact(const Table& table, const Entry& entry) {
   return load(table.record(entry.element).version) == entry.version;
 }
 
+// False if the slot changed meanwhile. An element that is still in its slot after its version was
+// read is wholly written.
+XB_INLINE bool try_read_slot(const Table& table, u32 bucket_index, u32 slot, Entry& entry) {
+  const Bucket& bucket = table.bucket(bucket_index);
+  const u32 element = load(bucket.elements[slot]);
+  entry = {bucket_index * kSlots + slot, table.checked(element),
+           load(table.record(element).version)};
+  if (load(bucket.tags[slot]) == 0) entry.element = 0;
+  return load(bucket.elements[slot]) == element;
+}
+
+XB_INLINE Entry read_slot(const Table& table, u32 bucket_index, u32 slot) {
+  Entry entry;
+  for (u32 retries = 0; retries < kMaxSlotRetries; ++retries) {
+    if (try_read_slot(table, bucket_index, slot, entry)) return entry;
+  }
+  return {};
+}
+
 u32 entry_count(const Table& table);
+
+// Goes through the entries from `position` on, and returns the first for which `visit` is false.
+template <typename Visit>
+XB_INLINE Entry walk(const Table& table, u32 position, Visit visit) {
+  if (entry_count(table) == 0) return {};  // Leaves an unused table's pages untouched.
+  u32 wanted = ~0U << position % kSlots;
+  for (u32 index = position / kSlots; index < table.layout.buckets; ++index, wanted = ~0U) {
+    u32 slots = Control(table.bucket(index)).occupied() & wanted;
+    for (; slots != 0; slots &= slots - 1) {
+      const Entry entry = read_slot(table, index, __builtin_ctz(slots));
+      if (entry && !visit(entry)) return entry;
+    }
+  }
+  return {};
+}
+
+// Rewrites an element that is in no slot. The key comes last, so that a reader who still knows the
+// element seldom meets it half written.
+template <typename WriteValues>
+XB_INLINE void fill(const Table& table, u32 element, const void* key, u32 hash,
+                    WriteValues write_values) {
+  Record& record = table.record(element);
+  add(record.version, 1);
+  write_values(table.cell(element));
+  store_words(table.key(element), key, table.key_size);
+  store(record.link, hash);
+}
+
+// For the holder of the stripe's lock: swaps the stripe's filled spare with the element of `old`.
+XB_INLINE void swap_in(const Table& table, u32 hash, u32 spare, const Entry& old, u32& slot) {
+  Stripe& stripe = table.stripe(hash);
+  store(stripe.position, old.position);
+  store(stripe.retiring, old.element);
+  store(slot, spare);
+  store(stripe.spare, old.element);
+  store(stripe.retiring, 0);
+}
 
 // The sole right to change the keys of one stripe. It first finishes or undoes whatever a killed
 // holder left. Each change becomes visible by one store.
 class Writer {
  public:
-  Writer(const Table& table, u32 hash);
+  Writer(const Table& table, u32 hash) : table_(table), lock_(table.stripe(hash).lock) {
+    if (lock_.taken_over()) recover(hash);
+  }
 
   [[nodiscard]] bool taken_over() const { return lock_.taken_over(); }
 
@@ -47,13 +105,9 @@ class Writer {
   void remove(const Entry& entry);
 
  private:
-  void recover();
-  [[nodiscard]] u32 spare() const;
-  void fill(u32 element, const Update& update, u32 hash);
+  void recover(u32 hash);
 
   const Table& table_;
-  const u32 stripe_index_;
-  Stripe& stripe_;
   const LockGuard lock_;
 };
 

@@ -120,10 +120,11 @@ XB_INLINE void set_referenced(Bucket& bucket, u32 slot) {
 
 // Finds the parts of one map. A number that came from shared memory is checked before it is used.
 struct Table {
-  XB_INLINE explicit Table(const Map& viewed) : map(viewed), layout(viewed.shape) {}
+  XB_INLINE explicit Table(const Map& viewed)
+      : map(viewed), memory(viewed.memory), key_size(viewed.shape.key_size), layout(viewed.shape) {}
 
   [[nodiscard]] XB_INLINE u32 hash_of(const void* key) const {
-    return hash_bytes(key, map.shape.key_size, map.seed) >> 32;
+    return hash_bytes(key, key_size, map.seed) >> 32;
   }
   [[nodiscard]] XB_INLINE u32 home_of(u32 hash) const { return u64{hash} * layout.buckets >> 32; }
   [[nodiscard]] XB_INLINE u32 after(u32 bucket) const {
@@ -133,25 +134,35 @@ struct Table {
     return element < layout.elements ? element : 0;
   }
 
-  [[nodiscard]] XB_INLINE Header& header() const { return *at<Header>(map.memory, 0); }
-  [[nodiscard]] XB_INLINE Stripe& stripe(u32 index) const {
-    return at<Stripe>(map.memory, sizeof(Header))[index];
+  [[nodiscard]] XB_INLINE Header& header() const { return *at<Header>(memory, 0); }
+  [[nodiscard]] XB_INLINE u32 stripe_index(u32 hash) const {
+    return hash >> 8 & (layout.stripes - 1);
+  }
+  [[nodiscard]] XB_INLINE Stripe& stripe(u32 hash) const {
+    return at<Stripe>(memory, sizeof(Header))[stripe_index(hash)];
+  }
+  [[nodiscard]] XB_INLINE u32 spare(u32 hash) const {
+    const u32 element = checked(load(stripe(hash).spare));
+    return element != 0 ? element : 1 + stripe_index(hash);
   }
   [[nodiscard]] XB_INLINE Bucket& bucket(u32 index) const {
-    return at<Bucket>(map.memory, layout.buckets_offset)[index];
+    return at<Bucket>(memory, layout.buckets_offset)[index];
   }
   [[nodiscard]] XB_INLINE Record& record(u32 element) const {
-    return at<Record>(map.memory, layout.records_offset)[checked(element)];
+    return at<Record>(memory, layout.records_offset)[checked(element)];
   }
   // These two take a checked element.
   [[nodiscard]] XB_INLINE u8* key(u32 element) const {
-    return map.memory + layout.keys_offset + element * layout.key_step;
+    return memory + layout.keys_offset + element * layout.key_step;
   }
   [[nodiscard]] XB_INLINE Cell cell(u32 element) const {
-    return {map.memory + layout.values_offset + element * layout.value_step, layout.cpu_step};
+    return {memory + layout.values_offset + element * layout.value_step, layout.cpu_step};
   }
 
   const Map& map;
+  // Copies, which the compiler need not read again after each access to shared memory.
+  u8* const memory;
+  const u32 key_size;
   const Layout layout;
 };
 

@@ -16,10 +16,15 @@ XB_INLINE u64 hash_bytes(const void* bytes, u32 size, u64 seed) {
   constexpr u64 kRootOfTwo = 0x6a09e667f3bcc909;
   u64 state = seed ^ kRootOfTwo;
   const u64 mask = state * kGoldenRatio;
-  const u32 words = words_in(size);
-  for (u32 index = 0; index < words; index += 2) {
-    const u64 second = index + 1 < words ? word_of(bytes, size, index + 1) : 0;
-    state = folded_product(word_of(bytes, size, index) ^ mask, second ^ state);
+  u64 offset = 0;
+  for (; offset + 2 * kWord <= size; offset += 2 * kWord) {
+    state = folded_product(read_unaligned<u64>(bytes, offset) ^ mask,
+                           read_unaligned<u64>(bytes, offset + kWord) ^ state);
+  }
+  if ((size & kWord) != 0) {
+    state = folded_product(read_unaligned<u64>(bytes, offset) ^ mask, tail_of(bytes, size) ^ state);
+  } else if (offset < size) {
+    state = folded_product(tail_of(bytes, size) ^ mask, state);
   }
   return state * kGoldenRatio;
 }

@@ -63,6 +63,8 @@ bool spin_for(u32& word, u32 spins) {
 
 }  // namespace
 
+bool xb_lock_try(u32* word) { return take_from(*word, 0); }
+
 bool xb_lock_acquire(u32* word) { return !take_from(*word, 0) && wait_for_lock(*word); }
 
 }  // namespace xb::runtime

@@ -9,6 +9,9 @@ namespace xb::runtime {
 // True if the lock was taken over, and what it guards may be half changed.
 extern "C" bool xb_lock_acquire(u32* word);
 
+// False unless the lock was free.
+extern "C" bool xb_lock_try(u32* word);
+
 XB_INLINE void release_lock(u32& word) { store(word, 0); }
 
 class LockGuard {

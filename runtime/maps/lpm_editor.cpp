@@ -80,6 +80,10 @@ Link Editor::find(const Range& range) const {
   return link != 0 && length_of(link) == range.length ? link : 0;
 }
 
+Link Editor::cover_of(const Range& range) const {
+  return range.length != 0 ? trie_.match_on_chain(range.address, range.length - 1) : 0;
+}
+
 // A longest prefix under `link`. It shows the bits that the nodes on the way skip.
 Link Editor::sample_below(Link link) const {
   while (is_node(link)) {
@@ -159,6 +163,10 @@ void Editor::relink_below(Link& link, const Level& level, u32 length, Link targe
 // Puts `target` in the place of `range` in every chain that runs through it. Returns the link to
 // the last node on the way there, or null.
 Link* Editor::relink(const Range& range, Link target) {
+  if (range.length == 0) {
+    store(trie_.header().everything, target);
+    return nullptr;
+  }
   Level level = root_level();
   Link* last_node = nullptr;
   while (range.length > level.start + level.width) {
@@ -211,7 +219,7 @@ int Editor::insert(const Range& range, const void* value) {
               trie_.map.shape.value_size);
   store(trie_.header().changing, link);
   pool.take();
-  store(prefix.cover, trie_.match(range.address, range.length));
+  store(prefix.cover, cover_of(range));
   relink(range, link);
   store(trie_.header().changing, 0);
   return 0;
@@ -229,9 +237,9 @@ void Editor::replace(Link prefix, const Range& range, const void* value) {
 // Does no harm to a prefix that is linked in part or not at all.
 void Editor::erase(Link prefix) {
   const Range range = range_of(prefix);
-  const Link cover = range.length != 0 ? trie_.match(range.address, range.length - 1) : 0;
+
   store(trie_.header().changing, prefix);
-  if (Link* last_node = relink(range, cover)) collapse(*last_node);
+  if (Link* last_node = relink(range, cover_of(range))) collapse(*last_node);
   add(trie_.header().generation, 1);
   prefix_pool(trie_).give_back(prefix >> 1);
   store(trie_.header().changing, 0);
@@ -277,10 +285,11 @@ void Editor::seek(const Level& level, Link previous, bool on_path, Link& best) {
 }
 
 Link Editor::successor(Link previous) {
-  if (prefix_count(trie_) == 0) return 0;
+  const Link everything = load(trie_.header().everything);
+  if (prefix_count(trie_) == 0 || (previous != 0 && previous == everything)) return 0;
   Link best = previous != 0 ? load(trie_.prefix(previous).cover) : 0;
   seek(root_level(), previous, previous != 0, best);
-  return best;
+  return best != 0 ? best : everything;
 }
 
 }  // namespace xb::runtime::lpm

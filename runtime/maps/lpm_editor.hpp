@@ -41,6 +41,7 @@ class Editor {
   [[nodiscard]] u32 length_of(Link prefix) const;
   [[nodiscard]] bool covers(Link prefix, const Address& address, u32 length) const;
   [[nodiscard]] u32 last_index(Link prefix, const Level& level) const;
+  [[nodiscard]] Link cover_of(const Range& range) const;
   [[nodiscard]] Link sample_below(Link link) const;
   [[nodiscard]] bool precedes(Link first, Link second) const;
 

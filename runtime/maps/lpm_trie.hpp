@@ -31,6 +31,8 @@ struct Prefix {
 struct Header {
   // Rises before anything is reused. A reader that sees it rise starts again.
   alignas(kCacheLine) u32 generation;
+  // The prefix of length 0 is on no chain, so that it comes and goes without touching the others.
+  Link everything;
   alignas(kCacheLine) u32 lock;
   Link changing;  // The prefix that is being inserted or erased.
   u64 prefix_pool;
@@ -106,9 +108,9 @@ struct Trie {
 
   XB_INLINE void read_key(const void* key, Address& address) const {
     const u8* bytes = static_cast<const u8*>(key) + sizeof(u32);
-    for (u32 index = 0; index < words_in(layout.address_size); ++index) {
-      address.words[index] = __builtin_bswap64(word_of(bytes, layout.address_size, index));
-    }
+    for_each_word(bytes, layout.address_size, [&address](u64 index, u64 word) {
+      address.words[index] = __builtin_bswap64(word);
+    });
   }
 
   // For how many bits the two agree, whatever the prefix's length.
@@ -123,6 +125,11 @@ struct Trie {
 
   // The longest prefix of at most `length` bits that matches, or 0.
   [[nodiscard]] XB_INLINE Link match(const Address& address, u32 length) const {
+    const Link link = match_on_chain(address, length);
+    return link != 0 ? link : load(header().everything);
+  }
+
+  [[nodiscard]] XB_INLINE Link match_on_chain(const Address& address, u32 length) const {
     Link link = load(root()[address.bits(0, layout.root_bits)]);
     for (u32 start = layout.root_bits; is_node(link); start += kDigitBits) {
       if (start >= layout.address_bits || start_of(link) >= layout.address_bits) return 0;

@@ -19,7 +19,7 @@ struct Lru::List {
 };
 
 // Shared lists, and what is taken of the shared room, are kept as CPU 0's.
-struct Lru::Cpu {
+struct alignas(kLruCpuSize) Lru::Cpu {
   List lists[kPlaces];
   u32 rotation;    // Where the next scan of the inactive list starts.
   u32 room_taken;  // By entries, and by the CPUs' `room`.
@@ -38,21 +38,17 @@ struct Lru::Node {
 Lru::Lru(const Table& table, Writer& writer)
     : table_(table),
       writer_(writer),
+      cpus_(at<Cpu>(table.memory, table.layout.lru_offset)),
+      nodes_(reinterpret_cast<Node*>(cpus_ + table.map.shape.cpus)),
       common_((table.map.shape.flags & BPF_F_NO_COMMON_LRU) == 0),
       scan_limit_(common_ ? kCommonBatch : kOwnBatch) {
-  static_assert(sizeof(Cpu) <= kLruCpuSize && sizeof(Node) == kLruNodeSize);
+  static_assert(sizeof(Cpu) == kLruCpuSize && sizeof(Node) == kLruNodeSize);
   if (writer.taken_over()) rebuild();
 }
 
-Lru::Cpu& Lru::state_of(u32 cpu) const {
-  const u32 checked = cpu < table_.map.shape.cpus ? cpu : 0;
-  return *at<Cpu>(table_.map.memory, table_.layout.lru_offset + checked * kLruCpuSize);
-}
+Lru::Cpu& Lru::state_of(u32 cpu) const { return cpus_[cpu < table_.map.shape.cpus ? cpu : 0]; }
 
-Lru::Node& Lru::node(u32 element) const {
-  const u64 nodes = table_.layout.lru_offset + table_.map.shape.cpus * kLruCpuSize;
-  return at<Node>(table_.map.memory, nodes)[table_.checked(element)];
-}
+Lru::Node& Lru::node(u32 element) const { return nodes_[table_.checked(element)]; }
 
 Lru::List& Lru::list(u32 cpu, Place place) const {
   return state_of(cpu).lists[place < kPlaces ? place : inactive];
@@ -88,7 +84,8 @@ void Lru::unlink(u32 element) {
   const u32 newer = load(unlinked.newer);
   const u32 older = load(unlinked.older);
   List& source = list(cpu, static_cast<Place>(load(unlinked.place)));
-  if (load(state_of(cpu).rotation) == element) store(state_of(cpu).rotation, newer);
+  u32& rotation = state_of(cpu).rotation;
+  if (load(rotation) == element) store(rotation, newer);
   store(newer != 0 ? node(newer).older : source.newest, older);
   store(older != 0 ? node(older).newer : source.oldest, newer);
   add(source.size, -1);

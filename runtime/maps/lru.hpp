@@ -54,6 +54,8 @@ class Lru {
 
   const Table& table_;
   Writer& writer_;
+  Cpu* const cpus_;
+  Node* const nodes_;
   const bool common_;
   const u32 scan_limit_;
 };

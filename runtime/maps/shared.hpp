@@ -6,6 +6,8 @@
 #include "base/types.hpp"
 #include "runtime/inline.hpp"
 
+#define XB_INLINE_LAMBDA __attribute__((always_inline))
+
 // How we touch a map's memory. Every `load` acquires and every `store` releases, so a reader sees
 // one writer's stores in program order, and so does whoever cleans up after a killed writer.
 namespace xb::runtime {
@@ -43,16 +45,23 @@ XB_INLINE T read_unaligned(const void* bytes, u64 offset = 0) {
 
 XB_INLINE u32 words_in(u32 size) { return (size + kWord - 1) / kWord; }
 
-// Word `index` of the caller's `size` bytes, padded with zeros.
-XB_INLINE u64 word_of(const void* bytes, u32 size, u32 index) {
-  const u32 offset = index * kWord;
-  const u32 left = size - offset;
-  if (left >= kWord) return read_unaligned<u64>(bytes, offset);
-  u64 word = (left & 4) != 0 ? read_unaligned<u32>(bytes, offset) : 0;
-  if ((left & 2) != 0)
-    word |= u64{read_unaligned<u16>(bytes, offset + (left & 4))} << (left & 4) * 8;
-  if ((left & 1) != 0) word |= u64{read_unaligned<u8>(bytes, size - 1)} << (left & 6) * 8;
+// What follows the last whole word of the caller's `size` bytes, padded with zeros.
+XB_INLINE u64 tail_of(const void* bytes, u32 size) {
+  const u32 offset = size & ~(kWord - 1);
+  u64 word = (size & 4) != 0 ? read_unaligned<u32>(bytes, offset) : 0;
+  if ((size & 2) != 0)
+    word |= u64{read_unaligned<u16>(bytes, offset + (size & 4))} << (size & 4) * 8;
+  if ((size & 1) != 0) word |= u64{read_unaligned<u8>(bytes, size - 1)} << (size & 6) * 8;
   return word;
+}
+
+// Calls `visit(index, word)` for each word of the caller's bytes, from word `first` on.
+template <typename Visit>
+XB_INLINE void for_each_word(const void* bytes, u32 size, Visit visit, u64 first = 0) {
+  for (u64 index = first; index < size / kWord; ++index) {
+    visit(index, read_unaligned<u64>(bytes, index * kWord));
+  }
+  if (size % kWord != 0) visit(size / kWord, tail_of(bytes, size));
 }
 
 // Keys and values are stored in whole, aligned words, so that no word is ever seen half written.
@@ -60,14 +69,11 @@ XB_INLINE u64 word_of(const void* bytes, u32 size, u32 index) {
 constexpr u32 kLongestWordCopy = 256;
 
 XB_INLINE void store_words(u8* shared, const void* bytes, u32 size) {
-  u32 index = 0;
-  if (size > kLongestWordCopy) {
-    index = size / kWord;
-    std::memmove(shared, bytes, u64{index} * kWord);
-  }
-  for (; index < words_in(size); ++index) {
-    store(at<u64>(shared, 0)[index], word_of(bytes, size, index));
-  }
+  const u64 moved = size > kLongestWordCopy ? size / kWord : 0;
+  if (moved != 0) std::memmove(shared, bytes, moved * kWord);
+  u64* words = at<u64>(shared, 0);
+  for_each_word(
+      bytes, size, [words](u64 index, u64 word) { store(words[index], word); }, moved);
 }
 
 XB_INLINE void load_words(void* bytes, const u8* shared, u32 size) {
@@ -87,10 +93,9 @@ XB_INLINE void load_words(void* bytes, const u8* shared, u32 size) {
 }
 
 XB_INLINE bool equal_words(const u8* shared, const void* bytes, u32 size) {
+  const auto* words = reinterpret_cast<const u64*>(shared);
   u64 difference = 0;
-  for (u32 index = 0; index < words_in(size); ++index) {
-    difference |= load(reinterpret_cast<const u64*>(shared)[index]) ^ word_of(bytes, size, index);
-  }
+  for_each_word(bytes, size, [&](u64 index, u64 word) { difference |= load(words[index]) ^ word; });
   return difference == 0;
 }
 

@@ -22,12 +22,12 @@ std::optional<LockGuard> lock_if_asked(const MapShape& shape, u8* value, u64 fla
 }
 
 // Special fields are aligned to 4 bytes, so each half of a word is either special or plain.
-void write_around_fields(const MapShape& shape, u8* value, const void* bytes, u64 flags) {
+[[gnu::noinline]] void write_around_fields(const MapShape& shape, u8* value, const void* bytes,
+                                           u64 flags) {
   const auto lock = lock_if_asked(shape, value, flags);
-  for (u32 index = 0; index < words_in(shape.value_size); ++index) {
+  for_each_word(bytes, shape.value_size, [&](u32 index, u64 word) {
     const u32 low = index * kWord;
     const u32 high = low + sizeof(u32);
-    const u64 word = word_of(bytes, shape.value_size, index);
     if (!is_special(shape, low) && !is_special(shape, high)) {
       store(*at<u64>(value, low), word);
     } else if (!is_special(shape, low)) {
@@ -35,11 +35,11 @@ void write_around_fields(const MapShape& shape, u8* value, const void* bytes, u6
     } else if (!is_special(shape, high)) {
       store(*at<u32>(value, high), static_cast<u32>(word >> 32));
     }
-  }
+  });
   end_timer(shape, value);
 }
 
-void read_around_fields(const MapShape& shape, u8* value, u8* bytes, u64 flags) {
+[[gnu::noinline]] void read_around_fields(const MapShape& shape, u8* value, u8* bytes, u64 flags) {
   const auto lock = lock_if_asked(shape, value, flags);
   load_words(bytes, value, shape.value_size);
   if (shape.spin_lock_offset != kNoField) {
@@ -78,13 +78,6 @@ void initialise_values(const MapShape& shape, Cell cell, Slice slice, const void
     u64* words = at<u64>(cell.of(cpu), 0);
     for (u32 index = 0; index < words_in(shape.value_size); ++index) store(words[index], 0);
   }
-}
-
-void end_timer(const MapShape& shape, u8* value) {
-  if (shape.timer_offset == kNoField) return;
-  u64* words = at<u64>(value, shape.timer_offset);
-  store(words[0], 0);
-  store(words[1], 0);
 }
 
 }  // namespace xb::runtime

@@ -35,8 +35,28 @@ struct Update {
   Slice slice;
 };
 
+// Scratch room for a whole update.
+struct Detached {
+  Scratch key;
+  Scratch value;
+  Update copy;
+
+  XB_INLINE const Update* hold(const MapShape& shape, const Update& update) {
+    const bool is_one = update.slice.kind == Slice::one;
+    copy = {key.hold(update.key, shape.key_size),
+            is_one ? value.hold(update.value, stored_value_size(shape)) : update.value,
+            update.flags, update.caller_cpu, update.slice};
+    return &copy;
+  }
+};
+
 XB_INLINE bool has_special_fields(const MapShape& shape) {
   return shape.spin_lock_offset != kNoField || shape.timer_offset != kNoField;
+}
+
+// Whether an element has one value, all of it ordinary bytes.
+XB_INLINE bool is_plain(const MapShape& shape) {
+  return !is_per_cpu(shape) && !has_special_fields(shape);
 }
 
 // Whether `flags` are BPF_ANY, BPF_NOEXIST or BPF_EXIST, with BPF_F_LOCK only for a spin lock.
@@ -53,6 +73,11 @@ void read_values(const MapShape& shape, Cell cell, Slice slice, void* bytes, u64
 void initialise_values(const MapShape& shape, Cell cell, Slice slice, const void* bytes);
 
 // A timer whose field is zero never fires.
-void end_timer(const MapShape& shape, u8* value);
+XB_INLINE void end_timer(const MapShape& shape, u8* value) {
+  if (shape.timer_offset == kNoField) return;
+  u64* words = at<u64>(value, shape.timer_offset);
+  store(words[0], 0);
+  store(words[1], 0);
+}
 
 }  // namespace xb::runtime

@@ -122,6 +122,7 @@ TEST_CASE("an LPM trie's writer may be killed at any instruction", "[maps][kill]
   require_recovery(map, [&] { map.put(covering, 4); });
   require_recovery(map, [&] { map.put(covering, 5); });
   require_recovery(map, [&] { map.remove(parting); });
+  require_recovery(map, [&] { map.put(TestKey::prefix(0, 0), 6); });
 }
 
 TEST_CASE("a lock is taken over from a dead holder, and only from a dead one", "[maps][kill]") {
