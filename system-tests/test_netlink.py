@@ -1,9 +1,12 @@
 """Route netlink under the broker, with real tools."""
 
 import os
+import random
 import select
 import signal
+import subprocess
 import textwrap
+import time
 
 from harness import example, wait_until
 
@@ -21,7 +24,7 @@ def read_until(process, text):
         nonlocal seen
         while select.select([process.stdout], [], [], 0)[0]:
             chunk = os.read(process.stdout.fileno(), 65536)
-            assert chunk, f"it ended after {seen!r}"
+            assert chunk, f"it ended after {seen!r}: {process.stderr and process.stderr.read()}"
             seen += chunk.decode()
         return text in seen
 
@@ -110,8 +113,32 @@ def test_a_socket_that_escapes_the_broker_cannot_detach(broker, veth):
     assert "cannot follow" in broker.log()
 
 
-def test_ip_still_lists_links_where_no_window_can_be_had(broker, veth):
-    assert "v0" in broker.run("prlimit --nofile=64:64 ip link show").stdout
+def test_ip_attaches_under_a_low_hard_limit_of_open_files(broker, veth):
+    broker.home.run(["prlimit", "--nofile=100:200", *broker.command(f"run -- {ATTACH}")])
+    assert xdp_of(broker)["prog"]["name"] == "drop"
+    assert "v0" in broker.run("prlimit --nofile=20:20 ip link show").stdout
+
+
+def test_ip_is_told_the_truth_while_the_broker_is_killed_again_and_again(broker, veth):
+    broker.run(f"bpftool prog load {example('pass')} /sys/fs/bpf/pass")
+    # An attach that ran twice would be refused, and a lost reply would hang ip.
+    script = """
+        while [ ! -e $0 ]; do
+          ip link set dev v0 xdp pinned /sys/fs/bpf/pass
+          ip link set dev v0 xdp off
+          echo round
+        done
+    """
+    ending = broker.directory.parent / "end"
+    client = broker.start(["sh", "-ec", script, ending], stderr=subprocess.PIPE)
+    pauses = random.Random(1)
+    for _ in range(int(os.environ.get("NETLINK_KILLS", "8"))):
+        read_until(client, "round")
+        victim = broker.status()["pids"]["broker"]
+        time.sleep(pauses.uniform(0, 0.1))
+        os.kill(victim, signal.SIGKILL)
+    ending.touch()
+    assert (client.communicate(timeout=30)[1], client.returncode) == ("", 0)
 
 
 def test_a_program_attached_without_the_broker_is_left_alone(broker, veth):

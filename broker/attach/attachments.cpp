@@ -54,6 +54,12 @@ Result<std::vector<std::shared_ptr<Object>>> Attachments::restore() {
 
 Result<> Attachments::change(const InterfaceRef& interface, const Change& change) {
   broker_.networks->catch_up();
+  if (change.may_be_done) {
+    const auto current = attachment_at(interface);
+    if ((current ? current->program : nullptr) == change.program) {
+      return broker_.dataplane->wait_until_ready();
+    }
+  }
   // The client may just have closed the link that is in the way.
   if (const auto current = attachment_at(interface); current && current->state.link_id != 0) {
     broker_.handles->settle();

@@ -30,6 +30,8 @@ class Attachments {
     std::shared_ptr<Program> program;  // Null detaches.
     u32 expected_program_id = 0;       // With XDP_FLAGS_REPLACE; 0 expects none.
     u32 link_id = 0;                   // The new link that will hold it, if any.
+    // Our predecessor died in this change. If it finds its own result, its flags do not refuse it.
+    bool may_be_done = false;
   };
 
   explicit Attachments(Broker& broker) : broker_(broker) {}

@@ -6,7 +6,6 @@
 namespace xb::broker {
 namespace {
 
-constexpr const char* kReceiptsKey = "netlink-receipts";
 constexpr size_t kReceiptSlots = 256;
 
 }  // namespace
@@ -17,12 +16,12 @@ struct Receipts::Slot {
   Receipt receipt;
 };
 
-Result<> Receipts::open(Vault& vault) {
+Result<> Receipts::open(Vault& vault, const char* key) {
   constexpr u64 kSize = round_up(kReceiptSlots * sizeof(Slot), kPageSize);
-  std::vector<SharedFd> kept = TRY(vault.take_inherited<SharedFd>(kReceiptsKey));
+  std::vector<SharedFd> kept = TRY(vault.take_inherited<SharedFd>(key));
   if (kept.empty()) {
-    kept.push_back(share(TRY(create_shared_memory(kReceiptsKey, kSize))));
-    TRY(vault.keep(kReceiptsKey, kept.front()));
+    kept.push_back(share(TRY(create_shared_memory(key, kSize))));
+    TRY(vault.keep(key, kept.front()));
   }
   memory_ = TRY(Mapping::shared(kept.front()->get(), kSize));
   return {};

@@ -8,21 +8,23 @@
 
 namespace xb::broker {
 
-// What a socket's last receive call got. It is written after the client's memory and before the
-// datagram is taken off the socket, so a new broker that repeats the call can finish it; otherwise
-// the client would wait for ever for a reply that it already has.
+// How far a socket's last call got, so that a new broker that repeats the call can finish it. Else
+// a client would wait for ever for a reply that it already has, or hear that an attach has failed
+// which in fact took effect.
 struct Receipt {
   u64 socket_cookie = 0;
   u64 notification_id = 0;
-  i64 returned = 0;
+  u32 next_message = 0;  // For a receive, 0 once its datagram is used up.
+  // Of a receive, which keeps its receipt after it writes to the client and before it takes the
+  // datagram off the socket.
   u64 datagram_digest = 0;
-  u32 next_message = 0;  // Where the next call goes on in that datagram; 0 once it is used up.
+  i64 returned = 0;
 };
 
-// The receipts of the sockets that received last, in memory that outlives the broker.
+// The receipts of the sockets that were used last, in memory that outlives the broker.
 class Receipts {
  public:
-  Result<> open(Vault& vault);
+  Result<> open(Vault& vault, const char* key);
 
   [[nodiscard]] std::optional<Receipt> of_socket(u64 cookie) const;
   void keep(const Receipt& receipt);

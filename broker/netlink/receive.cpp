@@ -125,8 +125,11 @@ class Reception {
 
     // As in the kernel, a bad buffer loses the datagram. A client that has been killed does not.
     if ((flags & MSG_PEEK) == 0 && (delivered || call_.client.is_waiting())) {
-      receipts_.keep({cookie_, delivered ? call_.client.notification_id() : 0,
-                      arguments_.is_batch() ? index + 1 : length, digest, portion.next_message});
+      receipts_.keep({.socket_cookie = cookie_,
+                      .notification_id = delivered ? call_.client.notification_id() : 0,
+                      .next_message = portion.next_message,
+                      .datagram_digest = digest,
+                      .returned = arguments_.is_batch() ? index + 1 : length});
       if (portion.next_message == 0) TRY(discard_datagram(socket_, transfer.size()));
     }
     if (!delivered) return fail(delivered.error());

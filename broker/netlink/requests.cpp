@@ -46,10 +46,20 @@ Result<> check_xdp_member(const Attribute& member) {
   }
 }
 
-bool only_reads(const NetlinkMessage& message) {
+bool only_reads_own_namespace(const NetlinkMessage& message) {
   constexpr u16 kKindMask = 3;
-  // RTM_GETNSID can name an fd or a process.
-  return (message.type() & kKindMask) == (RTM_GETLINK & kKindMask) && message.type() != RTM_GETNSID;
+  if ((message.type() & kKindMask) != (RTM_GETLINK & kKindMask)) return false;
+  // These can name an fd, a process or another namespace.
+  switch (message.type()) {
+    case RTM_GETNSID:
+      return false;
+    case RTM_GETLINK:
+      return !message.attributes<ifinfomsg>().has(IFLA_TARGET_NETNSID);
+    case RTM_GETADDR:
+      return !message.attributes<ifaddrmsg>().has(IFA_TARGET_NETNSID);
+    default:
+      return true;
+  }
 }
 
 }  // namespace
@@ -112,7 +122,8 @@ Result<std::optional<NetlinkRequest>> without_xdp(const NetlinkMessage& request,
 }
 
 Result<Needs> vet_for_forwarding(const NetlinkMessage& message) {
-  if (!message.has_flag(NLM_F_REQUEST) || message.type() < NLMSG_MIN_TYPE || only_reads(message)) {
+  if (!message.has_flag(NLM_F_REQUEST) || message.type() < NLMSG_MIN_TYPE ||
+      only_reads_own_namespace(message)) {
     return Needs::nothing;
   }
   switch (message.type()) {

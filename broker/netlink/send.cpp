@@ -10,6 +10,7 @@
 #include "broker/handles/handles.hpp"
 #include "broker/netlink/ack.hpp"
 #include "broker/netlink/client_socket.hpp"
+#include "broker/netlink/receipts.hpp"
 #include "broker/netlink/requests.hpp"
 #include "broker/netlink/set_xdp.hpp"
 #include "broker/netlink/transfer.hpp"
@@ -85,8 +86,10 @@ class RequestServer {
                 u32 port)
       : call_(call), socket_(socket), network_(std::move(network)), port_(port) {}
 
-  Result<> serve(const NetlinkMessage& message) {
-    if (is_xdp_request(message)) return acknowledge(message, set_xdp(call_, network_, message));
+  Result<> serve(const NetlinkMessage& message, bool may_be_done) {
+    if (is_xdp_request(message)) {
+      return acknowledge(message, set_xdp(call_, network_, message, may_be_done));
+    }
     const auto forwarded = forward(message);
     return forwarded ? forwarded : acknowledge(message, forwarded);
   }
@@ -132,9 +135,30 @@ class RequestServer {
   u32 port_;
 };
 
+// Goes on with the message in which our predecessor died, if it died in this call.
+Result<> serve_all(const Call& call, RequestServer& server, const std::vector<Outgoing>& datagrams,
+                   Receipts& receipts, u64 cookie) {
+  Receipt progress = {cookie, call.client.notification_id()};
+  const auto last = receipts.of_socket(cookie);
+  const bool resumes = last && last->notification_id == progress.notification_id;
+  for (const auto& [transfer, bytes] : datagrams) {
+    for (const NetlinkMessage& message : split_messages(bytes)) {
+      if (!resumes || progress.next_message >= last->next_message) {
+        receipts.keep(progress);
+        TRY(server.serve(message, resumes && progress.next_message == last->next_message));
+      }
+      ++progress.next_message;
+    }
+    if (transfer.length_at == 0) continue;
+    TRY(call.client.write_value<u32>(transfer.length_at, bytes.size()));
+  }
+  receipts.keep(progress);
+  return {};
+}
+
 }  // namespace
 
-Result<Reply> send_in_window(Call& call) {
+Result<Reply> send_in_window(Call& call, Receipts& receipts) {
   const TransferCall arguments(call);
   const auto socket = TRY(ClientSocket::of(call.client, static_cast<int>(call.args[0])));
   if (!socket || arguments.has_offset() || (arguments.flags() & MSG_OOB) != 0) {
@@ -150,11 +174,7 @@ Result<Reply> send_in_window(Call& call) {
   RequestServer server(
       call, *socket, TRY(call.broker.networks->of_fd(share(TRY(socket->open_network_namespace())))),
       socket->bind_for(TRY(call.client.credentials())->process));
-  for (const auto& [transfer, bytes] : datagrams) {
-    for (const NetlinkMessage& message : split_messages(bytes)) TRY(server.serve(message));
-    if (transfer.length_at != 0)
-      TRY(call.client.write_value<u32>(transfer.length_at, bytes.size()));
-  }
+  TRY(serve_all(call, server, datagrams, receipts, socket->cookie()));
   return Reply::success(
       static_cast<i64>(arguments.is_batch() ? datagrams.size() : datagrams.front().bytes.size()));
 }

@@ -70,7 +70,8 @@ void announce_change(const InterfaceRef& interface) {
   }
 }
 
-Result<> set_xdp_on(Call& call, const InterfaceRef& interface, const NetlinkMessage& request) {
+Result<> set_xdp_on(Call& call, const InterfaceRef& interface, const NetlinkMessage& request,
+                    bool may_be_done) {
   // As in the kernel, the other changes come first and stay if XDP then fails.
   if (const auto rest = TRY(without_xdp(request, interface.index))) {
     RouteSocket socket = TRY(interface.network->open_route_socket());
@@ -84,7 +85,8 @@ Result<> set_xdp_on(Call& call, const InterfaceRef& interface, const NetlinkMess
   TRY(call.broker.attachments->change(interface,
                                       {.flags = xdp.flags,
                                        .program = program,
-                                       .expected_program_id = expected ? expected->id() : 0}));
+                                       .expected_program_id = expected ? expected->id() : 0,
+                                       .may_be_done = may_be_done}));
   announce_change(interface);
   return {};
 }
@@ -92,10 +94,10 @@ Result<> set_xdp_on(Call& call, const InterfaceRef& interface, const NetlinkMess
 }  // namespace
 
 Result<> set_xdp(Call& call, const std::shared_ptr<NetworkNamespace>& network,
-                 const NetlinkMessage& request) {
+                 const NetlinkMessage& request, bool may_be_done) {
   if (!TRY(call.client.capable_over(network->fd()->get(), CAP_NET_ADMIN))) return fail(EPERM);
   for (const Interface& interface : TRY(targets_of(*network, request))) {
-    TRY(set_xdp_on(call, {network, interface.index}, request));
+    TRY(set_xdp_on(call, {network, interface.index}, request, may_be_done));
   }
   return {};
 }

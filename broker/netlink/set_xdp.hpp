@@ -7,8 +7,9 @@
 namespace xb::broker {
 
 // Carries out a request with IFLA_XDP that was sent on a socket in `network`, with the kernel's
-// checks in the kernel's order. A failure's `why` suits an extended ACK.
+// checks in the kernel's order. A failure's `why` suits an extended ACK. For `may_be_done`,
+// see Attachments::Change.
 Result<> set_xdp(Call& call, const std::shared_ptr<NetworkNamespace>& network,
-                 const NetlinkMessage& request);
+                 const NetlinkMessage& request, bool may_be_done);
 
 }  // namespace xb::broker

@@ -19,27 +19,55 @@
 namespace xb::broker {
 namespace {
 
+constexpr rlim_t kEndOfFirstWindow = kNetlinkWindows[0] + kNetlinkWindowSize;
+
 // Two threads of one process must not pick the same number.
 Turns& process_turns() {
   static auto* turns = new Turns;
   return *turns;
 }
 
-bool in_a_window(int number) {
-  return std::any_of(kNetlinkWindows.begin(), kNetlinkWindows.end(), [&](int first) {
-    return number >= first && number < first + kNetlinkWindowSize;
-  });
+// A range of fd numbers.
+struct Window {
+  rlim_t first = 0;
+  rlim_t end = 0;
+};
+
+std::vector<Window> windows_under(const rlimit& limit) {
+  std::vector<Window> windows;
+  if (const auto low = low_netlink_window(limit.rlim_max)) {
+    windows.push_back({static_cast<rlim_t>(*low), static_cast<rlim_t>(*low + kLowWindowSize)});
+  }
+  for (const rlim_t first : kNetlinkWindows) {
+    if (first < limit.rlim_max) windows.push_back({first, first + kNetlinkWindowSize});
+  }
+  return windows;
 }
 
-// From the top of each window, where the client's other threads will open a file last: injecting
-// an fd replaces whatever has taken its number meanwhile.
-std::optional<int> free_window_number(const Client& client, rlim_t lowest, rlim_t limit) {
-  for (const rlim_t first : kNetlinkWindows) {
-    for (rlim_t end = std::min(first + kNetlinkWindowSize, limit); end > std::max(first, lowest);
-         --end) {
-      struct stat status {};
-      const std::string path = client.proc_path(fmt::format("fd/{}", end - 1));
-      if (::lstat(path.c_str(), &status) != 0 && errno == ENOENT) return end - 1;
+rlimit open_file_limit(pid_t process) {
+  rlimit limit = {kEndOfFirstWindow, kEndOfFirstWindow};
+  ::prlimit(process, RLIMIT_NOFILE, nullptr, &limit);
+  return limit;
+}
+
+bool is_free(const Client& client, rlim_t number) {
+  struct stat status {};
+  return ::lstat(client.proc_path(fmt::format("fd/{}", number)).c_str(), &status) != 0 &&
+         errno == ENOENT;
+}
+
+// Injecting an fd replaces whatever has taken its number meanwhile. So we look where the client's
+// other threads will open a file last: at the top of a window that its own fds have not reached.
+std::optional<int> free_window_number(const Client& client, std::vector<Window> windows,
+                                      rlim_t lowest, rlim_t limit) {
+  std::erase_if(windows, [&](const Window& window) { return window.first >= limit; });
+  if (windows.size() > 1 && !is_free(client, windows.front().first)) {
+    std::stable_partition(windows.begin(), windows.end(),
+                          [&](const Window& window) { return is_free(client, window.first); });
+  }
+  for (const Window& window : windows) {
+    for (rlim_t end = std::min(window.end, limit); end > std::max(window.first, lowest); --end) {
+      if (is_free(client, end - 1)) return end - 1;
     }
   }
   return std::nullopt;
@@ -57,22 +85,27 @@ Result<std::optional<int>> place_in_window(Call& call, int socket, bool close_on
   const pid_t process = TRY(call.client.credentials())->process;
   const Turns::Turn turn(process_turns(), process, call);
 
-  // The limit counts only while an fd is made, so a low one is lifted for just that long.
-  constexpr rlim_t kEndOfFirstWindow = kNetlinkWindows[0] + kNetlinkWindowSize;
-  rlimit limit{};
-  if (::prlimit(process, RLIMIT_NOFILE, nullptr, &limit) != 0) {
-    limit = {kEndOfFirstWindow, kEndOfFirstWindow};
-  }
+  const rlimit limit = open_file_limit(process);
   if (lowest >= limit.rlim_cur) return std::nullopt;
-  const rlimit lifted = {kEndOfFirstWindow, std::max(kEndOfFirstWindow, limit.rlim_max)};
-  const bool is_lifted = limit.rlim_cur < kEndOfFirstWindow &&
-                         ::prlimit(process, RLIMIT_NOFILE, &lifted, nullptr) == 0;
+  // The limit counts only while an fd is made, so a low one is lifted for just that long. Lifting
+  // the hard one takes CAP_SYS_RESOURCE.
+  rlimit lifted = limit;
+  for (const rlim_t wanted : {kEndOfFirstWindow, std::min(kEndOfFirstWindow, limit.rlim_max)}) {
+    const rlimit attempt = {wanted, std::max(wanted, limit.rlim_max)};
+    if (lifted.rlim_cur >= wanted) break;
+    if (::prlimit(process, RLIMIT_NOFILE, &attempt, nullptr) == 0) lifted = attempt;
+  }
   const ScopeGuard restore_limit([&] {
-    if (is_lifted) ::prlimit(process, RLIMIT_NOFILE, &limit, nullptr);
+    if (lifted.rlim_cur != limit.rlim_cur) ::prlimit(process, RLIMIT_NOFILE, &limit, nullptr);
   });
 
+  if (lifted.rlim_max <= kNetlinkWindows[0]) {
+    log::info(
+        "process {} has a low hard RLIMIT_NOFILE, and can attach only if `run` started with it",
+        process);
+  }
   const auto number =
-      free_window_number(call.client, lowest, is_lifted ? lifted.rlim_cur : limit.rlim_cur);
+      free_window_number(call.client, windows_under(lifted), lowest, lifted.rlim_cur);
   if (number) TRY(call.client.install_fd(socket, *number, close_on_exec));
   return number;
 }
@@ -109,7 +142,7 @@ Result<Reply> create_route_socket(Call& call) {
     return Reply::success(*number);
   }
   // Most such sockets only look up addresses, which must go on working.
-  warn_of_escape(call.client, "it has no fd number free from 960 to 1023 (see its RLIMIT_NOFILE)");
+  warn_of_escape(call.client, "no fd number that we trap is free under its RLIMIT_NOFILE");
   return Reply::new_fd(std::move(socket), close_on_exec);
 }
 
@@ -128,8 +161,14 @@ Result<Reply> duplicate_in_window(Call& call) {
 }
 
 Result<Reply> note_escape_from_window(Call& call) {
-  if (!in_a_window(static_cast<int>(call.args[1])) &&
-      TRY(ClientSocket::of(call.client, static_cast<int>(call.args[0])))) {
+  if (!TRY(ClientSocket::of(call.client, static_cast<int>(call.args[0])))) {
+    return Reply::leave_to_kernel();
+  }
+  const rlim_t number = static_cast<u32>(call.args[1]);
+  const std::vector<Window> windows = windows_under(open_file_limit(call.client.thread()));
+  if (std::none_of(windows.begin(), windows.end(), [&](const Window& window) {
+        return number >= window.first && number < window.end;
+      })) {
     warn_of_escape(call.client, "it has moved it to an fd number of its own choice");
   }
   return Reply::leave_to_kernel();

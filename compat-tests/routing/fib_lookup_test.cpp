@@ -152,23 +152,28 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup follows neighbours, interfaces and
 }
 
 TEST_CASE_METHOD(ComparedRouting, "fib_lookup follows routes that compete for a prefix") {
-  follow({"ip route add 10.9.0.0/16 via 10.0.2.2 metric 5",
+  ip("route add fd99::/16 nexthop via fd02::2 nexthop via fd02::3\n"
+     "route add 10.0.0.0/8 nexthop via 10.0.1.2 nexthop via 10.0.2.2");
+  follow(
+      {
+          "ip route add 10.9.0.0/16 via 10.0.2.2 metric 5; ip route delete fd99::/16 via fd02::2",
           "ip route add 10.9.0.0/16 via 10.0.2.3 metric 9",
           "ip route append 10.9.0.0/16 via 10.0.2.4 metric 5",
           "ip route prepend 10.9.0.0/16 via 10.0.2.5 metric 5",
           "ip route replace 10.9.0.0/16 via 10.0.1.6 metric 5",
-          "ip route delete 10.9.0.0/16 via 10.0.2.2", "ip route delete 10.9.0.0/16",
+          "ip route delete 10.9.0.0/16 via 10.0.2.2",
+          "ip route delete 10.9.0.0/16",
           "ip route delete 10.9.0.0/16",
           "ip nexthop add id 1 via 10.0.1.7 dev a; ip route add 10.9.9.0/24 nhid 1",
-          "ip nexthop replace id 1 via 10.0.2.8 dev b", "ip nexthop delete id 1",
-          "ip route add fd99::/16 nexthop via fd02::2 nexthop via fd02::3; ip route del fd99::/16 "
-          "via fd02::2",
+          "ip nexthop replace id 1 via 10.0.2.8 dev b",
+          "ip nexthop delete id 1",
           "ip route append fd99::/16 via fd01::4; ip route delete fd99::/16 via fd02::3",
-          "ip route replace fd99::/16 via fd02::5", "ip route add fd99::/16 via fd02::6 metric 1",
-          "ip route flush root 10.9.0.0/16; ip -6 route flush fd99::/16",
-          "ip route add 10.9.0.0/16 nexthop via 10.0.1.2 nexthop via 10.0.2.2; ip link set dev b "
-          "down"},
-         {{"10.9.9.9", kNoNeighbour}, {"fd99::9", kNoNeighbour}});
+          "ip route replace fd99::/16 via fd02::5",
+          "ip route add fd99::/16 via fd02::6 metric 1",
+          "ip -6 route flush fd99::/16",
+          "ip route flush root 10.9.0.0/16; ip link set dev b down",
+      },
+      {{"10.9.9.9", kNoNeighbour}, {"fd99::9", kNoNeighbour}});
 }
 
 TEST_CASE_METHOD(ComparedRouting, "fib_lookup chooses a source among an interface's addresses") {

@@ -55,6 +55,10 @@ TEST_CASE("a forwarded message gets no capability but the one that it needs") {
   CHECK_FALSE(needs(RTM_GETNSID));
   CHECK_FALSE(needs(RTM_NEWTFILTER));
 
+  NetlinkRequest abroad(RTM_GETLINK, 0, ifinfomsg{});
+  abroad.put_value<i32>(IFLA_TARGET_NETNSID, 0);
+  CHECK_FALSE(vet_for_forwarding(view_of(abroad)));
+
   NetlinkRequest encapsulating(RTM_NEWROUTE, 0, rtmsg{});
   encapsulating.put_value<u32>(RTA_ENCAP, 0);
   CHECK_FALSE(vet_for_forwarding(view_of(encapsulating)));

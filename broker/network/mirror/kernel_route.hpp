@@ -27,7 +27,7 @@ struct NextHop {
   [[nodiscard]] bool leads_the_same_way(const NextHop& other) const {
     return interface == other.interface && gateway == other.gateway;
   }
-  auto operator<=>(const NextHop&) const = default;
+  auto operator<=>(const NextHop&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // What a route demands of a flow beyond its destination.
@@ -36,7 +36,7 @@ struct RouteSelector {
   u8 source_length = 0;
   fib::IpAddress source{};
 
-  auto operator<=>(const RouteSelector&) const = default;
+  auto operator<=>(const RouteSelector&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Where a route leads. Most routes of a large table have one of a few.
@@ -48,7 +48,7 @@ struct RouteTarget {
   std::optional<fib::IpAddress> preferred_source;
   std::vector<NextHop> hops;
 
-  auto operator<=>(const RouteTarget&) const = default;
+  auto operator<=>(const RouteTarget&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct KernelRoute {
