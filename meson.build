@@ -87,3 +87,6 @@ executable(
 subdir('compat-tests')
 subdir('system-tests')
 subdir('bench')
+if get_option('fuzz')
+  subdir('fuzz')
+endif
