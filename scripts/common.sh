@@ -24,9 +24,10 @@ install_packages() {
   done
   ((${#missing[@]} > 0)) || return 0
   echo "Installing ${missing[*]}"
-  as_root apt-get update -qq
-  as_root env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+  # Scripts may run side by side, and apt does not wait for its own locks.
+  as_root flock /run/lock/xdp-broker-apt env DEBIAN_FRONTEND=noninteractive sh -c \
+    'apt-get update -qq && apt-get install -qq --no-install-recommends "$@" >/dev/null' \
+    sh "${missing[@]}"
 }
 
 # Puts a Go that is new enough for compat-tests/clients/go on the PATH. Debian 12's is not, but it
