@@ -33,7 +33,9 @@ unit_test_dependencies = []
 subdir('base')
 subdir('runtime')
 subdir('protocol')
-subdir('jit')
+if get_option('jit')
+  subdir('jit')
+endif
 subdir('dataplane')
 subdir('bpffs')
 subdir('shim')
@@ -42,7 +44,11 @@ subdir('cli')
 
 # The executables sit side by side, where each finds the others.
 executable('xdp-broker', cli_main, dependencies: cli, install: true, install_dir: get_option('sbindir'))
-foreach name, part : {'jit': [jit_main, jit], 'dataplane': [dataplane_main, dataplane]}
+parts = {'dataplane': [dataplane_main, dataplane]}
+if get_option('jit')
+  parts += {'jit': [jit_main, jit]}
+endif
+foreach name, part : parts
   executable(
     'xdp-broker-' + name,
     part[0],

@@ -27,12 +27,17 @@ struct ServeOptions {
   std::vector<std::string> eal_arguments;
   std::optional<std::string> log_level;
   std::optional<std::string> metrics;
+  std::optional<std::string> store;
+  std::optional<std::string> secret_key;
+  std::vector<std::string> trusted_keys;
   bool always_spin = false;
   bool fail_open = false;
   bool check_only = false;
 };
 
 Result<> serve(const ServeOptions& options);
+
+Result<> generate_key(const std::string& path);
 
 struct TopOptions {
   double interval_seconds = 1;

@@ -27,6 +27,7 @@ class CommandLine {
     add_top();
     add_program_commands();
     add_doctor();
+    add_keygen();
     add_container_commands();
     add_internal();
   }
@@ -96,6 +97,15 @@ class CommandLine {
         .add_option("--metrics", serve_.metrics,
                     "Serve Prometheus metrics, on loopback unless HOST is given")
         ->type_name("[HOST:]PORT");
+    command
+        .add_option("--store", serve_.store, "Keep certificates and native code in this directory")
+        ->type_name("DIR");
+    command.add_option("--sign", serve_.secret_key, "Write the store, signing with this key")
+        ->type_name("KEY");
+    command
+        .add_option("--trust", serve_.trusted_keys, "Accept what this key has signed; repeatable")
+        ->type_name("KEY.pub")
+        ->allow_extra_args(false);
     command.add_flag("--check", serve_.check_only,
                      "Only check the settings, and print them as JSON");
   }
@@ -120,6 +130,13 @@ class CommandLine {
     add("dump", "Print a program's optimised LLVM IR and machine code", "dump 7",
         [this] { return dump_program(program_id_); })
         .add_option("ID", program_id_, "The program's id, as `status` shows it")
+        ->required();
+  }
+
+  void add_keygen() {
+    add("keygen", "Make a key for signing programs", "keygen site",
+        [this] { return generate_key(key_path_); })
+        .add_option("FILE", key_path_, "Gets the secret key, and FILE.pub the public one")
         ->required();
   }
 
@@ -194,6 +211,7 @@ class CommandLine {
   std::vector<std::string> interfaces_;
   ContainerOptions container_;
   unsigned program_id_ = 0;
+  std::string key_path_;
   bool as_json_ = false;
 };
 

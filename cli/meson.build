@@ -9,6 +9,7 @@ cli_sources = files(
   'doctor/host.cpp',
   'doctor/interface.cpp',
   'errors.cpp',
+  'keygen.cpp',
   'oci/bundle.cpp',
   'oci/oci.cpp',
   'run.cpp',

@@ -30,6 +30,15 @@ install_packages() {
     sh "${missing[@]}"
 }
 
+# Puts promtool on the PATH. Installing its package would start a server, so that is only unpacked.
+use_promtool() {
+  PATH=$PATH:$build/prometheus/usr/bin
+  command -v promtool >/dev/null && return 0
+  mkdir -p "$build/prometheus"
+  as_root apt-get update -qq
+  (cd "$build/prometheus" && apt-get download -qq prometheus && dpkg-deb -x ./*.deb . && rm ./*.deb)
+}
+
 # Puts a Go that is new enough for compat-tests/clients/go on the PATH. Debian 12's is not, but it
 # can download one that is, since Go's toolchains are published as modules.
 use_go() {

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 
@@ -133,6 +134,24 @@ def test_metrics_are_on_loopback_and_survive_the_broker(dropping):
         assert re.search(r'^xdp_broker_verdicts_total{port="v0",.*verdict="drop"} 10$', text, re.M)
         os.kill(dropping.status()["pids"]["broker"], signal.SIGKILL)
         assert dropping.answers()
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="scripts/test provides promtool")
+def test_promtool_accepts_the_metrics(dropping):
+    execute("promtool check metrics", stdin=scrape(dropping.home, "/metrics")[1])
+
+
+def test_the_readmes_quick_start_works(unstarted_broker, veth, tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    [usage] = [block for block in blocks if "build/xdp-broker stop" in block]
+    (tmp_path / "build").symlink_to(BUILD)
+    shell = ["env", "-C", tmp_path, f"XDP_BROKER_DIR={unstarted_broker.directory}", "sh", "-ec"]
+    output = ""
+    for line in usage.splitlines():
+        output += veth.host.run([*shell, line]).stdout
+        send_datagrams(veth, 1)
+        assert veth.peer.ping(veth.address)
+    assert '"packets": 1' in output and "flow_counter" in output
 
 
 def test_trace_follows_programs_across_a_restart_and_ends_with_the_broker(dropping, veth):

@@ -57,6 +57,9 @@ def test_every_key_is_read(check, text):
         "log_level": "debug",
         "metrics": "9464",
         "eal_args": ["--a", "b,c"],
+        "store": None,
+        "sign": None,
+        "trust": [],
         "grant": tomllib.loads(FULL)["grant"],
     }
 
@@ -68,11 +71,14 @@ def test_options_override_the_file(check):
     assert settings["eal_args"] == ["--x"]
 
 
-def test_the_packaged_file_changes_nothing_and_its_examples_are_valid(check):
+def test_the_packaged_file_changes_nothing_and_its_examples_are_valid(check, tmp_path):
     packaged = (ROOT / "packaging/xdp-broker.toml").read_text()
     assert json.loads(check(packaged).stdout) == json.loads(check("").stdout)
     examples = re.sub(r"^#(?! )", "", packaged, flags=re.MULTILINE).replace('"1"', '"0"')
-    assert all(json.loads(check(examples).stdout).values())
+    execute([BUILD / "xdp-broker", "keygen", tmp_path / "site"])
+    settings = json.loads(check(examples, f"--store {tmp_path}/store").stdout)
+    assert all(settings.values())
+    assert settings["trust"] == [f"{tmp_path}/site.pub"]
 
 
 @pytest.mark.parametrize(
@@ -102,6 +108,8 @@ def test_the_packaged_file_changes_nothing_and_its_examples_are_valid(check):
             "c.toml:3: grant: container a has a grant already",
         ),
         ('[ports]\n"a b" = "net_null0"', "", "c.toml:2: a b:"),
+        ("", "--store .", "--store needs --sign"),
+        ('trust = ["none.pub"]', "", "none.pub"),
         ("", "--cpus 1-0", "not a list of CPUs"),
         ("", "--cpus 0,", "not a list of CPUs"),
         ("", "--cpus 0,0", "listed twice"),

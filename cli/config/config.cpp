@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "broker/control/directory.hpp"
 #include "broker/control/sockets.hpp"
+#include "broker/store/store.hpp"
 #include "cli/config/cpu_list.hpp"
 
 namespace xb::cli {
@@ -33,6 +35,25 @@ Result<> check_interface_name(const std::string& name) {
       name);
 }
 
+void resolve_paths(protocol::Signing& signing, const std::filesystem::path& base) {
+  const auto resolve = [&](std::string& path) {
+    std::error_code no_working_directory;
+    if (!path.empty()) path = std::filesystem::absolute(base / path, no_working_directory);
+  };
+  resolve(signing.store);
+  resolve(signing.secret_key);
+  for (std::string& key : signing.trusted_keys) resolve(key);
+}
+
+Result<> apply_signing_options(const ServeOptions& options, protocol::Signing& signing) {
+  if (options.store) signing.store = *options.store;
+  if (options.secret_key) signing.secret_key = *options.secret_key;
+  if (!options.trusted_keys.empty()) signing.trusted_keys = options.trusted_keys;
+  resolve_paths(signing, {});
+  TRY(broker::Store::open(signing));
+  return {};
+}
+
 // As a stream, so that the file may be a pipe.
 Result<Config> read_config(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
@@ -41,7 +62,9 @@ Result<Config> read_config(const std::string& path) {
   if (!file.is_open() || file.bad()) return fail_errno("cannot read the config file {}", path);
   if (text.size() > kMaxConfigSize)
     return fail(EFBIG, "{} is over 1 MiB; is it a config file?", path);
-  return parse_config(text, path);
+  Config config = TRY(parse_config(text, path));
+  resolve_paths(config.settings.signing, std::filesystem::path(path).parent_path());
+  return config;
 }
 
 Result<> apply_port_options(const std::vector<std::string>& options, Config& config) {
@@ -122,6 +145,7 @@ Result<Config> load_config(const ServeOptions& options) {
   settings.fail_open |= options.fail_open;
   TRY(apply_port_options(options.ports, config));
   TRY(check_cpus_online(settings.cpus));
+  TRY(apply_signing_options(options, settings.signing));
   return config;
 }
 
@@ -139,13 +163,17 @@ std::string describe_config(const Config& config) {
                       {"max_objects", grant.max_objects},
                       {"max_compile_seconds_per_minute", grant.max_compile_seconds_per_minute}});
   }
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   const auto level = static_cast<size_t>(settings.log_level.value_or(log::Level::info));
   return Json{{"cpus", settings.cpus},
               {"always_spin", settings.always_spin},
               {"fail_open", settings.fail_open},
               {"log_level", kLevelNames[level]},
-              {"metrics", config.metrics_address.empty() ? Json() : Json(config.metrics_address)},
+              {"metrics", or_null(config.metrics_address)},
               {"eal_args", settings.eal_arguments},
+              {"store", or_null(settings.signing.store)},
+              {"sign", or_null(settings.signing.secret_key)},
+              {"trust", settings.signing.trusted_keys},
               {"ports", ports},
               {"grant", grants}}
       .dump(2, ' ', false, Json::error_handler_t::replace);

@@ -161,6 +161,11 @@ Result<> setting(Value value, Config& config) {
   return read_into(value, config.settings.*kMember);
 }
 
+template <auto kMember>
+Result<> signing(Value value, Config& config) {
+  return read_into(value, config.settings.signing.*kMember);
+}
+
 constexpr Key<Config> kKeys[] = {
     {"ports", read_ports},
     {"cpus", read_cpus},
@@ -169,6 +174,9 @@ constexpr Key<Config> kKeys[] = {
     {"log_level", read_log_level},
     {"metrics", read_metrics},
     {"eal_args", setting<&protocol::Settings::eal_arguments>},
+    {"store", signing<&protocol::Signing::store>},
+    {"sign", signing<&protocol::Signing::secret_key>},
+    {"trust", signing<&protocol::Signing::trusted_keys>},
     {"grant", read_grants},
 };
 

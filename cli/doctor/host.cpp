@@ -74,10 +74,11 @@ Finding check_bpf() {
   const Result<Fd> map =
       owned(::syscall(SYS_bpf, BPF_MAP_CREATE, &attr, sizeof(attr)), "creating an XSKMAP");
   return judge(
-      "bpf()", map.has_value(), "the kernel can verify and steer", problem,
+      "bpf()", map.has_value(), "the kernel can verify and steer", note,
       map ? ""
           : map.error().text() +
-                "; run as root on a kernel with CONFIG_BPF_SYSCALL and CONFIG_XDP_SOCKETS");
+                "; run as root on a kernel with CONFIG_BPF_SYSCALL and "
+                "CONFIG_XDP_SOCKETS, or use DPDK ports and `serve --store DIR --trust KEY.pub`");
 }
 
 Finding check_af_xdp() {
@@ -131,22 +132,30 @@ Finding check_hugepages() {
                "none free; only DPDK ports on PCI devices need them: `sysctl vm.nr_hugepages=512`");
 }
 
-Finding check_executables() {
-  for (const char* name : {"xdp-broker-dataplane", "xdp-broker-jit"}) {
-    const std::string path = sibling_executable(name).value_or(name);
-    if (::access(path.c_str(), X_OK) != 0) {
-      return {problem, "executables", path + " is missing; install it beside xdp-broker"};
-    }
-  }
-  return {ok, "executables", "the dataplane and the compiler are installed"};
+Finding check_executable(const char* subject, const std::string& name, Finding::Grade if_missing,
+                         std::string_view alternative = "") {
+  const std::string path = sibling_executable(name).value_or(name);
+  return judge(subject, ::access(path.c_str(), X_OK) == 0, path, if_missing,
+               fmt::format("{} is missing; install it{}", path, alternative));
 }
 
 }  // namespace
 
 Findings examine_host() {
-  return {check_capabilities(), check_kernel_version(), check_seccomp(),   check_fuse(),
-          check_bpf(),          check_af_xdp(),         check_tun(),       check_btf(),
-          check_fd_limit(),     check_locked_memory(),  check_hugepages(), check_executables()};
+  return {check_capabilities(),
+          check_kernel_version(),
+          check_seccomp(),
+          check_fuse(),
+          check_bpf(),
+          check_af_xdp(),
+          check_tun(),
+          check_btf(),
+          check_fd_limit(),
+          check_locked_memory(),
+          check_hugepages(),
+          check_executable("dataplane", "xdp-broker-dataplane", problem),
+          check_executable("compiler", "xdp-broker-jit", note,
+                           ", or run only code from a signed store")};
 }
 
 }  // namespace xb::cli
