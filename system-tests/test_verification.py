@@ -42,7 +42,9 @@ def attach(broker, path, **options):
 @pytest.mark.parametrize("name", LACKING)
 def test_what_we_lack_is_refused_by_name(broker, veth, compile_bpf, name):
     attach(broker, example("drop"))
-    refused = attach(broker, compile_bpf(TEMPLATE.format(enabled=1, body=LACKING[name])), check=False)
+    refused = attach(
+        broker, compile_bpf(TEMPLATE.format(enabled=1, body=LACKING[name])), check=False
+    )
     assert refused.returncode != 0
     (line,) = {line for line in refused.stderr.splitlines() if "does not implement" in line}
     assert name in line
@@ -69,6 +71,8 @@ def test_a_refused_program_leaves_the_attached_one_running(broker, veth, compile
 def test_another_type_loads_and_cannot_be_attached(broker, compile_bpf):
     source = 'SEC("flow_dissector") int dissect(struct __sk_buff* skb) { return BPF_OK; }'
     broker.run(f"bpftool prog load {compile_bpf(source)} /sys/fs/bpf/dissect")
-    refused = broker.run("bpftool prog attach pinned /sys/fs/bpf/dissect flow_dissector", check=False)
+    refused = broker.run(
+        "bpftool prog attach pinned /sys/fs/bpf/dissect flow_dissector", check=False
+    )
     assert refused.returncode != 0
     assert "cannot attach program 'dissect' of type flow_dissector" in broker.log()

@@ -4,6 +4,7 @@
 
 #include "base/files.hpp"
 #include "broker/store/stored_code.hpp"
+#include "broker/verify/kernel_verifier.hpp"
 
 namespace xb::broker {
 namespace {
@@ -92,6 +93,41 @@ TEST_CASE_METHOD(SignedStore, "a CPU never gets an object that needs more than i
   CHECK_FALSE(find_stored_code(store, job, fewer_flags));
   REQUIRE(store_code(store, job, Tuning::any_cpu, portable));
   CHECK(find_stored_code(store, job, fewer_flags).value() == portable);
+}
+
+// These bytes were made by docs/signing.md, without this code. Users have such files: never change
+// them.
+TEST_CASE_METHOD(SignedStore, "keys and certificates of format 1 still open", "[store]") {
+  overwrite(root + "/old",
+            "xdp-broker-secret-key 1 "
+            "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f\n");
+  overwrite(root + "/old.pub",
+            "xdp-broker-public-key 1 "
+            "03a107bff3ce10be1d70dd18e74bc09967e4d6309ba50d5f1ddc8664125531b8\n");
+  const std::string certificate =
+      "786470627369676e010000000100000003a107bff3ce10be1d70dd18e74bc09967e4d6309ba50d5f"
+      "1ddc8664125531b82400000000000000056540d55aa02542dd8fa68b2b679e61b5aec578ded4b6be"
+      "58b937b1947eb122020000008b51eb85f6b0cbca77471b8099e20663df916172cb6056d63bea3f98"
+      "b48baff4949da5672905dc4e9432f4d9a2d396140f2b097cd7790bba670b29a49d19ad0b";
+  std::string bytes;
+  for (size_t at = 0; at < certificate.size(); at += 2) {
+    bytes += static_cast<char>(std::stoi(certificate.substr(at, 2), nullptr, 16));
+  }
+  overwrite(
+      root + "/store/056540d55aa02542dd8fa68b2b679e61b5aec578ded4b6be58b937b1947eb122.certificate",
+      bytes);
+
+  const ProgramDescription program{
+      .type = BPF_PROG_TYPE_XDP,
+      .license = "GPL",
+      .instructions = {{.code = BPF_ALU64 | BPF_MOV, .imm = XDP_PASS},
+                       {.code = BPF_JMP | BPF_EXIT}},
+      .maps = {{.shape = {BPF_MAP_TYPE_ARRAY, 4, 2, 1, BPF_F_RDONLY_PROG},
+                .constant_contents = std::make_shared<Bytes>(Bytes{7, 8})}}};
+  const Subject subject = subject_of_program(program, *make_kernel_verifier(), ~u64{0});
+  const Store old = Store::open({root + "/store", "", {root + "/old.pub"}}).value();
+  CHECK(old.get(Signed::certificate, subject).value() == Bytes{2, 0, 0, 0});
+  CHECK(SecretKey::read(root + "/old").value().public_key() == old.trusted_keys()[0]);
 }
 
 }  // namespace
