@@ -80,6 +80,10 @@ class Dice {
 };
 
 // Kernels differ in small ways, and the broker follows the newest.
-inline bool kernel_is_the_reference() { return kernel_at_least(7, 3); }
+inline bool kernel_is_the_reference() {
+  if (kernel_at_least(7, 3)) return true;
+  WARN("not compared: this test needs Linux 7.3 or later");
+  return false;
+}
 
 }  // namespace compat

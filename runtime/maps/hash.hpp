@@ -26,7 +26,7 @@ XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
     const u32 element = load(bucket.elements[slot]);
     if (element < table.layout.elements && equal_words(table.key(element), key, table.key_size))
         [[likely]] {
-      if (is_lru(map.shape) && !control.is_referenced(slot)) [[unlikely]] {
+      if (table.tracks_use && !control.is_referenced(slot)) [[unlikely]] {
         set_referenced(bucket, slot);
       }
       u8* value = table.cell(element).of(cpu);
@@ -37,7 +37,7 @@ XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
     return nullptr;
   }
   Scratch scratch;
-  return xb_hash_search(&map, scratch.hold(key, map.shape.key_size), hash, cpu);
+  return xb_hash_search(&map, scratch.hold(key, table.key_size), hash, cpu);
 }
 
 // The commonest update: of a key that the first matching tag finds, with nobody in the way. False

@@ -121,7 +121,11 @@ XB_INLINE void set_referenced(Bucket& bucket, u32 slot) {
 // Finds the parts of one map. A number that came from shared memory is checked before it is used.
 struct Table {
   XB_INLINE explicit Table(const Map& viewed)
-      : map(viewed), memory(viewed.memory), key_size(viewed.shape.key_size), layout(viewed.shape) {}
+      : map(viewed),
+        memory(viewed.memory),
+        key_size(viewed.shape.key_size),
+        tracks_use(is_lru(viewed.shape)),
+        layout(viewed.shape) {}
 
   [[nodiscard]] XB_INLINE u32 hash_of(const void* key) const {
     return hash_bytes(key, key_size, map.seed) >> 32;
@@ -163,6 +167,7 @@ struct Table {
   // Copies, which the compiler need not read again after each access to shared memory.
   u8* const memory;
   const u32 key_size;
+  const bool tracks_use;
   const Layout layout;
 };
 

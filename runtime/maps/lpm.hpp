@@ -32,7 +32,7 @@ XB_INLINE u8* lookup(const Map& map, const void* key) {
     return value;
   }
   Scratch scratch;
-  return xb_lpm_search(&map, scratch.hold(key, map.shape.key_size));
+  return xb_lpm_search(&map, scratch.hold(key, sizeof(u32) + trie.layout.address_size));
 }
 
 // A copy of the value that `lookup` finds, never mixed with another.

@@ -62,7 +62,8 @@ struct Layout {
     nodes = wanted_nodes < nameable_nodes ? wanted_nodes : nameable_nodes;
     prefixes = 1 + (shape.max_entries < nodes ? shape.max_entries : nodes);
     value_offset = sizeof(Prefix) + words_in(address_size) * kWord;
-    prefix_step = value_offset + 2 * value_stride(shape);
+    value_step = value_stride(shape);
+    prefix_step = value_offset + 2 * value_step;
     nodes_offset = sizeof(Header) + (sizeof(Link) << root_bits);
     prefixes_offset = nodes_offset + nodes * sizeof(Node);
     size = prefixes_offset + prefixes * prefix_step;
@@ -71,23 +72,24 @@ struct Layout {
   u32 address_size, address_bits, root_bits;
   u32 digit_bits;       // How many bits of a link to a node name its digit.
   u32 nodes, prefixes;  // Number 0 of each is not used.
-  u64 value_offset, prefix_step, nodes_offset, prefixes_offset, size;
+  u64 value_offset, value_step, prefix_step, nodes_offset, prefixes_offset, size;
 };
 
 XB_INLINE bool is_node(Link link) { return (link & 1) != 0; }
 
 // Finds the parts of one map. A link may be garbage, and still leads to the map's own memory.
 struct Trie {
-  XB_INLINE explicit Trie(const Map& viewed) : map(viewed), layout(viewed.shape) {}
+  XB_INLINE explicit Trie(const Map& viewed)
+      : map(viewed), memory(viewed.memory), layout(viewed.shape) {}
 
-  [[nodiscard]] XB_INLINE Header& header() const { return *at<Header>(map.memory, 0); }
-  [[nodiscard]] XB_INLINE Link* root() const { return at<Link>(map.memory, sizeof(Header)); }
+  [[nodiscard]] XB_INLINE Header& header() const { return *at<Header>(memory, 0); }
+  [[nodiscard]] XB_INLINE Link* root() const { return at<Link>(memory, sizeof(Header)); }
 
   [[nodiscard]] XB_INLINE u32 node_number(Link link) const {
     return link >> (layout.digit_bits + 1);
   }
   [[nodiscard]] XB_INLINE Node& node(u32 number) const {
-    return at<Node>(map.memory, layout.nodes_offset)[number < layout.nodes ? number : 0];
+    return at<Node>(memory, layout.nodes_offset)[number < layout.nodes ? number : 0];
   }
   // The first bit of the digit that indexes a node.
   [[nodiscard]] XB_INLINE u32 start_of(Link link) const {
@@ -96,14 +98,13 @@ struct Trie {
 
   [[nodiscard]] XB_INLINE Prefix& prefix(Link link) const {
     const u32 number = link >> 1 < layout.prefixes ? link >> 1 : 0;
-    return *at<Prefix>(map.memory, layout.prefixes_offset + number * layout.prefix_step);
+    return *at<Prefix>(memory, layout.prefixes_offset + number * layout.prefix_step);
   }
   [[nodiscard]] XB_INLINE static u64* words_of(Prefix& prefix) {
     return reinterpret_cast<u64*>(&prefix + 1);
   }
   [[nodiscard]] XB_INLINE u8* value_of(Prefix& prefix, u32 place) const {
-    return reinterpret_cast<u8*>(&prefix) + layout.value_offset +
-           (place & 1) * value_stride(map.shape);
+    return reinterpret_cast<u8*>(&prefix) + layout.value_offset + (place & 1) * layout.value_step;
   }
 
   XB_INLINE void read_key(const void* key, Address& address) const {
@@ -145,6 +146,7 @@ struct Trie {
   }
 
   const Map& map;
+  u8* const memory;
   const Layout layout;
 };
 
