@@ -7,6 +7,7 @@
 #include "broker/objects/registry.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/supervisor/vault.hpp"
+#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 namespace {
@@ -100,6 +101,7 @@ Result<Reply> create_xdp_link(Request& request, const std::shared_ptr<Program>& 
   if (const auto found = interface.network->interface(interface.index); !found) {
     return found.error().code == ENODEV ? fail(EINVAL) : fail(found.error());
   }
+  TRY(broker.tenants->limit_to_granted(request.call, interface));
   const auto link =
       TRY(make_xdp_link(broker, TRY(broker.registry->new_id(XdpLink::kKind)), program));
   TRY(broker.attachments->change(

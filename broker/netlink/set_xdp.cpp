@@ -8,6 +8,7 @@
 #include "broker/netlink/requests.hpp"
 #include "broker/network/rtnetlink.hpp"
 #include "broker/programs/program.hpp"
+#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 namespace {
@@ -70,14 +71,27 @@ void announce_change(const InterfaceRef& interface) {
   }
 }
 
+// As in the kernel, these come first and stay if XDP then fails.
+Result<> make_other_changes(const InterfaceRef& interface, const NetlinkMessage& request) {
+  const auto rest = TRY(without_xdp(request, interface.index));
+  if (!rest) return {};
+  RouteSocket socket = TRY(interface.network->open_route_socket());
+  const Impersonation as_administrator(u64{1} << CAP_NET_ADMIN);
+  return socket.request(*rest);
+}
+
+// For a caller without CAP_NET_ADMIN.
+Result<> check_grant(const Call& call, const InterfaceRef& interface,
+                     const NetlinkMessage& request) {
+  TRY(call.broker.tenants->require_granted(call, interface));
+  if (TRY(without_xdp(request, interface.index))) {
+    return fail(EPERM, "a grant allows no change to an interface but its XDP program");
+  }
+  return {};
+}
+
 Result<> set_xdp_on(Call& call, const InterfaceRef& interface, const NetlinkMessage& request,
                     bool may_be_done) {
-  // As in the kernel, the other changes come first and stay if XDP then fails.
-  if (const auto rest = TRY(without_xdp(request, interface.index))) {
-    RouteSocket socket = TRY(interface.network->open_route_socket());
-    const Impersonation as_administrator(u64{1} << CAP_NET_ADMIN);
-    TRY(socket.request(*rest));
-  }
   const XdpAttribute xdp = TRY(parse_xdp_attribute(request));
   if (!xdp.fd) return {};
   const auto program = TRY(xdp_program_at(call, *xdp.fd));
@@ -95,9 +109,13 @@ Result<> set_xdp_on(Call& call, const InterfaceRef& interface, const NetlinkMess
 
 Result<> set_xdp(Call& call, const std::shared_ptr<NetworkNamespace>& network,
                  const NetlinkMessage& request, bool may_be_done) {
-  if (!TRY(call.client.capable_over(network->fd()->get(), CAP_NET_ADMIN))) return fail(EPERM);
-  for (const Interface& interface : TRY(targets_of(*network, request))) {
-    TRY(set_xdp_on(call, {network, interface.index}, request, may_be_done));
+  const bool is_administrator = TRY(call.client.capable_over(network->fd()->get(), CAP_NET_ADMIN));
+  if (!is_administrator && !call.broker.tenants->has_grant(call)) return fail(EPERM);
+  for (const Interface& target : TRY(targets_of(*network, request))) {
+    const InterfaceRef interface = {network, target.index};
+    TRY(is_administrator ? make_other_changes(interface, request)
+                         : check_grant(call, interface, request));
+    TRY(set_xdp_on(call, interface, request, may_be_done));
   }
   return {};
 }

@@ -39,6 +39,9 @@ std::vector<protocol::LoadMap> FibTables::for_dataplane() const {
 }
 
 Result<> FibTables::put_bytes(fib::Table table, const void* key, const void* value) {
+  // Lookups in a large table are bound by TLB misses.
+  constexpr u64 kWritesBetweenGatherings = 1 << 16;
+  if (++writes_ % kWritesBetweenGatherings == 0) tables_[table].gather_pages();
   if (runtime::write_element(tables_[table].view(), {key, value}) == 0) return {};
   return fail(ENOSPC, "a table of the routing mirror is full at {} entries",
               fib::kShapes[table].max_entries);

@@ -35,6 +35,7 @@ class FibTables {
   void erase_bytes(fib::Table table, const void* key);
 
   std::vector<MapStorage> tables_;
+  u64 writes_ = 0;
 };
 
 }  // namespace xb::broker
