@@ -97,7 +97,7 @@ Result<> bind_when_free(int socket, u32 ifindex, u32 queue, u16 flags) {
                   "interface",
                   queue);
     }
-    std::this_thread::sleep_for(2ms);
+    std::this_thread::sleep_for(5ms);
   }
 }
 
@@ -162,7 +162,10 @@ Result<QueueCounts> count_queues(const InterfaceRef& interface, const Interface&
 Result<Fd> create_xsk(const NetworkNamespace& network, const protocol::XskPlan& plan) {
   Fd socket = TRY(sending_socket_in(network, AF_XDP, "create an AF_XDP socket"));
   if (!plan.memory) return fail(EPROTO, "the dataplane offered no memory");
-  TRY(register_memory(socket.get(), TRY(Mapping::shared(plan.memory->get(), plan.memory_size))));
+  // Mapped in one go, it is pinned in half the time.
+  const Mapping memory = TRY(
+      Mapping::shared(plan.memory->get(), plan.memory_size, PROT_READ | PROT_WRITE, MAP_POPULATE));
+  TRY(register_memory(socket.get(), memory));
   TRY(size_rings(socket.get(), plan.rx_ring_size, protocol::kXskTxRingSize));
   return socket;
 }
@@ -170,7 +173,8 @@ Result<Fd> create_xsk(const NetworkNamespace& network, const protocol::XskPlan& 
 Result<protocol::XskBinding> bind_xsks(const std::vector<SharedFd>& sockets,
                                        const Interface& details, Steering mode) {
   std::vector<u16> choices;
-  if (mode == Steering::native) {
+  // Each attempt takes milliseconds, and veth has no zero-copy.
+  if (mode == Steering::native && details.kind != "veth") {
     choices.push_back(XDP_ZEROCOPY | kUseMultiBuffer);
     if (fits_one_buffer(details.mtu)) choices.push_back(XDP_ZEROCOPY);
   }

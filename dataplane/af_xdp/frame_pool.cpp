@@ -6,27 +6,27 @@
 
 namespace xb::dataplane {
 
-Result<std::unique_ptr<FramePool>> FramePool::create(u32 numa_node) {
-  constexpr u64 kSize = u64{kChunks} * kChunkSize;
-  Fd file = TRY(create_shared_memory("frames", kSize));
-  LowMemory memory = TRY(LowMemory::map(kSize, {.flags = MAP_SHARED, .fd = file.get()}));
+Result<std::unique_ptr<FramePool>> FramePool::create(u32 chunks, u32 numa_node) {
+  const u64 size = u64{chunks} * kChunsize;
+  Fd file = TRY(create_shared_memory("frames", size));
+  LowMemory memory = TRY(LowMemory::map(size, {.flags = MAP_SHARED, .fd = file.get()}));
   memory.prefer_node(numa_node);
   // Spares the first frames a page fault each.
-  ::madvise(reinterpret_cast<void*>(std::uintptr_t{memory.address()}), kSize, MADV_POPULATE_WRITE);
+  ::madvise(reinterpret_cast<void*>(std::uintptr_t{memory.address()}), size, MADV_POPULATE_WRITE);
   return std::make_unique<FramePool>(share(std::move(file)), std::move(memory));
 }
 
 FramePool::FramePool(SharedFd file, LowMemory memory)
-    : file_(std::move(file)), memory_(std::move(memory)), borrowers_(kChunks) {
-  free_.reserve(kChunks);
-  for (u32 chunk = kChunks; chunk-- > 0;) put(chunk * kChunkSize);
+    : file_(std::move(file)), memory_(std::move(memory)), borrowers_(size() / kChunkSize) {
+  free_.reserve(borrowers_.size());
+  for (u32 chunk = borrowers_.size(); chunk-- > 0;) put(chunk * kChunsize);
 }
 
 void FramePool::reclaim_from(const void* socket) {
-  for (u32 chunk = 0; chunk < kChunks; ++chunk) {
+  for (u32 chunk = 0; chunk < borrowers_.size(); ++chunk) {
     if (borrowers_[chunk] != socket) continue;
-    end_loan(chunk * kChunkSize);
-    put(chunk * kChunkSize);
+    end_loan(chunk * kChunsize);
+    put(chunk * kChunsize);
   }
 }
 

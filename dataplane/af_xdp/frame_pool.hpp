@@ -11,11 +11,8 @@ namespace xb::dataplane {
 class FramePool {
  public:
   static constexpr u32 kChunkSize = protocol::kXskChunkSize;
-  static constexpr u32 kChunks = 10240;
-  // The rest serves frames that are on their way out.
-  static constexpr u32 kChunksForReceiving = kChunks - 2 * protocol::kXskTxRingSize;
 
-  static Result<std::unique_ptr<FramePool>> create(u32 numa_node);
+  static Result<std::unique_ptr<FramePool>> create(u32 chunks, u32 numa_node);
   FramePool(SharedFd file, LowMemory memory);
 
   [[nodiscard]] const SharedFd& file() const { return file_; }

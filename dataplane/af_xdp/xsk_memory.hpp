@@ -31,7 +31,7 @@ class XskMemory {
     std::unique_ptr<FramePool> frames;
     u32 worker = 0;
     u32 queues = 0;
-    u32 reserved_chunks = 0;
+    u32 unreserved_chunks = 0;  // Of those for receiving.
   };
 
   const Workers& workers_;
