@@ -8,6 +8,7 @@
 #include "jit/lift/lift.hpp"
 #include "jit/link/link.hpp"
 #include "jit/optimise/optimise.hpp"
+#include "jit/scout/scout.hpp"
 
 namespace xb::jit {
 namespace {
@@ -40,6 +41,7 @@ Result<protocol::Compiled> compile(const protocol::CompileRequest& request, Runt
 
   const Program program = TRY(decode_program(job.instructions, job.maps.size()));
   TRY(lift_program(program, job, request.levers, module));
+  if (effort == protocol::Effort::full) add_scout(module, job);
   TRY(link_with_runtime(module,
                         request.levers.inline_helpers && effort != protocol::Effort::minimal));
   TRY(check_ir(module));

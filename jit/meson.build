@@ -29,6 +29,7 @@ jit_sources = files(
   'optimise/copies.cpp',
   'optimise/guards.cpp',
   'optimise/optimise.cpp',
+  'scout/scout.cpp',
   'server.cpp',
 )
 jit_dependencies = [protocol, llvm, confinement]
@@ -38,5 +39,5 @@ jit = declare_dependency(
 )
 jit_main = files('main.cpp')
 
-unit_test_sources += files('tests/analysis_test.cpp', 'tests/compile_test.cpp')
+unit_test_sources += files('tests/analysis_test.cpp', 'tests/compile_test.cpp', 'tests/scout_test.cpp')
 unit_test_dependencies += jit

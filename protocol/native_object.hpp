@@ -12,6 +12,8 @@ namespace xb::protocol {
 
 // A runtime::Function.
 constexpr const char* kEntrySymbol = "xb.entry";
+// Optional: a runtime::Function of the context and a runtime::PrefetchStep.
+constexpr const char* kScoutSymbol = "xb.scout";
 // Followed by the number of the function: a runtime::Function that helpers call back.
 constexpr const char* kCallbackPrefix = "xb.callback.";
 

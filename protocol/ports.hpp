@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/wire.hpp"
+#include "protocol/capture.hpp"
 #include "protocol/port_counters.hpp"
 
 // Requests about the dataplane's ports. Each is answered with Done unless it says otherwise.
@@ -114,6 +115,6 @@ struct PortCounters {
 
 using PortRequest =
     std::variant<OpenNetwork, CloseNetwork, PlanXskPort, MapXskPort, ConnectDpdkPort, ConfigurePort,
-                 ClosePort, KeepPorts, ReadCounters>;
+                 ClosePort, KeepPorts, ReadCounters, CapturePort>;
 
 }  // namespace xb::protocol

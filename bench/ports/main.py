@@ -10,6 +10,7 @@ import veth
 PARTS = {
     "dpdk": dpdk.forwarding_table,
     "workers": dpdk.scaling_table,
+    "prefetch": dpdk.prefetch_table,
     "stack": dpdk.stack_table,
     "veth": veth.rates_table,
     "latency": veth.latency_table,

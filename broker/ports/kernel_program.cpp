@@ -2,6 +2,8 @@
 
 #include <bpf/bpf.h>
 
+#include "broker/libbpf_options.hpp"
+
 namespace xb::broker::assembly {
 namespace {
 
@@ -58,7 +60,7 @@ Code unless(Register left, u8 comparison, Register right, const Code& body) {
 
 Result<Fd> load_into_kernel(bpf_prog_type type, const char* name, const Code& code, u32 flags) {
   bpf_prog_load_opts options{};
-  options.sz = sizeof(options);
+  clear_options(options);
   options.prog_flags = flags;
   const int program = bpf_prog_load(type, name, "GPL", code.data(), code.size(), &options);
   if (program < 0) return fail_errno("load our program {} into the kernel", name);

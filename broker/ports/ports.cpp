@@ -215,6 +215,14 @@ void Ports::close_all() {
   state_->sync_networks();
 }
 
+Result<> Ports::capture(const InterfaceRef& interface, const SharedFd& memory) {
+  const std::lock_guard lock(state_->mutex);
+  const Port* port = state_->find(interface);
+  if (port == nullptr) return fail(ENODEV, "the interface has no program and is no DPDK port");
+  TRY(state_->broker.dataplane->call(protocol::CapturePort{port->id(), memory}));
+  return {};
+}
+
 std::vector<PortStatus> Ports::status() {
   const std::lock_guard lock(state_->mutex);
   std::vector<PortStatus> all;

@@ -62,6 +62,8 @@ class Ports {
   void close_all();
 
   std::vector<PortStatus> status();
+  // See protocol::CapturePort. ENODEV if the interface is no port.
+  Result<> capture(const InterfaceRef& interface, const SharedFd& memory);
 
  private:
   struct State;

@@ -10,6 +10,7 @@
 #include <sodium.h>
 
 #include "base/scope_guard.hpp"
+#include "broker/libbpf_options.hpp"
 #include "broker/network/rtnetlink.hpp"
 #include "broker/ports/kernel_program.hpp"
 
@@ -64,7 +65,7 @@ Result<> attach_by_tcx(u32 ifindex, Steering mode, StackHook& hook) {
       TRY(load_egress_program(mode == Steering::generic ? turn_around_in_two_passes()
                                                         : if_marked(kToStackMark, turn_around())));
   bpf_link_create_opts options{};
-  options.sz = sizeof(options);
+  clear_options(options);
   options.flags = kTcxFirst;
   const int link = bpf_link_create(program.get(), ifindex,
                                    static_cast<bpf_attach_type>(abi::kAttachTcxEgress), &options);
@@ -75,10 +76,10 @@ Result<> attach_by_tcx(u32 ifindex, Steering mode, StackHook& hook) {
 // Our place on a clsact qdisc, in libbpf's terms.
 struct EgressFilter {
   explicit EgressFilter(u32 ifindex) {
-    hook.sz = sizeof(hook);
+    clear_options(hook);
     hook.ifindex = ifindex;
     hook.attach_point = BPF_TC_EGRESS;
-    options.sz = sizeof(options);
+    clear_options(options);
     options.handle = kFilterHandle;
     options.priority = 1;
   }

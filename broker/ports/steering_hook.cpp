@@ -4,6 +4,7 @@
 #include <linux/if_ether.h>
 #include <linux/if_link.h>
 
+#include "broker/libbpf_options.hpp"
 #include "broker/ports/kernel_program.hpp"
 
 namespace xb::broker {
@@ -55,7 +56,7 @@ Failure explain_refusal(int error, bool is_veth) {
 Result<> link_to_hook(const InterfaceRef& interface, SteeringHook& hook) {
   const Fd program = TRY(load_steering(pass_all(), hook.has_frags));
   bpf_link_create_opts options{};
-  options.sz = sizeof(options);
+  clear_options(options);
   options.flags = hook.mode == Steering::native ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
   return interface.network->run_inside([&]() -> Result<> {
     const int link = bpf_link_create(program.get(), interface.index, BPF_XDP, &options);

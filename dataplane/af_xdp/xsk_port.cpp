@@ -66,7 +66,8 @@ void XskPort::wire(u32 worker, const NetworkOutlets* network, Wiring& wiring) {
                              .queue_index = index,
                              .config = *config,
                              .wire = can_send ? &socket : shared_outlet,
-                             .stack = network->stack.get()});
+                             .stack = network->stack.get(),
+                             .capture = capture.as<protocol::CaptureRing>()});
   }
 }
 

@@ -79,13 +79,15 @@ class EthdevPort final : public DpdkPort {
     Inlet inlet{.queue_index = queue_of(worker),
                 .config = *config,
                 .wire = &outlets_[worker],
-                .stack = &to_stack_[worker]};
+                .stack = &to_stack_[worker],
+                .capture = capture.as<protocol::CaptureRing>()};
     if (inlet.queue_index < rx_queues_.size()) {
       inlet.queue = &rx_queues_[inlet.queue_index];
       wiring.inlets.push_back(inlet);
     }
     if (worker == first_worker_) {
       inlet.queue = from_stack_.get();
+      inlet.capture = nullptr;
       inlet.config.program_id = 0;
       inlet.verdict_without_program = XDP_TX;
       wiring.inlets.push_back(inlet);

@@ -30,6 +30,10 @@ class ObjectStore {
 
   // For the holder of a CPU slot; cheap enough for once a burst. Null if it is not mirrored.
   [[nodiscard]] const runtime::Network* find_network(u64 network_id) const;
+  // For the holder of a CPU slot who has found the program. Null if it has none.
+  [[nodiscard]] runtime::Function find_scout(u32 program_id) const {
+    return scouts_[program_id % runtime::kMaxObjects];
+  }
   // For the holder of a CPU slot. Empty or null once the program is gone.
   [[nodiscard]] std::optional<CallbackId> identify_callback(runtime::Function function) const;
   [[nodiscard]] runtime::Function find_callback(CallbackId id) const;
@@ -66,6 +70,7 @@ class ObjectStore {
   PerfMap perf_map_;
   std::map<u32, std::shared_ptr<LoadedMap>> maps_;
   std::map<u32, std::shared_ptr<LoadedProgram>> programs_;
+  std::vector<std::atomic<runtime::Function>> scouts_{runtime::kMaxObjects};
   Published<Networks> networks_;
   Published<std::vector<Callback>> callbacks_;  // The newest code comes first.
   SharedFd doorbell_;

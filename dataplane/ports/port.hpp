@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "base/shared_memory.hpp"
 #include "dataplane/workers/worker.hpp"
 
 namespace xb::dataplane {
@@ -20,6 +21,7 @@ class Port {
 
   // Nothing until the broker has configured it; only then do workers use it.
   std::optional<protocol::PortConfig> config;
+  Mapping capture;  // Of protocol::CaptureRing; empty unless the port is captured.
 
   // Makes the device follow `next`. After `pause` returns, no worker uses the port.
   virtual void prepare_for(const protocol::PortConfig& next,

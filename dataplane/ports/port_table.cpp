@@ -100,7 +100,24 @@ Result<> PortTable::handle(const protocol::ClosePort& request) {
   return {};
 }
 
+Result<> PortTable::handle(const protocol::CapturePort& request) {
+  Port& port = *TRY(find(request.port));
+  Mapping rings;
+  if (request.memory) {
+    rings =
+        TRY(Mapping::shared(request.memory->get(), slots_.count() * sizeof(protocol::CaptureRing)));
+  }
+  std::swap(port.capture, rings);
+  rewire();
+  return {};
+}
+
 Result<protocol::KeepPorts> PortTable::handle(const protocol::KeepPorts& request) {
+  // Their readers went with the previous broker.
+  std::vector<Mapping> ended_captures;
+  for (const auto& port : dpdk_ports_) ended_captures.push_back(std::move(port->capture));
+  for (const auto& entry : xsk_ports_) ended_captures.push_back(std::move(entry.second->capture));
+
   const auto closed_ports = extract_unless(xsk_ports_, [&](u32 id, const auto& port) {
     return port->config && contains(request.ports, id);
   });

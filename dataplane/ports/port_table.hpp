@@ -24,6 +24,7 @@ class PortTable {
   Result<protocol::DpdkDevice> handle(const protocol::ConnectDpdkPort& request);
   Result<> handle(const protocol::ConfigurePort& request);
   Result<> handle(const protocol::ClosePort& request);
+  Result<> handle(const protocol::CapturePort& request);
   Result<protocol::KeepPorts> handle(const protocol::KeepPorts& request);
   Result<protocol::PortCounters> handle(const protocol::ReadCounters& request);
 

@@ -125,6 +125,18 @@ TEST_CASE("no frame passes a program that is not loaded") {
   CHECK(rig.stack.sizes.empty());
 }
 
+TEST_CASE("bursts are scouted for as long as that is faster") {
+  Scouting scouting;
+  for (const int scouted_ns : {50, 150, 50}) {
+    u32 scouted = 0;
+    for (u32 burst = 0; burst < 4096; ++burst) {
+      scouted += scouting.wanted() ? 1 : 0;
+      scouting.finish_burst(32, std::chrono::nanoseconds(scouting.wanted() ? scouted_ns : 100));
+    }
+    CHECK((scouted_ns < 100 ? scouted > 4000 : scouted < 96));
+  }
+}
+
 TEST_CASE("runs are counted only while statistics are enabled") {
   ForwarderRig rig;
   const auto stats = std::make_unique<runtime::RunStats>();

@@ -3,8 +3,20 @@
 #include "dataplane/frames/checksum.hpp"
 #include "dataplane/objects/object_store.hpp"
 #include "dataplane/workers/run_program.hpp"
+#include "runtime/maps/prefetch.hpp"
 
 namespace xb::dataplane {
+namespace {
+
+template <typename Decide>
+[[gnu::noinline]] xdp_action captured(protocol::CaptureRing& ring, Packet& packet, Decide decide) {
+  protocol::CapturedFrame* copy = ring.begin(packet.frame);
+  const xdp_action verdict = decide(packet);
+  if (copy != nullptr) ring.finish(*copy, packet.frame, verdict);
+  return verdict;
+}
+
+}  // namespace
 
 Result<std::unique_ptr<Forwarder>> Forwarder::create(CpuSlots& slots, const ObjectStore& store,
                                                      u32 cpu) {
@@ -49,7 +61,7 @@ void Forwarder::forward(std::span<Packet> packets) {
   if (inlet_->config.program_id == 0) {
     forward_without_program(packets);
   } else {
-    run_program(packets, slots_.hold(cpu_).execution());
+    scout_and_run(packets, slots_.hold(cpu_).execution());
     if (!cpu_hops_.empty()) finish_cpu_hops();
   }
   dispatch_.flush();
@@ -63,8 +75,37 @@ void Forwarder::forward_without_program(std::span<Packet> packets) {
   Outlet& outlet = verdict == XDP_TX ? *inlet_->wire : *inlet_->stack;
   for (Packet& packet : packets) {
     packet.frame.mtu = inlet_->config.mtu;
+    packet.frame.md.rx_queue_index = inlet_->queue_index;
+    if (inlet_->capture != nullptr) {
+      captured(inlet_->capture[cpu_], packet, [&](Packet& /*packet*/) { return verdict; });
+    }
     dispatch_.add(outlet, packet, inlet_->config.ifindex);
   }
+}
+
+void Forwarder::scout_and_run(std::span<Packet> packets, runtime::Execution& execution) {
+  const runtime::Function scout = store_.find_scout(inlet_->config.program_id);
+  if (scout == nullptr || packets.size() < Scouting::kSmallestBurst) {
+    return run_program(packets, execution);
+  }
+  Scouting& scouting = inlet_->queue->scouting;
+  const auto now = [&] {
+    return scouting.is_trial() ? std::chrono::steady_clock::now()
+                               : std::chrono::steady_clock::time_point();
+  };
+  const auto start = now();
+  if (scouting.wanted()) {
+    for (const auto step : {runtime::PrefetchStep::bucket, runtime::PrefetchStep::element}) {
+      for (Packet& packet : packets) {
+        packet.frame.md.ingress_ifindex = inlet_->config.ifindex;
+        packet.frame.md.rx_queue_index = inlet_->queue_index;
+        scout(&execution, reinterpret_cast<std::uintptr_t>(&packet.frame), static_cast<u64>(step),
+              0, 0, 0);
+      }
+    }
+  }
+  run_program(packets, execution);
+  scouting.finish_burst(packets.size(), now() - start);
 }
 
 void Forwarder::run_program(std::span<Packet> packets, runtime::Execution& execution) {
@@ -83,7 +124,8 @@ void Forwarder::run_program(std::span<Packet> packets, runtime::Execution& execu
     packet.frame.mtu = inlet.config.mtu;
     packet.frame.network = network;
 
-    const xdp_action verdict = run(packet);
+    const xdp_action verdict =
+        inlet.capture == nullptr ? run(packet) : captured(inlet.capture[cpu_], packet, run);
     ++counters.verdicts[verdict];
     if (verdict == XDP_TX) {
       to_wire(*inlet.wire, packet, inlet.config.ifindex);

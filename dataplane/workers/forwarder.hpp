@@ -37,6 +37,7 @@ class Forwarder {
 
   void forward(std::span<Packet> packets);
   void forward_without_program(std::span<Packet> packets);
+  void scout_and_run(std::span<Packet> packets, runtime::Execution& execution);
   void run_program(std::span<Packet> packets, runtime::Execution& execution);
   void to_stack(Packet& packet);
   void to_wire(Outlet& outlet, Packet& packet, u32 ifindex);

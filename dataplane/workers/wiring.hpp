@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "dataplane/frames/packet.hpp"
+#include "dataplane/workers/scouting.hpp"
 #include "protocol/ports.hpp"
 
 // What a worker sees of ports. It calls each kind of port once for a burst, never for a packet.
@@ -32,6 +33,7 @@ class alignas(64) RxQueue {
   virtual Wakeup prepare_to_sleep() = 0;
 
   QueueCounters counters;
+  Scouting scouting;
 };
 
 // Where frames go. One worker uses it: it collects parcels during a burst and then sends them.
@@ -61,8 +63,9 @@ struct Inlet {
   u32 queue_index = 0;
   protocol::PortConfig config;
   xdp_action verdict_without_program = XDP_PASS;
-  Outlet* wire = nullptr;   // For XDP_TX.
-  Outlet* stack = nullptr;  // For XDP_PASS.
+  Outlet* wire = nullptr;                    // For XDP_TX.
+  Outlet* stack = nullptr;                   // For XDP_PASS.
+  protocol::CaptureRing* capture = nullptr;  // One for each CPU, while the port is captured.
 };
 
 // The way to a redirect's target.

@@ -17,7 +17,7 @@ constexpr size_t kInliningBudget = 60'000;
 using Reached = llvm::SetVector<llvm::Constant*>;
 
 bool is_exported(const llvm::GlobalValue& global) {
-  return global.getName() == protocol::kEntrySymbol ||
+  return global.getName() == protocol::kEntrySymbol || global.getName() == protocol::kScoutSymbol ||
          global.getName().startswith(protocol::kCallbackPrefix);
 }
 

@@ -1,4 +1,4 @@
-runtime_sources += files('map_helpers.cpp')
+runtime_sources += files('map_helpers.cpp', 'prefetch.cpp')
 map_sources = files(
   'array.cpp',
   'elements.cpp',

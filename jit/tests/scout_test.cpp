@@ -1,0 +1,108 @@
+#include <llvm/IR/Module.h>
+
+#include <catch2/catch.hpp>
+
+#include "dataplane/frames/low_memory.hpp"
+#include "dataplane/objects/object_store.hpp"
+#include "jit/compile.hpp"
+#include "jit/tests/bytecode.hpp"
+#include "runtime/maps/prefetch.hpp"
+
+namespace xb::jit::test {
+namespace {
+
+Code joined(std::initializer_list<Code> parts) {
+  Code code;
+  for (const Code& part : parts) code.insert(code.end(), part.begin(), part.end());
+  return code;
+}
+
+// Of the key at r10 - 4.
+Code look_up_in(i32 map) {
+  return {load_map(1, map), kUpperHalf, copy(2, 10), add(2, -4),
+          call_helper(BPF_FUNC_map_lookup_elem)};
+}
+
+// Takes a key from the frame, which r7 points at. Then come `first`, a lookup in the large map 0,
+// and an update of it. Map 1 is a small array.
+protocol::CompileJob flow_job(const Code& first, const Code& subprogram = {}) {
+  protocol::CompiledMap large = map_of(BPF_MAP_TYPE_HASH);
+  large.shape.max_entries = 1U << 16;
+  const Code read_key{load(BPF_W, 7, 1, 0), load(BPF_W, 2, 7, 0), store(BPF_W, 10, -4, 2)};
+  const Code update{load_map(1, 0),
+                    kUpperHalf,
+                    copy(2, 10),
+                    add(2, -4),
+                    copy(3, 7),
+                    set(4, 0),
+                    call_helper(BPF_FUNC_map_update_elem)};
+  return {.instructions =
+              joined({read_key, first, look_up_in(0), update, {set(0, 2), kExit}, subprogram}),
+          .maps = {large, map_of(BPF_MAP_TYPE_ARRAY)}};
+}
+
+protocol::Compiled compile_listed(const protocol::CompileJob& job) {
+  RuntimeModule runtime = RuntimeModule::open().value();
+  return compile({.job = job, .wants_listing = true}, runtime, Target::create(true).value())
+      .value();
+}
+
+bool prefetches(const protocol::CompileJob& job) {
+  return compile_listed(job).listing.ir.find("call void @llvm.prefetch") != std::string::npos;
+}
+
+}  // namespace
+
+TEST_CASE("a scout gets past writes and subprograms, but not past other effects or loops") {
+  CHECK(prefetches(flow_job({})));
+  CHECK(prefetches(flow_job({call_helper(BPF_FUNC_ktime_get_ns), store(BPF_DW, 7, 8, 0)})));
+  CHECK(prefetches(flow_job({call_function(14)}, {set(0, 0), kExit})));
+  CHECK_FALSE(prefetches(flow_job({call_helper(BPF_FUNC_get_prandom_u32)})));
+  CHECK_FALSE(prefetches(flow_job({add(2, -1), jump_if(BPF_JNE, 2, 0, -2)})));
+
+  protocol::CompileJob small = flow_job({});
+  small.maps[0].shape.max_entries = 64;
+  CHECK_FALSE(prefetches(small));
+}
+
+TEST_CASE("a scout changes neither the frame nor a map") {
+  const Code scribble{jump_if(BPF_JEQ, 0, 0, 4), set(1, 9), store(BPF_W, 0, 0, 1),
+                      raw(BPF_STX | BPF_ATOMIC | BPF_W, 0, 1, 4, BPF_ADD), store(BPF_B, 7, 20, 1)};
+  const protocol::CompileJob job = flow_job(joined({look_up_in(1), scribble}));
+  const auto objects = std::make_unique<runtime::Objects>();
+  runtime::Host host;
+  dataplane::CpuSlots slots(*objects, host);
+  dataplane::ObjectStore store(*objects, host, slots);
+  for (const u32 id : {1, 2}) {
+    const runtime::MapShape& shape = job.maps[id - 1].shape;
+    const SharedFd memory = share(create_shared_memory("map", runtime::memory_size(shape)).value());
+    REQUIRE(store.handle(protocol::LoadMap{id, shape, 1, memory}));
+  }
+  const SharedFd object = share(create_sealed_file("object", compile_listed(job).object).value());
+  REQUIRE(store.handle(protocol::LoadProgram{.id = 1, .object = object, .map_ids = {1, 2}}));
+
+  const auto buffer = dataplane::LowMemory::anonymous(kPageSize).value();
+  runtime::XdpFrame frame{.md = {.data = buffer.address(), .data_end = buffer.address() + 64}};
+  const auto count_changed = [&] {
+    const auto is_changed = [](const u8* start, u64 size) {
+      return std::any_of(start, start + size, [](u8 byte) { return byte != 0; });
+    };
+    int changed = is_changed(runtime::frame_pointer(buffer.address()), kPageSize) ? 1 : 0;
+    for (const runtime::Map* map : {objects->find_map(1), objects->find_map(2)}) {
+      changed += is_changed(map->memory, runtime::memory_size(map->shape)) ? 1 : 0;
+    }
+    return changed;
+  };
+
+  const dataplane::CpuSlots::Held slot = slots.hold(0);
+  const auto context = reinterpret_cast<u64>(&frame);
+  REQUIRE(store.find_scout(1) != nullptr);
+  for (const auto step : {runtime::PrefetchStep::bucket, runtime::PrefetchStep::element}) {
+    store.find_scout(1)(&slot.execution(), context, static_cast<u64>(step), 0, 0, 0);
+  }
+  CHECK(count_changed() == 0);
+  objects->find_program(1)(&slot.execution(), context, 0, 0, 0, 0);
+  CHECK(count_changed() == 3);
+}
+
+}  // namespace xb::jit::test
