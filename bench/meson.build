@@ -25,7 +25,7 @@ foreach name, has_native : workloads
     input: source,
     output: name + '.bpf.o',
     depfile: name + '.bpf.d',
-    command: [compile_bpf, '-Wno-address-of-packed-member'],
+    command: compile_bpf,
   )
   if has_native
     workload_builds += custom_target(
@@ -34,7 +34,7 @@ foreach name, has_native : workloads
       depfile: name + '.so.d',
       command: [
         clang,
-        ['-O3', '-march=native', '-fno-strict-aliasing', '-Wall', '-Wno-address-of-packed-member'],
+        ['-O3', '-march=native', '-fno-strict-aliasing', '-Wall'],
         ['-shared', '-fPIC', '-fvisibility=protected', '-fuse-ld=lld-14'],
         ['-I', meson.current_source_dir() / 'native', '-I', meson.project_source_root()],
         ['-MD', '-MF', '@DEPFILE@', '-include', '@INPUT0@', '@INPUT1@', '-o', '@OUTPUT@'],

@@ -3,7 +3,7 @@
 
 WORKLOAD {
   // The ports always add up to 0xffff, so the checksum stays right.
-  frame->source_port = next_flow();
-  frame->destination_port = ~frame->source_port;
+  frame.udp->source = next_flow();
+  frame.udp->dest = ~frame.udp->source;
   return checksum_filter(ctx);
 }

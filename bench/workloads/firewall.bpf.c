@@ -2,6 +2,6 @@
 #include "bench/workloads/workload.h"
 
 WORKLOAD {
-  frame->ip.saddr = next_address();
+  frame.ip->saddr = next_address();
   return firewall(ctx);
 }

@@ -2,6 +2,6 @@
 #include "bench/workloads/workload.h"
 
 WORKLOAD {
-  frame->ip.tot_len = bpf_htons(next_flow());
+  frame.ip->tot_len = bpf_htons(next_flow());
   return length_histogram(ctx);
 }

@@ -2,9 +2,9 @@
 #include "bench/workloads/workload.h"
 
 WORKLOAD {
-  struct icmp_header* icmp = (void*)&frame->source_port;
-  frame->ip.saddr = next_address();
-  icmp->type = ICMP_ECHO_REQUEST;
+  struct icmp_header* icmp = (void*)frame.udp;
+  frame.ip->saddr = next_address();
+  *(__be16*)icmp = bpf_htons(ICMP_ECHO_REQUEST << 8);
   int verdict = ping_responder(ctx);
   note(icmp->checksum);
   return verdict;

@@ -2,6 +2,6 @@
 #include "bench/workloads/workload.h"
 
 WORKLOAD {
-  frame->ip.protocol = next_flow();
+  frame.ip->protocol = next_flow();
   return protocol_counter(ctx);
 }

@@ -7,24 +7,32 @@
 
 struct workload_state state;
 
-struct __attribute__((packed, aligned(2))) headers {
-  struct ethhdr ethernet;
-  struct iphdr ip;
-  __be16 source_port;
-  __be16 destination_port;
+// Write a field whole. A load that spans two recent stores stalls, as it never does on a frame that
+// came from an interface.
+struct headers {
+  struct ethhdr* ethernet;
+  struct iphdr* ip;
+  struct udphdr* udp;
 };
 
+static __always_inline bool find_headers(const struct xdp_md* ctx, struct headers* headers) {
+  headers->ethernet = frame_start(ctx);
+  headers->ip = (void*)(headers->ethernet + 1);
+  headers->udp = (void*)(headers->ip + 1);
+  return (void*)(headers->udp + 1) <= frame_end(ctx);
+}
+
 // Gives the body `frame`, and inlines the example, since one program cannot call another.
-#define WORKLOAD                                                                             \
-  static __always_inline __attribute__((flatten)) int step(struct xdp_md*, struct headers*); \
-  SEC("xdp") int workload(struct xdp_md* ctx) {                                              \
-    struct headers* frame = frame_start(ctx);                                                \
-    if ((void*)(frame + 1) > frame_end(ctx)) return XDP_ABORTED;                             \
-    int verdict = step(ctx, frame);                                                          \
-    note(verdict);                                                                           \
-    return verdict;                                                                          \
-  }                                                                                          \
-  static __always_inline int step(struct xdp_md* ctx, struct headers* frame)
+#define WORKLOAD                                                                            \
+  static __always_inline __attribute__((flatten)) int step(struct xdp_md*, struct headers); \
+  SEC("xdp") int workload(struct xdp_md* ctx) {                                             \
+    struct headers frame;                                                                   \
+    if (!find_headers(ctx, &frame)) return XDP_ABORTED;                                     \
+    int verdict = step(ctx, frame);                                                         \
+    note(verdict);                                                                          \
+    return verdict;                                                                         \
+  }                                                                                         \
+  static __always_inline int step(struct xdp_md* ctx, struct headers frame)
 
 // Makes a result of this run part of what the sides must agree on.
 static __always_inline void note(__u32 result) { state.digest = state.digest * 3 + result; }
@@ -39,9 +47,9 @@ static __always_inline __be32 next_address(void) { return bpf_htonl(ADDRESS_OF_F
 
 // Takes off what the example put in front of the IP header, and writes the Ethernet header again.
 static __always_inline bool strip(struct xdp_md* ctx, int bytes, const struct ethhdr* original) {
-  struct headers* added = frame_start(ctx);
-  if ((void*)(added + 1) > frame_end(ctx)) return false;
-  note(added->ip.check + added->destination_port);
+  struct headers added;
+  if (!find_headers(ctx, &added)) return false;
+  note(added.ip->check + added.udp->dest);
   if (bpf_xdp_adjust_head(ctx, bytes)) return false;
   struct ethhdr* ethernet = frame_start(ctx);
   if ((void*)(ethernet + 1) > frame_end(ctx)) return false;
