@@ -23,9 +23,7 @@ TWO_CPUS = sorted(os.sched_getaffinity(0))[:2]
 def cable(host, peer, number):
     """A veth pair as a wire: the host's stack ignores its end, and checksums are complete."""
     veth = connect(host, peer, number)
-    host.run(
-        "ip -batch -", stdin=f"address flush dev {veth.name}\nlink set {veth.name} arp off\n"
-    )
+    host.run("ip -batch -", stdin=f"address flush dev {veth.name}\nlink set {veth.name} arp off\n")
     host.run(
         f"sysctl net.ipv4.conf.{veth.name}.rp_filter=1 net.ipv6.conf.{veth.name}.disable_ipv6=1"
     )

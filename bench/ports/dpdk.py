@@ -54,7 +54,9 @@ class Testpmd:
 
 
 @contextlib.contextmanager
-def testpmd(where: Namespace, cpu: int, device: str, options: str, start: str = "start") -> Iterator[Testpmd]:
+def testpmd(
+    where: Namespace, cpu: int, device: str, options: str, start: str = "start"
+) -> Iterator[Testpmd]:
     with contextlib.closing(Testpmd(where, cpu, device, options)) as running:
         running.tell(start)
         time.sleep(WARM_UP_SECONDS)
@@ -128,7 +130,9 @@ def flow_rate(program: str, seconds: float) -> float:
 def prefetch_table(seconds: float) -> str:
     rows = []
     for flows in 256, 16384, 1000000:
-        plain, scouted = (flow_rate(f"{kind}_{flows}", seconds / 2) for kind in ("plain", "scouted"))
+        plain, scouted = (
+            flow_rate(f"{kind}_{flows}", seconds / 2) for kind in ("plain", "scouted")
+        )
         rows.append([f"{flows:,}", f"{plain:.1f}", f"{scouted:.1f}", f"{scouted / plain:.2f}"])
     return markdown_table(["Flows", "Without, Mpps", "With prefetching", "Ratio"], rows)
 
@@ -150,4 +154,6 @@ def stack_table(seconds: float) -> str:
         inwards = tcp_gigabits(peer, host, "10.0.0.1", seconds)
         outwards = tcp_gigabits(host, peer, "10.0.0.2", seconds)
     heading = ["Device", "Ping", "TCP to the stack, Gbit/s", "TCP from the stack"]
-    return markdown_table(heading, [["net_af_packet", "answered", f"{inwards:.1f}", f"{outwards:.1f}"]])
+    return markdown_table(
+        heading, [["net_af_packet", "answered", f"{inwards:.1f}", f"{outwards:.1f}"]]
+    )
