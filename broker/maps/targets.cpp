@@ -61,7 +61,7 @@ Result<std::shared_ptr<Program>> redirect_program(const Request& request, Map& m
                                                   ByteView value) {
   if (program_fd_of(value) <= 0) return nullptr;
   const u32 attach_type = is_devmap(map.shape()) ? BPF_XDP_DEVMAP : BPF_XDP_CPUMAP;
-  const auto program = request.object<Program>(program_fd_of(value));
+  auto program = request.object<Program>(program_fd_of(value));
   if (!program) return fail(is_devmap(map.shape()) ? EINVAL : program.error().code);
   if ((*program)->type() != BPF_PROG_TYPE_XDP ||
       (*program)->expected_attach_type() != attach_type) {

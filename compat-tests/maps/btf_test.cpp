@@ -9,7 +9,7 @@ TEST_CASE("BTF for a key and value is checked, and its special fields found, as 
   Transcript transcript;
   const ValueTypes types;
   const Handle inner = create_array();
-  const auto observe = [&](MapSpec spec, const std::string& key, const std::string& value) {
+  const auto observe = [&](const MapSpec& spec, const std::string& key, const std::string& value) {
     const std::string what = spec_text(spec) + key + " to " + value;
     const Handle map = create_map(types.typed(spec, key, value));
     transcript.observe(what, map);

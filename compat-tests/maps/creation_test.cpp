@@ -91,7 +91,7 @@ TEST_CASE("an fd's access and freezing limit what a client may do") {
   u32 value = 0;
   const Handle read_only = create_hash({.flags = BPF_F_RDONLY});
   CHECK_THAT(update(read_only, 1, 1), FailsWith(EPERM));
-  CHECK_THAT(freeze(read_only), FailsWith(EPERM));
+  if (behaves_as_at_least(6, 5)) CHECK_THAT(freeze(read_only), FailsWith(EPERM));
   CHECK_THAT(lookup(read_only, 1, &value), FailsWith(ENOENT));
 
   const Handle write_only = create_hash({.flags = BPF_F_WRONLY});
@@ -103,7 +103,7 @@ TEST_CASE("an fd's access and freezing limit what a client may do") {
   const Handle map = create_hash();
   REQUIRE_THAT(update(map, 1, 10), Succeeds());
   REQUIRE_THAT(freeze(map), Succeeds());
-  CHECK_THAT(freeze(map), FailsWith(EPERM));
+  CHECK_THAT(freeze(map), FailsWith(behaves_as_at_least(6, 5) ? EPERM : EBUSY));
   CHECK_THAT(update(map, 1, 11), FailsWith(EPERM));
   CHECK_THAT(erase(map, 1), FailsWith(EPERM));
   CHECK(value_at(map, 1) == 10);

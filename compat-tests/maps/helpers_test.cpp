@@ -50,7 +50,7 @@ Handle load_servant(const MapSpec& spec, int map, const std::vector<int>& helper
   Code code = {load(BPF_W, r6, r1, offsetof(xdp_md, data)),
                load(BPF_W, r2, r1, offsetof(xdp_md, data_end)), mov(r3, r6), add(r3, sizeof(Order)),
                skip_if(BPF_JLE, r3, r2, returning(XDP_ABORTED))};
-  for (i16 offset = 0; offset < -kOrderOnStack; offset += 8) {
+  for (i16 offset = 0; offset < i16{sizeof(Order)}; offset += 8) {
     code += {load(BPF_DW, r1, r6, offset), store(BPF_DW, r10, kOrderOnStack + offset, r1)};
   }
   code += load(BPF_DW, r7, r6, offsetof(Order, helper));

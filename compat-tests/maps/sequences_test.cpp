@@ -15,8 +15,8 @@ constexpr int kClosedFd = 900;
 Sequence::Values naming(const std::vector<int>& objects, const std::vector<u32>& targets = {},
                         size_t size = 4) {
   const bool has_fd = targets.empty() || size > 4;
-  std::vector<u32> ids;
-  for (const int object : objects) ids.push_back(id_of(object));
+  std::vector<u32> ids(objects.size());
+  std::transform(objects.begin(), objects.end(), ids.begin(), id_of);
   std::vector<int> fds = objects;
   fds.insert(fds.end(), {objects[0], objects[1], kClosedFd, -1, STDOUT_FILENO});
   return {[=](Dice& dice) {

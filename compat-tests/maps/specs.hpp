@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <random>
+#include <sstream>
 
 #include "compat-tests/support/compat.hpp"
 

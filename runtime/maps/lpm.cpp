@@ -85,6 +85,4 @@ int next_key(const Map& map, const void* key, void* next) {
   return 0;
 }
 
-u32 count(const Map& map) { return prefix_count(Trie(map)); }
-
 }  // namespace xb::runtime::lpm

@@ -40,6 +40,5 @@ int read(const Map& map, const void* key, void* value);
 // In the kernel's order: from left to right, each prefix after those that it covers. The first
 // key if `key` is null or absent.
 int next_key(const Map& map, const void* key, void* next);
-u32 count(const Map& map);
 
 }  // namespace xb::runtime::lpm

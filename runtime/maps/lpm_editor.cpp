@@ -32,8 +32,6 @@ void set_digit(Address& address, u32 start, u32 digit) {
 
 }  // namespace
 
-u32 prefix_count(const Trie& trie) { return prefix_pool(trie).taken(); }
-
 Editor::Editor(const Trie& trie)
     : trie_(trie), lock_(trie.header().lock), visits_left_(2 * trie.layout.nodes) {
   if (!lock_.taken_over()) return;
@@ -286,7 +284,7 @@ void Editor::seek(const Level& level, Link previous, bool on_path, Link& best) {
 
 Link Editor::successor(Link previous) {
   const Link everything = load(trie_.header().everything);
-  if (prefix_count(trie_) == 0 || (previous != 0 && previous == everything)) return 0;
+  if (prefix_pool(trie_).taken() == 0 || (previous != 0 && previous == everything)) return 0;
   Link best = previous != 0 ? load(trie_.prefix(previous).cover) : 0;
   seek(root_level(), previous, previous != 0, best);
   return best != 0 ? best : everything;

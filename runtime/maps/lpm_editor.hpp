@@ -58,6 +58,4 @@ class Editor {
   u32 visits_left_;  // A sound trie needs one for each node; garbage could go on for ever.
 };
 
-u32 prefix_count(const Trie& trie);
-
 }  // namespace xb::runtime::lpm

@@ -3,6 +3,8 @@
 #include <catch2/catch.hpp>
 #include <optional>
 #include <random>
+#include <utility>
+#include <vector>
 
 #include "base/shared_memory.hpp"
 #include "runtime/maps/access.hpp"
@@ -18,7 +20,10 @@ struct TestKey {
   static TestKey prefix(u32 address, u32 length = 32) {
     return {length, __builtin_bswap32(address)};
   }
-  auto operator<=>(const TestKey&) const = default;
+  bool operator==(const TestKey&) const = default;
+  bool operator<(const TestKey& other) const {
+    return std::pair(length, address) < std::pair(other.length, other.address);
+  }
 };
 
 inline MapShape test_shape(u32 type, u32 max_entries, u32 value_size = 8, u32 flags = 0) {
