@@ -29,7 +29,8 @@ SIGNED = {"entries": 8, "verdict": "XDP_TX", "offset": 1}
 WITHOUT_BPF = """
 import ctypes, os, struct, sys
 load_number, jump_if_equal, give, bpf, enosys, allow = 0x20, 0x15, 0x06, 321, 0x50026, 0x7FFF0000
-steps = [(load_number, 0, 0, 0), (jump_if_equal, 0, 1, bpf), (give, 0, 0, enosys), (give, 0, 0, allow)]
+steps = [(load_number, 0, 0, 0), (jump_if_equal, 0, 1, bpf)]
+steps += [(give, 0, 0, enosys), (give, 0, 0, allow)]
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
 program = struct.pack("HP", len(steps), ctypes.addressof(code))
 assert ctypes.CDLL(None).prctl(22, 2, program) == 0
