@@ -2,6 +2,7 @@
 
 #include "broker/supervisor/supervisor.hpp"
 #include "cli/background.hpp"
+#include "cli/capture/commands.hpp"
 #include "cli/commands.hpp"
 #include "cli/errors.hpp"
 #include "cli/spelling.hpp"
@@ -26,6 +27,8 @@ class CommandLine {
     add_status();
     add_top();
     add_program_commands();
+    add_capture();
+    add_replay();
     add_doctor();
     add_keygen();
     add_container_commands();
@@ -33,6 +36,7 @@ class CommandLine {
   }
 
   int execute(int argc, char** argv) {
+    replay_.own_arguments = argv;
     try {
       app_.parse(split_off_command(argc, argv), argv);
     } catch (const CLI::Success& request) {
@@ -140,6 +144,26 @@ class CommandLine {
         ->required();
   }
 
+  void add_capture() {
+    CLI::App& command =
+        add("capture", "Show frames before and after the program, with the verdict",
+            "capture -i eth0 -w dns.pcapng udp port 53", [this] { return capture(capture_); });
+    command.add_option("-i,--interface", capture_.interface, "The port to capture on")->required();
+    command.add_option("-w,--write", capture_.output, "Write pcapng to this file; - is stdout");
+    command.add_option("-c,--count", capture_.count, "End after this many frames");
+    command.add_option("FILTER", capture_.filter, "As for tcpdump; it may match before or after");
+  }
+
+  void add_replay() {
+    CLI::App& command =
+        add("replay", "Run a program over a capture file, and count its verdicts",
+            "replay prog.o in.pcap -w out.pcapng", [this] { return replay(replay_); });
+    command.add_option("OBJECT", replay_.object, "A BPF object file")->required();
+    command.add_option("INPUT", replay_.input, "A pcap or pcapng file; - is stdin")->required();
+    command.add_option("-w,--write", replay_.output, "Write pcapng to this file; - is stdout");
+    command.add_option("--program", replay_.program, "The one to run, if the object has several");
+  }
+
   void add_doctor() {
     add("doctor", "Check the host, and say what is missing and how to mend it", "doctor eth0",
         [this] { return doctor(interfaces_); })
@@ -208,6 +232,8 @@ class CommandLine {
   RunOptions run_;
   ServeOptions serve_;
   TopOptions top_;
+  CaptureOptions capture_;
+  ReplayOptions replay_;
   std::vector<std::string> interfaces_;
   ContainerOptions container_;
   unsigned program_id_ = 0;

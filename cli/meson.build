@@ -1,5 +1,9 @@
 cli_sources = files(
   'background.cpp',
+  'capture/capture.cpp',
+  'capture/libpcap/pcap.cpp',
+  'capture/pcapng.cpp',
+  'capture/replay.cpp',
   'compatibility.cpp',
   'config/config.cpp',
   'config/config_file.cpp',
@@ -20,7 +24,7 @@ cli_sources = files(
   'watch/views.cpp',
   'watch/watch.cpp',
 )
-cli_dependencies = [broker, shim, dependency('tomlplusplus')]
+cli_dependencies = [broker, shim, dependency('libpcap'), dependency('tomlplusplus')]
 cli = declare_dependency(
   link_with: static_library('cli', cli_sources, dependencies: cli_dependencies),
   dependencies: cli_dependencies,

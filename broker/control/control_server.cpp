@@ -6,6 +6,7 @@
 #include "base/process/process.hpp"
 #include "broker/attach/attachments.hpp"
 #include "broker/calls/sessions.hpp"
+#include "broker/control/capture.hpp"
 #include "broker/control/metrics_server.hpp"
 #include "broker/control/oci_server.hpp"
 #include "broker/control/requests.hpp"
@@ -68,6 +69,10 @@ class ControlConnection {
     return channel_.answer(broker_.sessions->add(
         request.listener, peer_,
         {.exact_procfs = request.exact_procfs, .trace_output = request.trace_output}));
+  }
+
+  Result<> answer(const control::Capture& request) {
+    return channel_.answer(start_capture(broker_, request));
   }
 
   Result<> answer(control::GetStatus /*request*/) {

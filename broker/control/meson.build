@@ -1,4 +1,5 @@
 broker_sources += files(
+  'capture.cpp',
   'container_calls.cpp',
   'control_server.cpp',
   'directory.cpp',

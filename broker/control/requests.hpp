@@ -30,6 +30,14 @@ struct ListProgram {
   u32 id = 0;
 };
 
+// Answered with a SharedFd, a socket that is open for as long as the capture lasts.
+struct Capture {
+  std::string interface;
+  SharedFd network;  // The namespace in which that name counts.
+  SharedFd memory;   // See protocol/capture.hpp.
+  XB_WIRE_FIELDS(interface, network, memory)
+};
+
 // From the supervisor, after SIGHUP. Answered with Done.
 struct Reload {
   log::Level log_level = log::Level::info;
@@ -43,7 +51,8 @@ struct Stop {};
 
 struct Request {
   // Stop comes first and is taken from any version, so that a new command can end an old broker.
-  using Body = std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, ListProgram, Reload>;
+  using Body =
+      std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, ListProgram, Reload, Capture>;
 
   u32 version = kVersion;
   Body body;
