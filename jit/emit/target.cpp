@@ -1,10 +1,14 @@
 #include "jit/emit/target.hpp"
 
 #include <llvm/ADT/StringMap.h>
+#include <llvm/CodeGen/Passes.h>
+#include <llvm/CodeGen/RegAllocRegistry.h>
+#include <llvm/IR/Instructions.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/SubtargetFeature.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/Host.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/raw_ostream.h>
@@ -14,6 +18,7 @@ namespace xb::jit {
 namespace {
 
 constexpr const char* kBaselineCpu = "x86-64";
+constexpr size_t kLongestBlock = 400;
 
 std::string host_features() {
   llvm::StringMap<bool> present;
@@ -29,11 +34,50 @@ llvm::StringRef host_cpu_name() {
   return name == "generic" ? kBaselineCpu : name;
 }
 
-Result<std::string> generate(llvm::TargetMachine& machine, llvm::Module& module,
-                             protocol::Effort effort, llvm::CodeGenFileType type) {
+void set_option(llvm::StringRef name, bool value) {
+  // LLVM offers these only as command-line options.
+  llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name);
+  if (option == nullptr) return;
+  option->reset();
+  option->addOccurrence(0, name, value ? "true" : "false");
+}
+
+// Each pass that is left out takes quadratic time on a large function.
+void choose_passes(llvm::TargetMachine& machine, protocol::Effort effort) {
+  const bool full = effort == protocol::Effort::full;
   const bool minimal = effort == protocol::Effort::minimal;
   machine.setOptLevel(minimal ? llvm::CodeGenOpt::None : llvm::CodeGenOpt::Default);
   machine.setFastISel(minimal);
+  set_option("disable-x86-domain-reassignment", true);
+  set_option("enable-misched", false);
+  set_option("disable-post-ra", true);
+  set_option("disable-cgp-branch-opts", true);  // It would undo split_long_blocks().
+  set_option("disable-machine-sink", !full);
+  set_option("disable-machine-cse", !full);
+  llvm::RegisterRegAlloc::FunctionPassCtor allocator = llvm::createBasicRegisterAllocator;
+  if (full) allocator = llvm::createGreedyRegisterAllocator;
+  if (minimal) allocator = llvm::createFastRegisterAllocator;
+  llvm::RegisterRegAlloc::setDefault(allocator);
+}
+
+// Selecting and scheduling instructions takes time quadratic in a block's length.
+void split_long_blocks(llvm::Function& function) {
+  for (llvm::BasicBlock& block : llvm::make_early_inc_range(function)) {
+    size_t length = 0;
+    // Backwards, because a split moves all that follows it.
+    for (llvm::Instruction* at = block.getTerminator(); at != nullptr;) {
+      llvm::Instruction* before = at->getPrevNode();
+      if (llvm::isa<llvm::PHINode, llvm::AllocaInst>(at)) break;
+      if (++length % kLongestBlock == 0) block.splitBasicBlock(at);
+      at = before;
+    }
+  }
+}
+
+Result<std::string> generate(llvm::TargetMachine& machine, llvm::Module& module,
+                             protocol::Effort effort, llvm::CodeGenFileType type) {
+  for (llvm::Function& function : module) split_long_blocks(function);
+  choose_passes(machine, effort);
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);
   llvm::legacy::PassManager passes;

@@ -22,7 +22,7 @@ constexpr u64 kLargestFlattenedFunction = 30'000;
 
 // The lifter leaves dead casts of stack addresses, which would keep the frame in memory.
 constexpr const char* kCleanUp = "globaldce,function(mem2reg,adce)";
-constexpr const char* kReduced = "function(sroa,early-cse,simplifycfg,instcombine,adce),globaldce";
+constexpr const char* kReduced = "function(sroa,early-cse,simplifycfg,dce),globaldce";
 // LLVM's -O2 up to the vectorisers, which could do nothing with a loop that has a marker.
 constexpr const char* kSimplify = "always-inline,function(sroa),thinlto-pre-link<O2>";
 constexpr const char* kVectorise =
