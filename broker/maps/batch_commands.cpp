@@ -139,7 +139,7 @@ Result<Reply> read_batch(Request& request, bool erase) {
   Elements elements =
       TRY(open_batch(request, erase ? Access::read_write : Access::read,
                      erase ? MapType::takes_elements : MapType::reads_and_updates_batches,
-                     BPF_F_LOCK | abi::kElementCpu));
+                     erase ? BPF_F_LOCK : BPF_F_LOCK | abi::kElementCpu));
   const bool is_hash = structure_of(elements.map().shape()) == runtime::Structure::hash;
   if (is_hash && request.attr.classic.batch.flags != 0) return fail(EINVAL);
   if (request.attr.classic.batch.count == 0) return Reply::success();

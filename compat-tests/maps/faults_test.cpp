@@ -57,6 +57,14 @@ TEST_CASE("a per-CPU value has one slot for each possible CPU, at a stride of 8"
   CHECK(read == written);
 }
 
+TEST_CASE("a batch cannot delete a per-CPU element while it reads only one CPU's value") {
+  const Handle map = create_map({.type = BPF_MAP_TYPE_PERCPU_HASH});
+  abi::Attr attr{};
+  attr.classic.batch.map_fd = map;
+  attr.classic.batch.elem_flags = abi::kElementCpu;
+  CHECK_THAT(bpf(BPF_MAP_LOOKUP_AND_DELETE_BATCH, attr), FailsWith(EINVAL));
+}
+
 TEST_CASE("under a signal storm each update applies exactly once") {
   constexpr u32 kValues = 2000;
   const Handle queue = create_map({BPF_MAP_TYPE_QUEUE, 0, 4, 2 * kValues});
