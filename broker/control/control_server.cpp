@@ -76,6 +76,8 @@ class ControlConnection {
   }
 
   Result<> answer(control::GetStatus /*request*/) {
+    // A script that has just started the broker, or killed the dataplane, wants the new one.
+    (void)broker_.dataplane->wait_until_ready();
     return channel_.answer(Result<std::string>(describe_status(broker_)));
   }
 

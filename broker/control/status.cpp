@@ -69,8 +69,7 @@ Json describe_port(const PortStatus& port) {
 }
 
 Json describe_pids(Broker& broker) {
-  const bool has_dataplane = broker.dataplane->wait_until_ready().has_value();
-  const pid_t dataplane = has_dataplane ? broker.dataplane->pid() : 0;
+  const pid_t dataplane = broker.dataplane->is_ready() ? broker.dataplane->pid() : 0;
   return {{"supervisor", ::getppid()},
           {"broker", ::getpid()},
           {"dataplane", dataplane > 0 ? Json(dataplane) : Json()}};
