@@ -9,7 +9,7 @@
 #include "fuzz/target.hpp"
 
 // As in the broker, only what the kernel has accepted is parsed.
-void xb::fuzz::try_input(ByteView input) {
+void xb::fuzz::try_btf(ByteView input) {
   ::libbpf_set_print(nullptr);
   const int loaded = ::bpf_btf_load(input.data(), input.size(), nullptr);
   require(loaded != -EPERM || ::geteuid() == 0);

@@ -4,7 +4,7 @@
 #include "jit/decode/program.hpp"
 
 // Only decoding: the later stages of the compiler take nothing that the verifier has not accepted.
-void xb::fuzz::try_input(ByteView input) {
+void xb::fuzz::try_bytecode(ByteView input) {
   std::vector<bpf_insn> code(input.size() / sizeof(bpf_insn));
   std::copy_n(input.begin(), code.size() * sizeof(bpf_insn), writable_contents_of(code).begin());
   const Result<jit::Program> program = jit::decode_program(code, 2);

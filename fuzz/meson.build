@@ -27,6 +27,7 @@ foreach name, parsers : {
   fuzzers += executable(
     'fuzz-' + name,
     sources,
+    cpp_args: '-DXB_FUZZ_TARGET=try_' + name,
     dependencies: instrumented,
     override_options: ['optimization=1', 'b_lundef=false'],
     build_by_default: false,

@@ -5,7 +5,7 @@
 #include "fuzz/target.hpp"
 
 // The input is one datagram, taken both as a client's requests and as the replies to it.
-void xb::fuzz::try_input(ByteView input) {
+void xb::fuzz::try_netlink(ByteView input) {
   using namespace broker;
   for (const NetlinkMessage& message : split_messages(input)) {
     (void)parse_interface(message);

@@ -2,7 +2,7 @@
 #include "cli/oci/bundle.hpp"
 #include "fuzz/target.hpp"
 
-void xb::fuzz::try_input(ByteView input) {
+void xb::fuzz::try_oci(ByteView input) {
   const Result<broker::OciState> state = broker::parse_oci_state(as_text(input));
   require(!state || (state->process > 0 && !state->name.empty()));
 

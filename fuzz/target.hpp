@@ -7,8 +7,12 @@
 
 namespace xb::fuzz {
 
-// Each fuzzer defines this. Besides not crashing, it must keep what it `require`s.
-void try_input(ByteView input);
+// Each executable calls one of these. Besides not crashing, it must keep what it `require`s.
+void try_btf(ByteView input);
+void try_bytecode(ByteView input);
+void try_config(ByteView input);
+void try_netlink(ByteView input);
+void try_oci(ByteView input);
 
 inline void require(bool condition) {
   if (!condition) std::abort();
