@@ -74,6 +74,15 @@ sys.stdin.readline()
     wait_until(lambda: broker.status()["maps"] == [], "the map to go with its last fd")
 
 
+def test_an_interface_that_goes_while_no_broker_runs_is_released(broker, veth):
+    attach(broker, "drop")
+    pid = broker.status()["pids"]["broker"]
+    os.kill(pid, signal.SIGSTOP)
+    veth.host.run("ip link delete v0")
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: broker.status()["programs"] == [], "its program to go")
+
+
 @pytest.mark.parametrize("how", ["stop", signal.SIGTERM, signal.SIGINT])
 def test_ending_restores_the_interface(broker, veth, how):
     before = veth.host.json("ip -d -j link show v0")

@@ -40,7 +40,10 @@ Result<std::vector<std::shared_ptr<Object>>> Attachments::restore() {
                                     record.interface_index};
     const auto program = broker_.registry->find<Program>(record.state.program_id);
     const auto link = broker_.registry->find<XdpLink>(record.state.link_id);
-    if (!program || (record.state.link_id != 0 && !link) ||
+    // No event tells of an interface that went while no broker ran.
+    const auto present = interface.network->interface(interface.index);
+    const bool is_gone = !present && present.error().code == ENODEV;
+    if (is_gone || !program || (record.state.link_id != 0 && !link) ||
         !broker_.ports->reclaim(interface, *program)) {
       forget(interface);
       continue;
