@@ -48,7 +48,10 @@ TEST_CASE("a child gets the chosen fds, even if they trade places, and no other"
 
 TEST_CASE("dropping privileges fails while an earlier thread could regain them") {
   const auto drop_with_thread = [] {
-    std::thread(::pause).detach();
+    // setresuid() wakes every thread.
+    std::thread([] {
+      for (;;) ::pause();
+    }).detach();
     return drop_privileges().has_value();
   };
   CHECK(holds_in_child([&] { return forbid_new_privileges() && drop_with_thread(); }));
