@@ -13,14 +13,14 @@ namespace {
 Result<Reply> link_extension(Request& request, const std::shared_ptr<Program>& extension,
                              u32 target_fd, u32 target_btf_id) {
   if ((target_fd == 0) != (target_btf_id == 0)) return fail(EINVAL);
-  auto target = target_fd != 0 ? TRY(request.object<Program>(target_fd)) : extension->load_target();
+  const auto target =
+      target_fd != 0 ? TRY(request.object<Program>(target_fd)) : extension->load_target();
   if (!target) return fail(EINVAL);
   if (target_fd == 0) target_btf_id = extension->record().attach_btf_id;
   request.call.let_others_run();
   request.broker.handles->settle();
   return request.hand_out_new(
-      TRY(ExtensionLink::create(request.broker, extension, std::move(target), target_btf_id)),
-      Access::read);
+      TRY(ExtensionLink::create(request.broker, extension, target, target_btf_id)), Access::read);
 }
 
 }  // namespace

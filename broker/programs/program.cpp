@@ -98,7 +98,8 @@ Program::Replacements Program::replacements() const {
 
 Result<> Program::replace_function(u32 function, std::shared_ptr<Program> extension) {
   const std::lock_guard lock(mutex_);
-  if (!replacements_.try_emplace(function, std::move(extension)).second) return fail(EBUSY);
+  if (replacements_.contains(function)) return fail(EBUSY);
+  replacements_[function] = std::move(extension);
   return {};
 }
 
