@@ -77,7 +77,7 @@ Result<> SteeredPort::sync() {
   in_sync_ = false;
   const Interface link = TRY(details());
   const Result<> configured = TRY(sockets_suit(link)) ? configure_for(link) : fail(ENODEV);
-  if (!configured && configured.error().code != ENODEV) return configured;
+  if (!configured && configured.error().code != ENODEV) return fail(configured.error());
   if (!configured) TRY(open_sockets(link));
   in_sync_ = true;
   return {};
