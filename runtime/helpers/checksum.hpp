@@ -55,10 +55,14 @@ XB_INLINE u64 sum_words(const u8* bytes) {
   }
 }
 
-// The kernel's csum_partial(). It has no loop below kBlockSize, so a known size leaves bare adds.
+// The kernel's csum_partial(). It has no loop for a header, so a known size leaves bare adds.
 XB_INLINE u32 of(const u8* bytes, u32 size, u32 seed = 0) {
   u64 sum = seed;
-  if (size >= kBlockSize) sum += sum_blocks(bytes, size / kBlockSize);
+  if (size >= 2 * kBlockSize) {
+    sum += sum_blocks(bytes, size / kBlockSize);
+  } else if (size >= kBlockSize) {
+    sum += sum_words<kBlockSize>(bytes);
+  }
   const auto after_all_of = [&](u32 unit) { return bytes + (size & ~(unit - 1)); };
   if ((size & 32) != 0) sum += sum_words<32>(after_all_of(64));
   if ((size & 16) != 0) sum += sum_words<16>(after_all_of(32));
