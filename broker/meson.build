@@ -18,6 +18,7 @@ subdir('network')
 subdir('attach')
 subdir('ports')
 subdir('test_run')
+subdir('source_ir')
 subdir('tenants')
 subdir('store')
 

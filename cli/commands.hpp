@@ -60,6 +60,13 @@ struct ContainerOptions {
 Result<> patch_oci_config(const ContainerOptions& options);
 Result<> print_seccomp_profile(const ContainerOptions& options);
 
+struct CcOptions {
+  std::string key_path;
+  std::vector<std::string> clang_arguments;
+};
+
+Result<> compile_and_sign(const CcOptions& options);
+
 // docs/compatibility.md
 Result<> print_compatibility();
 

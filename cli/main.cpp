@@ -29,6 +29,7 @@ class CommandLine {
     add_program_commands();
     add_capture();
     add_replay();
+    add_cc();
     add_doctor();
     add_keygen();
     add_container_commands();
@@ -164,6 +165,17 @@ class CommandLine {
     command.add_option("--program", replay_.program, "The one to run, if the object has several");
   }
 
+  void add_cc() {
+    CLI::App& command =
+        add("cc", "Compile as clang 14 does, and sign the program's LLVM IR into the object",
+            "cc --sign build.key -O2 -target bpf -c prog.c -o prog.o",
+            [this] { return compile_and_sign(cc_); });
+    command.add_option("--sign", cc_.key_path, "The secret key, from keygen; it must come first")
+        ->type_name("KEY")
+        ->required();
+    command.add_option("CLANG-ARGS", "All the other arguments go to clang");
+  }
+
   void add_doctor() {
     add("doctor", "Check the host, and say what is missing and how to mend it", "doctor eth0",
         [this] { return doctor(interfaces_); })
@@ -201,6 +213,7 @@ class CommandLine {
   // The command of `run` must reach exec untouched, so the parser never sees it. Returns how many
   // arguments are ours.
   int split_off_command(int argc, char** argv) {
+    if (argc > 2 && std::string_view(argv[1]) == "cc") return split_off_clang_arguments(argc, argv);
     if (argc < 2 || std::string_view(argv[1]) != "run") return argc;
     const auto is_separator = [&](int at) {
       return at < argc && std::string_view(argv[at]) == "--";
@@ -208,6 +221,12 @@ class CommandLine {
     int ours = 2;
     while (ours < argc && argv[ours][0] == '-' && !is_separator(ours)) ++ours;
     run_.command = argv + ours + (is_separator(ours) ? 1 : 0);
+    return ours;
+  }
+
+  int split_off_clang_arguments(int argc, char** argv) {
+    const int ours = std::min(argc, std::string_view(argv[2]) == "--sign" ? 4 : 3);
+    cc_.clang_arguments.assign(argv + ours, argv + argc);
     return ours;
   }
 
@@ -234,6 +253,7 @@ class CommandLine {
   TopOptions top_;
   CaptureOptions capture_;
   ReplayOptions replay_;
+  CcOptions cc_;
   std::vector<std::string> interfaces_;
   ContainerOptions container_;
   unsigned program_id_ = 0;

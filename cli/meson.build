@@ -4,6 +4,9 @@ cli_sources = files(
   'capture/libpcap/pcap.cpp',
   'capture/pcapng.cpp',
   'capture/replay.cpp',
+  'cc/cc.cpp',
+  'cc/describe.cpp',
+  'cc/object_file.cpp',
   'compatibility.cpp',
   'config/config.cpp',
   'config/config_file.cpp',
@@ -24,7 +27,7 @@ cli_sources = files(
   'watch/views.cpp',
   'watch/watch.cpp',
 )
-cli_dependencies = [broker, shim, dependency('libpcap'), dependency('tomlplusplus')]
+cli_dependencies = [broker, shim, dependency('libelf'), dependency('libpcap'), dependency('tomlplusplus')]
 cli = declare_dependency(
   link_with: static_library('cli', cli_sources, dependencies: cli_dependencies),
   dependencies: cli_dependencies,

@@ -9,6 +9,7 @@
 #include "jit/link/link.hpp"
 #include "jit/optimise/optimise.hpp"
 #include "jit/scout/scout.hpp"
+#include "jit/source/adopt.hpp"
 
 namespace xb::jit {
 namespace {
@@ -40,8 +41,9 @@ Result<protocol::Compiled> compile(const protocol::CompileRequest& request, Runt
   module.setSourceFileName(job.name);
 
   const Program program = TRY(decode_program(job.instructions, job.maps.size()));
-  TRY(lift_program(program, job, request.levers, module));
-  if (effort == protocol::Effort::full) add_scout(module, job);
+  TRY((job.source ? adopt_source : lift_program)(program, job, request.levers, module));
+  // The scout rests on what the verifier checked, which is the bytecode.
+  if (effort == protocol::Effort::full && !job.source) add_scout(module, job);
   TRY(link_with_runtime(module,
                         request.levers.inline_helpers && effort != protocol::Effort::minimal));
   TRY(check_ir(module));

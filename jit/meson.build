@@ -19,6 +19,7 @@ jit_sources = files(
   'emit/target.cpp',
   'lift/arithmetic.cpp',
   'lift/calls.cpp',
+  'lift/conventions.cpp',
   'lift/function_lifter.cpp',
   'lift/lift.cpp',
   'lift/memory.cpp',
@@ -31,6 +32,9 @@ jit_sources = files(
   'optimise/optimise.cpp',
   'scout/scout.cpp',
   'server.cpp',
+  'source/adopt.cpp',
+  'source/bind_calls.cpp',
+  'source/semantics.cpp',
 )
 jit_dependencies = [protocol, llvm, confinement]
 jit = declare_dependency(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/wire.hpp"
+#include "protocol/source_ir.hpp"
 #include "runtime/helpers/table.hpp"
 #include "runtime/maps/map.hpp"
 
@@ -32,7 +33,9 @@ struct CompileJob {
   std::vector<Kfunc> kfuncs;
   // The first instruction of each function that an extension replaces; 0 is the program itself.
   std::vector<u32> replaced_functions;
-  XB_WIRE_FIELDS(name, context, instructions, maps, kfuncs, replaced_functions)
+  // If there is one, it is compiled in place of the instructions.
+  std::optional<SourceIr> source;
+  XB_WIRE_FIELDS(name, context, instructions, maps, kfuncs, replaced_functions, source)
 };
 
 // The optimisations that can be switched off, to measure what each is worth.

@@ -65,8 +65,10 @@ class Ticker:
         victim = self.broker.status()["pids"][process]
         os.kill(victim, signal.SIGKILL)
         wait_until(
-            lambda: self.broker.answers()
-            and self.broker.status()["pids"][process] not in (victim, 0, None),
+            lambda: (
+                self.broker.answers()
+                and self.broker.status()["pids"][process] not in (victim, 0, None)
+            ),
             f"a new {process}",
         )
 

@@ -7,6 +7,7 @@ import tempfile
 import control_path
 import packet_path
 import pages
+import source_ir
 from clients import on_kernel
 
 CONTROL_PARTS = {
@@ -17,7 +18,7 @@ CONTROL_PARTS = {
 
 
 def parse_arguments(workloads: list[str]) -> argparse.Namespace:
-    parts = ["packets", "levers", *CONTROL_PARTS]
+    parts = ["packets", "levers", "source", *CONTROL_PARTS]
     parser = argparse.ArgumentParser(
         prog="bench/run",
         description=__doc__,
@@ -50,7 +51,7 @@ def main() -> None:
             pages.replace_section(part, text)
 
     chosen = [workload for workload in workloads if workload["name"] in options.names]
-    if not chosen and {"packets", "levers"} & set(options.names):
+    if not chosen and {"packets", "levers", "source"} & set(options.names):
         chosen = workloads
     method = "brief" if options.check else "noisy" if options.noisy else "standard"
     rows = [packet_path.measure(workload, method) for workload in chosen]
@@ -65,6 +66,8 @@ def main() -> None:
         pages.write_chart({row.title: row.speedup for row in rows})
     if "levers" in options.names:
         report("levers", packet_path.lever_table(rows, method))
+    if "source" in options.names:
+        report("source", source_ir.source_table(rows, method))
     for part, table in CONTROL_PARTS.items():
         if part in options.names:
             report(part, table())

@@ -11,6 +11,7 @@
 #include "broker/ports/ports.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/publish/dataplane_link.hpp"
+#include "broker/publish/publisher.hpp"
 #include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
@@ -85,7 +86,8 @@ Json describe_programs(Broker& broker) {
         {{"id", program->id()},
          {"name", program->name()},
          {"type", type_name(::libbpf_bpf_prog_type_str(static_cast<bpf_prog_type>(type)), type)},
-         {"compiled_from", "bytecode"},
+         {"compiled_from",
+          broker.publisher->is_compiled_from_source_ir(*program) ? "source-ir" : "bytecode"},
          {"map_ids", std::move(map_ids)},
          {"container", name_or_null(broker.tenants->owner_of(*program))}});
   }

@@ -11,6 +11,8 @@
 #include "broker/programs/program.hpp"
 #include "broker/programs/submission.hpp"
 #include "broker/publish/publisher.hpp"
+#include "broker/source_ir/source_ir.hpp"
+#include "broker/store/store.hpp"
 #include "broker/tenants/tenants.hpp"
 #include "broker/verify/allow_list.hpp"
 #include "broker/verify/instructions.hpp"
@@ -185,6 +187,8 @@ Result<Reply> load_program(Request& request) {
   TRY(check_redirects(request, submission.description).map_error(refuse));
   TRY(log.deliver(verdict));
 
+  record.job.source =
+      find_source_ir(record, submission.btf.get(), request.broker.store->trusted_keys());
   record.created_by_uid = TRY(request.client.credentials())->uid;
   record.verified_instructions = verdict.verified_instructions;
   record.target_program_id = target ? target->id() : 0;

@@ -7,6 +7,7 @@
 #include "broker/programs/program.hpp"
 #include "broker/publish/code_source.hpp"
 #include "broker/publish/dataplane_link.hpp"
+#include "broker/source_ir/source_ir.hpp"
 #include "broker/store/store.hpp"
 #include "broker/supervisor/vault.hpp"
 
@@ -121,12 +122,43 @@ Result<> Publisher::refresh(const Program& program) {
 }
 
 Result<protocol::Listing> Publisher::list(const Program& program) {
-  return code_source_->list(TRY(job_for(program, program.replacements())));
+  protocol::CompileJob job = TRY(job_for(program, program.replacements()));
+  if (!is_compiled_from_source_ir(program)) job.source.reset();
+  return code_source_->list(job);
+}
+
+bool Publisher::is_compiled_from_source_ir(const Program& program) const {
+  const std::lock_guard lock(mutex_);
+  const auto published = programs_.find(program.id());
+  if (published != programs_.end()) return published->second.code.from_source_ir;
+  return program.record().job.source.has_value();
 }
 
 Result<> Publisher::store_ahead(const Program& program) {
   if (!broker_.store->signs() || !program.record().why_not_runnable.empty()) return {};
-  TRY(code_source_->object_for(program, program.record().job));
+  protocol::CompileJob job = program.record().job;
+  // A host that reads the store may or may not trust the source IR, and may always fall back.
+  if (job.source) (void)code_source_->object_for(program, job);
+  job.source.reset();
+  TRY(code_source_->object_for(program, job));
+  return {};
+}
+
+Result<> Publisher::compile(const Program& program, protocol::CompileJob job, Code& code) {
+  if (job.source) {
+    // Clang has optimised across the functions that extensions replace.
+    Result<SharedFd> object = job.replaced_functions.empty()
+                                  ? code_source_->object_for(program, job)
+                                  : fail(EOPNOTSUPP, "an extension replaces a part of it");
+    code.from_source_ir = object.has_value();
+    if (object) {
+      code.load.object = std::move(*object);
+      return {};
+    }
+    log_bytecode_fallback(program.name(), object.error().text());
+    job.source.reset();
+  }
+  code.load.object = TRY(code_source_->object_for(program, job));
   return {};
 }
 
@@ -159,7 +191,7 @@ Result<> Publisher::build(const Program& program) {
   if (program.calls_helper(BPF_FUNC_fib_lookup) || program.calls_helper(BPF_FUNC_check_mtu)) {
     TRY(broker_.networks->start_mirroring());
   }
-  code.load.object = TRY(code_source_->object_for(program, job));
+  TRY(compile(program, job, code));
   {
     const std::lock_guard sending(sending_);
     TRY(deliver(code.load));

@@ -35,6 +35,8 @@ class Publisher {
   Result<> refresh(const Program& program);
   // If the store signs, puts the program's code there now, whether or not it ever runs here.
   Result<> store_ahead(const Program& program);
+  // Before it is published: whether it is going to be.
+  [[nodiscard]] bool is_compiled_from_source_ir(const Program& program) const;
   // Its optimised IR and machine code.
   Result<protocol::Listing> list(const Program& program);
   void withdraw(ObjectKind kind, u32 id);
@@ -43,7 +45,8 @@ class Publisher {
   struct Code {
     protocol::LoadProgram load;
     std::vector<u32> replaced_functions;
-    XB_WIRE_FIELDS(load, replaced_functions)
+    bool from_source_ir = false;
+    XB_WIRE_FIELDS(load, replaced_functions, from_source_ir)
   };
   struct PublishedProgram {
     Code code;
@@ -51,6 +54,7 @@ class Publisher {
   };
 
   Result<> build(const Program& program);
+  Result<> compile(const Program& program, protocol::CompileJob job, Code& code);
   Result<> deliver(const protocol::ObjectRequest& request);
 
   Broker& broker_;

@@ -124,6 +124,7 @@ Subject subject_of_code(const protocol::CompileJob& job, Tuning tuning) {
     hash.optional_bytes(map.constant_contents ? &*map.constant_contents : nullptr);
   }
   hash.bytes(contents_of(job.replaced_functions));
+  if (job.source) hash.bytes(encode(*job.source).bytes);
   return hash.finish();
 }
 

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <tuple>
 
 #include "base/types.hpp"
 
@@ -14,7 +15,9 @@ namespace xb::dataplane {
 struct TimerPlace {
   u32 map_id = 0;
   u64 offset = 0;  // In the map's memory.
-  auto operator<=>(const TimerPlace&) const = default;
+  bool operator<(const TimerPlace& other) const {
+    return std::tie(map_id, offset) < std::tie(other.map_id, other.offset);
+  }
 };
 
 // When to look at each timer next. That may be before it is due, or after it was cancelled: the
@@ -25,7 +28,9 @@ class TimerQueue {
     u64 time = 0;  // On the monotonic clock.
     TimerPlace place;
     u32 cpu = 0;
-    auto operator<=>(const Visit&) const = default;
+    bool operator<(const Visit& other) const {
+      return std::tie(time, place) < std::tie(other.time, other.place);
+    }
   };
 
   // Of two visits to one timer, the earlier stands.

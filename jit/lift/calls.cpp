@@ -1,34 +1,10 @@
+#include "jit/lift/conventions.hpp"
 #include "jit/lift/function_lifter.hpp"
 
 namespace xb::jit {
 namespace {
 
-// What a cancelled program must let go of; see runtime/control_flow/holdings.cpp.
-struct Holding {
-  u32 helper;
-  const char* symbol;
-  u8 operand;   // The register that holds it.
-  bool before;  // The helper.
-};
-constexpr Holding kHoldings[] = {
-    {BPF_FUNC_spin_lock, "xb_guard_hold_lock", 1, false},
-    {BPF_FUNC_spin_unlock, "xb_guard_drop_lock", 1, true},
-    {BPF_FUNC_ringbuf_reserve, "xb_guard_hold_record", 0, false},
-    {BPF_FUNC_ringbuf_submit, "xb_guard_drop_record", 1, true},
-    {BPF_FUNC_ringbuf_discard, "xb_guard_drop_record", 1, true},
-    {BPF_FUNC_ringbuf_reserve_dynptr, "xb_guard_hold_dynptr", 4, false},
-    {BPF_FUNC_ringbuf_submit_dynptr, "xb_guard_drop_dynptr", 1, true},
-    {BPF_FUNC_ringbuf_discard_dynptr, "xb_guard_drop_dynptr", 1, true},
-};
-
 constexpr u8 kSkbRegister = 6;
-
-bool is_map_parameter(const llvm::Argument& parameter) {
-  if (!parameter.getType()->isPointerTy()) return false;
-  const auto* type = llvm::dyn_cast<llvm::StructType>(parameter.getType()->getPointerElementType());
-  return type != nullptr && type->hasName() &&
-         type->getName().rsplit("::").second.split('.').first == "Map";
-}
 
 }  // namespace
 
@@ -36,15 +12,7 @@ using llvm::Value;
 
 llvm::CallInst* FunctionLifter::call_with(llvm::FunctionCallee callee,
                                           llvm::ArrayRef<Value*> arguments) {
-  std::vector<Value*> converted;
-  for (llvm::Type* type : callee.getFunctionType()->params()) {
-    const size_t position = converted.size();
-    Value* value = position == 0                  ? function_.getArg(0)
-                   : position <= arguments.size() ? arguments[position - 1]
-                                                  : builder_.getInt64(0);
-    converted.push_back(coerce(builder_, value, type));
-  }
-  return builder_.CreateCall(callee, converted);
+  return call_with_execution(builder_, callee, arguments);
 }
 
 // Another program never sees this one's frame, so the call may be a jump.

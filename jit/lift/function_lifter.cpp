@@ -1,6 +1,7 @@
 #include "jit/lift/function_lifter.hpp"
 
 #include "jit/lift/arithmetic.hpp"
+#include "jit/lift/conventions.hpp"
 #include "jit/lift/markers.hpp"
 
 namespace xb::jit {
@@ -61,7 +62,7 @@ Result<> FunctionLifter::lift_block(u32 block) {
   builder_.SetInsertPoint(blocks_.at(block));
   state_ = *analysis_.entry_of(block);
   registers_.start_block();
-  if (lifted_.cycles.blocks[block]) mark_loop();
+  if (lifted_.cycles.blocks[block]) mark_loop(builder_);
   const Block& range = program_.blocks[block];
   for (u32 index = range.begin; index < range.end; ++index) {
     const Instruction& instruction = program_.instructions[index];
@@ -192,16 +193,6 @@ void FunctionLifter::return_if(Value* condition, llvm::function_ref<Value*()> re
   builder_.SetInsertPoint(leave);
   builder_.CreateRet(coerce(builder_, result(), function_.getReturnType()));
   builder_.SetInsertPoint(stay);
-}
-
-void FunctionLifter::mark_loop() {
-  llvm::AttributeList attributes;
-  for (const auto kind : {llvm::Attribute::InaccessibleMemOnly, llvm::Attribute::NoUnwind}) {
-    attributes = attributes.addFnAttribute(function_.getContext(), kind);
-  }
-  call_with(function_.getParent()->getOrInsertFunction(
-                kLoopMarker, attributes, builder_.getVoidTy(), builder_.getInt8PtrTy()),
-            {});
 }
 
 void FunctionLifter::trap() { builder_.CreateIntrinsic(llvm::Intrinsic::trap, {}, {}); }

@@ -63,7 +63,6 @@ class FunctionLifter {
   void lift_packet_load(const Instruction& load);
   void lift_function_call(const Instruction& call);
   void track_holdings(const Instruction& call, llvm::ArrayRef<llvm::Value*> arguments, bool before);
-  void mark_loop();
   // Puts the Execution first, and converts the rest. Missing arguments are 0, spare ones dropped.
   llvm::CallInst* call_with(llvm::FunctionCallee callee, llvm::ArrayRef<llvm::Value*> arguments);
   llvm::CallInst* call_program(llvm::Value* code, llvm::ArrayRef<llvm::Value*> arguments);

@@ -1,5 +1,6 @@
 #include "jit/lift/lift.hpp"
 
+#include "jit/lift/conventions.hpp"
 #include "jit/lift/function_lifter.hpp"
 #include "protocol/native_object.hpp"
 
@@ -20,22 +21,6 @@ llvm::Function* declare_function(const Analysis& analysis, u32 index, llvm::Modu
       llvm::FunctionType::get(type_for(types, analysis.result_of(index)), parameters, false),
       llvm::GlobalValue::InternalLinkage,
       "function." + llvm::Twine(program.blocks[first_block].begin), module);
-}
-
-// A runtime::Function that calls `body`.
-llvm::Function* export_function(llvm::Function& body, llvm::FunctionType* type,
-                                const llvm::Twine& name) {
-  auto* exported =
-      llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, name, body.getParent());
-  exported->setDSOLocal(true);
-  llvm::IRBuilder<> builder(llvm::BasicBlock::Create(body.getContext(), "entry", exported));
-  std::vector<llvm::Value*> arguments;
-  for (const llvm::Argument& parameter : body.args()) {
-    arguments.push_back(
-        coerce(builder, exported->getArg(parameter.getArgNo()), parameter.getType()));
-  }
-  builder.CreateRet(coerce(builder, builder.CreateCall(&body, arguments), builder.getInt64Ty()));
-  return exported;
 }
 
 void export_callbacks(LiftedProgram& lifted) {

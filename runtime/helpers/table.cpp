@@ -227,6 +227,7 @@ constexpr Helper kHelpers[] = {
 };
 
 #define XB_NAME(name) "bpf_" #name
+// NOLINTNEXTLINE(bugprone-suspicious-missing-comma): each name is a prefix and a suffix.
 constexpr std::string_view kHelperNames[] = {__BPF_FUNC_MAPPER(XB_NAME)};
 
 template <typename Predicate>

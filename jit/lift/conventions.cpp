@@ -1,0 +1,54 @@
+#include "jit/lift/conventions.hpp"
+
+#include "jit/lift/markers.hpp"
+#include "jit/lift/storage.hpp"
+
+namespace xb::jit {
+
+llvm::CallInst* call_with_execution(llvm::IRBuilder<>& builder, llvm::FunctionCallee callee,
+                                    llvm::ArrayRef<llvm::Value*> arguments) {
+  std::vector<llvm::Value*> converted;
+  for (llvm::Type* type : callee.getFunctionType()->params()) {
+    const size_t position = converted.size();
+    llvm::Value* value = position == 0 ? builder.GetInsertBlock()->getParent()->getArg(0)
+                         : position <= arguments.size() ? arguments[position - 1]
+                                                        : builder.getInt64(0);
+    converted.push_back(coerce(builder, value, type));
+  }
+  return builder.CreateCall(callee, converted);
+}
+
+llvm::Function* export_function(llvm::Function& body, llvm::FunctionType* type,
+                                const llvm::Twine& name) {
+  auto* exported =
+      llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, name, body.getParent());
+  exported->setDSOLocal(true);
+  llvm::IRBuilder<> builder(llvm::BasicBlock::Create(body.getContext(), "entry", exported));
+  std::vector<llvm::Value*> arguments;
+  for (const llvm::Argument& parameter : body.args()) {
+    arguments.push_back(
+        coerce(builder, exported->getArg(parameter.getArgNo()), parameter.getType()));
+  }
+  builder.CreateRet(coerce(builder, builder.CreateCall(&body, arguments), builder.getInt64Ty()));
+  return exported;
+}
+
+bool is_map_parameter(const llvm::Argument& parameter) {
+  if (!parameter.getType()->isPointerTy()) return false;
+  const auto* type = llvm::dyn_cast<llvm::StructType>(parameter.getType()->getPointerElementType());
+  return type != nullptr && type->hasName() &&
+         type->getName().rsplit("::").second.split('.').first == "Map";
+}
+
+void mark_loop(llvm::IRBuilder<>& builder) {
+  llvm::AttributeList attributes;
+  for (const auto kind : {llvm::Attribute::InaccessibleMemOnly, llvm::Attribute::NoUnwind}) {
+    attributes = attributes.addFnAttribute(builder.getContext(), kind);
+  }
+  call_with_execution(builder,
+                      builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+                          kLoopMarker, attributes, builder.getVoidTy(), builder.getInt8PtrTy()),
+                      {});
+}
+
+}  // namespace xb::jit
