@@ -38,7 +38,7 @@ TEST_CASE("a forked child shares its parent's maps") {
 }
 
 TEST_CASE("under a signal storm an update applies exactly once") {
-  constexpr u32 kKeys = 20'000;
+  const auto keys = static_cast<u32>(20'000 / number_from_environment("TEST_PATIENCE", 1));
   static std::atomic<int> delivered;
   struct sigaction action {};
   action.sa_handler = [](int) { ++delivered; };
@@ -46,15 +46,17 @@ TEST_CASE("under a signal storm an update applies exactly once") {
   struct sigaction previous {};
   ::sigaction(SIGUSR1, &action, &previous);
 
-  const Handle map = create_hash({.max_entries = kKeys});
+  const Handle map = create_hash({.max_entries = keys});
   std::atomic<bool> done = false;
+  // A signal restarts a call that nobody has picked up yet, so a slow machine needs longer pauses.
+  const auto pause = std::chrono::microseconds(patiently(1ms)) * patiently(1ms).count() / 100;
   std::thread storm([&, target = ::pthread_self()] {
-    for (; !done; std::this_thread::sleep_for(10us)) ::pthread_kill(target, SIGUSR1);
+    for (; !done; std::this_thread::sleep_for(pause)) ::pthread_kill(target, SIGUSR1);
   });
   REQUIRE(wait_until([] { return delivered > 0; }));
   // An update that ran twice would find its own key.
   u32 failures = 0;
-  for (u32 key = 0; key < kKeys; ++key) failures += update(map, key, key, BPF_NOEXIST).ok() ? 0 : 1;
+  for (u32 key = 0; key < keys; ++key) failures += update(map, key, key, BPF_NOEXIST).ok() ? 0 : 1;
   done = true;
   storm.join();
   ::sigaction(SIGUSR1, &previous, nullptr);

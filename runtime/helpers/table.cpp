@@ -70,7 +70,7 @@ constexpr Helper kHelpers[] = {
     XB_XDP(HELPER, redirect_map),
     partly(XB_EACH(HELPER, fib_lookup),
            "gives NOT_FWDED for VRFs, for rules on more than addresses, interfaces and mark, and "
-           "for a source chosen among several; multipath has its own hash"),
+           "for some choices of a source address; multipath has its own hash"),
     XB_EACH(HELPER, check_mtu),
 
     // Control flow.
