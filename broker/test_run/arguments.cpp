@@ -4,24 +4,12 @@
 
 #include "broker/handles/handles.hpp"
 #include "broker/network/networks.hpp"
-#include "broker/objects/registry.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/publish/publisher.hpp"
 #include "broker/streams/streams.hpp"
 #include "broker/test_run/lane.hpp"
 
 namespace xb::broker {
-
-namespace {
-
-// Closing an fd ends an extension's link, and empties a program array or a perf event array.
-bool may_notice_closed_fds(const Broker& broker, const Program& program) {
-  return program.calls_helper(BPF_FUNC_tail_call) ||
-         program.calls_helper(BPF_FUNC_perf_event_output) ||
-         broker.registry->next(ObjectKind::link, 0) != nullptr;
-}
-
-}  // namespace
 
 Result<> TestArguments::read_context_into(ByteSpan context) const {
   if (attr().ctx_in == 0) return {};
@@ -47,7 +35,8 @@ Result<Interface> TestArguments::interface(u32 index) const {
 Result<protocol::TestContext> TestArguments::run(const Program& program, u32 ifindex,
                                                  protocol::TestJob job) {
   Broker& broker = request_.broker;
-  if (may_notice_closed_fds(broker, program)) broker.handles->settle();
+  // Closing an fd ends an extension's link, and empties a program array or a perf event array.
+  broker.handles->settle();
   if (!broker.publisher->is_published(program)) {
     request_.call.let_others_run();
     TRY(broker.publisher->publish(program));
