@@ -1,6 +1,7 @@
 """DPDK ports beside testpmd. No NIC is involved: these measure the loop, not a wire."""
 
 import contextlib
+import itertools
 import re
 import subprocess
 import time
@@ -43,7 +44,11 @@ class Testpmd:
     def frames(self, direction: str) -> int:
         assert self._process.stdout
         self.tell("show port stats 0")
-        for line in self._process.stdout:
+        # Earlier answers are still in the pipe, and have such lines too.
+        answer = itertools.dropwhile(
+            lambda line: "NIC statistics" not in line, self._process.stdout
+        )
+        for line in answer:
             if found := re.search(rf"{direction}-packets: (\d+)", line):
                 return int(found[1])
         raise RuntimeError("testpmd has ended")
@@ -54,18 +59,19 @@ class Testpmd:
 
 
 @contextlib.contextmanager
-def testpmd(
-    where: Namespace, cpu: int, device: str, options: str, start: str = "start"
-) -> Iterator[Testpmd]:
+def testpmd(where: Namespace, cpu: int, device: str, options: str) -> Iterator[Testpmd]:
     with contextlib.closing(Testpmd(where, cpu, device, options)) as running:
-        running.tell(start)
+        running.tell("start")
         time.sleep(WARM_UP_SECONDS)
         yield running
 
 
 def memif_round_trips(host: Namespace, seconds: float) -> float:
     """Frames circle between the server and a testpmd that only forwards, so none is dropped."""
-    with testpmd(host, GENERATOR_CPU, "net_memif0", TUNED, "start tx_first 12") as generator:
+    # It polls before it sends: until then it has offered no buffers, and what returns is lost.
+    with testpmd(host, GENERATOR_CPU, "net_memif0", TUNED) as generator:
+        generator.tell("stop\nstart tx_first 12")
+        time.sleep(WARM_UP_SECONDS)
         return rate_of(lambda: generator.frames("RX"), seconds)
 
 
