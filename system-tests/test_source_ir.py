@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+import struct
 
 import pytest
 from harness import BUILD, ROOT
@@ -125,3 +126,30 @@ def test_cilium_ebpf_passes_the_ir_on(unstarted_broker, host, key, trusts):
     assert unstarted_broker.run(command).stdout == host.run(command).stdout
     # A broker that does not trust the IR says so, which shows that it arrives.
     assert (FALLBACK in unstarted_broker.log()) != trusts
+
+
+def sample_frames():
+    """An echo request, a DNS query, an HTTP request, a frame over most MTUs, and no IP at all."""
+
+    def ip(protocol, payload):
+        addresses = bytes([10, 0, 0, 2, 10, 0, 0, 1])
+        header = struct.pack("!BBHHHBBH", 0x45, 0, 20 + len(payload), 1, 0x4000, 64, protocol, 0)
+        return bytes(range(12)) + b"\x08\x00" + header + addresses + payload
+
+    request = struct.pack("!HHIIBB6x", 4000, 80, 1, 1, 0x50, 0x18) + b"GET / HTTP/1.1\r\n"
+    udp = [struct.pack("!HHHH", 4000, 53, 8 + size, 7) + bytes(size) for size in (30, 1600)]
+    return [ip(1, b"\x08" + bytes(39)), ip(17, udp[0]), ip(6, request), ip(17, udp[1]), bytes(64)]
+
+
+def test_cilium_ebpf_gets_the_kernels_outputs_from_every_examples_ir(trusting, host, key, tmp_path):
+    runner = BUILD / "go-runner"
+    sources = ROOT / "compat-tests/clients/go/runner"
+    execute(f"env CGO_ENABLED=0 go -C {sources} build -o {runner}", timeout=600)
+    examples = sorted((ROOT / "examples").glob("*.bpf.c"))
+    objects = [cc(key, source, tmp_path / source.with_suffix(".o").name) for source in examples]
+    frames = "\n".join(frame.hex() for frame in sample_frames())
+    command = [runner, "/sys/fs/bpf", *objects]
+    assert trusting.run(command, stdin=frames).stdout == host.run(command, stdin=frames).stdout
+    programs = trusting.status()["programs"]
+    assert len(programs) >= len(examples)
+    assert {program["compiled_from"] for program in programs} == {"source-ir"}
