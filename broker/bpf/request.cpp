@@ -13,10 +13,7 @@ namespace xb::broker {
 
 Result<std::shared_ptr<Object>> Request::object_of_kind(ObjectKind kind, u32 fd,
                                                         Access needed) const {
-  ObjectFile file = TRY(broker.handles->resolve(client, static_cast<int>(fd)));
-  if (file.object->kind() != kind) return fail(EINVAL);
-  if ((static_cast<u8>(needed) & ~static_cast<u8>(file.access)) != 0) return fail(EPERM);
-  return std::move(file.object);
+  return broker.handles->resolve_kind(client, static_cast<int>(fd), kind, needed);
 }
 
 Result<Reply> Request::hand_out(const std::shared_ptr<Object>& object, Access access) const {

@@ -142,6 +142,14 @@ Result<ObjectFile> Handles::resolve(const Client& client, int fd) const {
   return file;
 }
 
+Result<std::shared_ptr<Object>> Handles::resolve_kind(const Client& client, int fd, ObjectKind kind,
+                                                      Access needed) const {
+  ObjectFile file = TRY(resolve(client, fd));
+  if (file.object->kind() != kind) return fail(EINVAL);
+  if ((static_cast<u8>(needed) & ~static_cast<u8>(file.access)) != 0) return fail(EPERM);
+  return std::move(file.object);
+}
+
 Result<ObjectFile> Handles::resolve_link(int directory, const std::string& link) const {
   const Result<bpffs::Location> location = locate(directory, link);
   if (!location) return fail(location.error().code == ENOENT ? EBADF : EINVAL);

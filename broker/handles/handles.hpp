@@ -33,13 +33,12 @@ class Handles {
   Result<ObjectFile> resolve_link(int directory, const std::string& link) const;
 
   // The same, with EINVAL for an object of another kind and EPERM for an fd without `needed`.
+  Result<std::shared_ptr<Object>> resolve_kind(const Client& client, int fd, ObjectKind kind,
+                                               Access needed) const;
   template <typename T>
   Result<std::shared_ptr<T>> resolve_as(const Client& client, int fd,
                                         Access needed = Access::none) const {
-    ObjectFile file = TRY(resolve(client, fd));
-    if (file.object->kind() != T::kKind) return fail(EINVAL);
-    if ((static_cast<u8>(needed) & ~static_cast<u8>(file.access)) != 0) return fail(EPERM);
-    return std::static_pointer_cast<T>(std::move(file.object));
+    return std::static_pointer_cast<T>(TRY(resolve_kind(client, fd, T::kKind, needed)));
   }
 
   // These check no permission. They fail with EPERM and EACCES outside our bpffs mounts.
