@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/files.hpp"
+#include "base/passed_fds.hpp"
 #include "base/shared_memory.hpp"
 
 namespace xb {
@@ -36,19 +37,6 @@ Result<> send_datagram(int socket, Body body, ByteView bytes, const std::vector<
   }
   if (TEMP_FAILURE_RETRY(::sendmsg(socket, &header, MSG_NOSIGNAL)) >= 0) return {};
   return errno == ECONNRESET ? fail(EPIPE) : fail_errno("send a message");
-}
-
-std::vector<SharedFd> take_fds(msghdr& header) {
-  std::vector<SharedFd> fds;
-  for (cmsghdr* part = CMSG_FIRSTHDR(&header); part != nullptr; part = CMSG_NXTHDR(&header, part)) {
-    if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
-    for (size_t at = 0; at + sizeof(int) <= part->cmsg_len - CMSG_LEN(0); at += sizeof(int)) {
-      int number = -1;
-      std::memcpy(&number, CMSG_DATA(part) + at, sizeof(int));
-      fds.push_back(share(Fd(number)));
-    }
-  }
-  return fds;
 }
 
 Result<> wait_readable(int socket, int timeout_ms) {
@@ -96,7 +84,7 @@ Result<Message> Channel::receive_message(int timeout_ms) const {
   } while (size < 0 && (errno == EINTR || errno == ECONNRESET));
   if (TRY(checked(size, "receive a message")) == 0) return fail(EPIPE, "the peer has gone");
 
-  Message message{.fds = take_fds(header)};
+  Message message{.fds = take_passed_fds(header)};
   if ((header.msg_flags & MSG_CTRUNC) != 0) return fail(EMFILE, "no room for a message's fds");
   if ((header.msg_flags & MSG_TRUNC) != 0) return fail(EPROTO, "an oversized message");
   if (body == Body::in_datagram) {

@@ -1,4 +1,12 @@
-base_sources = files('channel.cpp', 'files.cpp', 'log.cpp', 'result.cpp', 'shared_memory.cpp')
+base_sources = files(
+  'channel.cpp',
+  'files.cpp',
+  'log.cpp',
+  'procfs.cpp',
+  'replace_file.cpp',
+  'result.cpp',
+  'shared_memory.cpp',
+)
 subdir('process')
 
 base = declare_dependency(

@@ -23,7 +23,7 @@ cli_sources = files(
   'serve.cpp',
   'spelling.cpp',
   'stop.cpp',
-  'watch/table.cpp',
+  'table.cpp',
   'watch/views.cpp',
   'watch/watch.cpp',
 )

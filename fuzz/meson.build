@@ -18,7 +18,7 @@ foreach name, parsers : {
     'broker/network/interface.cpp',
     'broker/network/netlink_message.cpp',
   ],
-  'oci': ['broker/control/oci_state.cpp', 'cli/oci/bundle.cpp'],
+  'oci': ['broker/containers/oci_state.cpp', 'cli/oci/bundle.cpp'],
 }
   sources = files('entry.cpp', name + '.cpp')
   foreach parser : parsers

@@ -1,4 +1,4 @@
-#include "broker/control/oci_state.hpp"
+#include "broker/containers/oci_state.hpp"
 #include "cli/oci/bundle.hpp"
 #include "fuzz/target.hpp"
 

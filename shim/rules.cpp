@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "base/trap_window.hpp"
+#include "protocol/trap_window.hpp"
 
 namespace xb::shim {
 namespace {

@@ -9,7 +9,7 @@
 #include "broker/bpf/commands.hpp"
 #include "broker/bpf/foreign_hooks.hpp"
 #include "broker/calls/log_budget.hpp"
-#include "broker/control/container_calls.hpp"
+#include "broker/containers/container_calls.hpp"
 #include "broker/files/syscalls.hpp"
 #include "broker/netlink/syscalls.hpp"
 

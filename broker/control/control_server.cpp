@@ -6,12 +6,9 @@
 #include "base/process/process.hpp"
 #include "broker/attach/attachments.hpp"
 #include "broker/calls/sessions.hpp"
-#include "broker/control/capture.hpp"
-#include "broker/control/metrics_server.hpp"
-#include "broker/control/oci_server.hpp"
+#include "broker/containers/oci_server.hpp"
 #include "broker/control/requests.hpp"
 #include "broker/control/sockets.hpp"
-#include "broker/control/status.hpp"
 #include "broker/handles/handles.hpp"
 #include "broker/objects/registry.hpp"
 #include "broker/ports/ports.hpp"
@@ -22,6 +19,9 @@
 #include "broker/supervisor/messages.hpp"
 #include "broker/supervisor/vault.hpp"
 #include "broker/tenants/tenants.hpp"
+#include "broker/watch/capture.hpp"
+#include "broker/watch/metrics_server.hpp"
+#include "broker/watch/status.hpp"
 
 namespace xb::broker {
 namespace {

@@ -2,25 +2,17 @@
 
 #include <netdb.h>
 
-#include <charconv>
 #include <chrono>
 #include <cstring>
 #include <thread>
 
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "base/numbers.hpp"
+#include "base/procfs.hpp"
 #include "base/types.hpp"
 
 namespace xb::broker {
-namespace {
-
-bool is_port_number(std::string_view text) {
-  u16 port = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), port);
-  return error == std::errc() && end == text.end() && port != 0;
-}
-
-}  // namespace
 
 Result<TcpAddress> parse_tcp_address(const std::string& text) {
   const size_t colon = text.rfind(':');
@@ -31,7 +23,8 @@ Result<TcpAddress> parse_tcp_address(const std::string& text) {
 
   const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (!is_port_number(port) || ::getaddrinfo(host.c_str(), port.c_str(), &hints, &found) != 0) {
+  if (parse_number<u16>(port).value_or(0) == 0 ||
+      ::getaddrinfo(host.c_str(), port.c_str(), &hints, &found) != 0) {
     return fail(EINVAL,
                 "\"{}\" is not an address; write one such as 9464, 0.0.0.0:9464 or [::1]:9464",
                 text);
@@ -74,11 +67,7 @@ Result<pid_t> trusted_peer(int socket) {
 }
 
 Result<> check_is_listener(const SharedFd& fd) {
-  char target[32]{};
-  if (fd && ::readlink(path_of_fd(fd->get()).c_str(), target, sizeof(target) - 1) > 0 &&
-      std::string_view(target) == "anon_inode:seccomp notify") {
-    return {};
-  }
+  if (fd && link_target(path_of_fd(fd->get())) == "anon_inode:seccomp notify") return {};
   return fail(EBADF, "no seccomp listener was sent");
 }
 

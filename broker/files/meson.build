@@ -1,4 +1,5 @@
 broker_sources += files(
+  'attach_mount.cpp',
   'mmap.cpp',
   'mount_options.cpp',
   'mounts.cpp',

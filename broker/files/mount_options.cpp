@@ -3,16 +3,15 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include <charconv>
+#include "base/numbers.hpp"
 
 namespace xb::broker {
 namespace {
 
 Result<u32> parse_option_number(std::string_view text, int base) {
-  u32 number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
-  if (error != std::errc{} || end != text.end() || number == ~0U) return fail(EINVAL);
-  return number;
+  const std::optional<u32> number = parse_number<u32>(text, base);
+  if (!number || *number == ~0U) return fail(EINVAL);
+  return *number;
 }
 
 }  // namespace

@@ -1,15 +1,13 @@
 #include "broker/files/mounts.hpp"
 
 #include <linux/capability.h>
-#include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include <array>
-#include <thread>
-
 #include "base/files.hpp"
+#include "base/procfs.hpp"
 #include "base/shared_memory.hpp"
+#include "broker/files/attach_mount.hpp"
 #include "broker/files/mount_options.hpp"
 #include "broker/files/paths.hpp"
 #include "broker/handles/handles.hpp"
@@ -37,26 +35,9 @@ Result<bpffs::Ownership> default_root(const Client& client) {
   return bpffs::Ownership{S_ISVTX | ACCESSPERMS, credentials.file_uid, credentials.file_gid};
 }
 
-Result<> attach_in_this_thread(const Fd& mount_namespace, const Fd& mount, const Fd& target) {
-  TRY(checked(::unshare(CLONE_FS), "unshare"));
-  TRY(checked(::setns(mount_namespace.get(), CLONE_NEWNS), "enter the client's mount namespace"));
-  constexpr unsigned kByFds = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
-  TRY(checked(::move_mount(mount.get(), "", target.get(), "", kByFds), "mount bpffs"));
-  return {};
-}
-
-Result<> attach_for(const Client& client, const Fd& mount, const Fd& target) {
-  const Fd mount_namespace = TRY(client.open_proc("ns/mnt", O_RDONLY));
-  Result<> attached;
-  std::thread([&] { attached = attach_in_this_thread(mount_namespace, mount, target); }).join();
-  return attached;
-}
-
 bool is_stand_in(const Client& client, int fd) {
-  std::array<char, kMaxOptionLength> link{};
-  const std::string path = client.proc_path("fd/" + std::to_string(fd));
-  return ::readlink(path.c_str(), link.data(), link.size() - 1) > 0 &&
-         link.data() == fmt::format("/memfd:{} (deleted)", kStandInName);
+  return link_target(client.proc_path("fd/" + std::to_string(fd))) ==
+         fmt::format("/memfd:{} (deleted)", kStandInName);
 }
 
 Result<> store_pending(const Fd& stand_in, const PendingMount& pending) {
@@ -120,7 +101,8 @@ Result<Reply> handle_mount(Call& call) {
   if (!S_ISDIR(status.st_mode)) return fail(ENOTDIR);
 
   const Fd mount = TRY(call.broker.handles->bpffs().create_mount({root, mount_attributes(flags)}));
-  TRY(attach_for(client, mount, target));
+  TRY(attach_mount(TRY(client.open_proc("ns/mnt", O_RDONLY)), mount, target,
+                   Propagation::as_usual));
   return Reply::success();
 }
 

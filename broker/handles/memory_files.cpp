@@ -1,6 +1,5 @@
 #include "broker/handles/memory_files.hpp"
 
-#include <dirent.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
@@ -8,9 +7,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "base/files.hpp"
+#include "base/procfs.hpp"
 #include "broker/handles/bpffs_link.hpp"
 
 namespace xb::broker {
@@ -131,13 +130,10 @@ void MemoryFiles::read_events() {
 }
 
 bool is_mapped_writable(const bpffs::Location& file, std::span<const pid_t> ignored) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> processes(::opendir("/proc"), ::closedir);
+  const Result<std::vector<pid_t>> processes = numbered_entries("/proc");
   if (!processes) return true;
-  while (const dirent* entry = ::readdir(processes.get())) {
-    pid_t process = 0;
-    std::from_chars(std::begin(entry->d_name), std::end(entry->d_name), process);
-    if (process == 0 || std::find(ignored.begin(), ignored.end(), process) != ignored.end())
-      continue;
+  for (const pid_t process : *processes) {
+    if (std::find(ignored.begin(), ignored.end(), process) != ignored.end()) continue;
     const Result<std::string> mappings = read_file(fmt::format("/proc/{}/maps", process));
     if (mappings && lists_writable_mapping(*mappings, file)) return true;
   }

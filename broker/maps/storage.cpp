@@ -3,9 +3,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include <cstdlib>
-
-#include "base/files.hpp"
+#include "base/procfs.hpp"
 #include "runtime/maps/kinds.hpp"
 #include "runtime/maps/memory.hpp"
 
@@ -19,17 +17,10 @@ bool grows_with_use(const runtime::MapShape& shape) {
   return (shape.flags & BPF_F_NO_PREALLOC) != 0 || shape.type == BPF_MAP_TYPE_DEVMAP_HASH;
 }
 
-Result<u64> available_memory() {
-  constexpr std::string_view kLabel = "MemAvailable:";
-  const std::string text = TRY(read_file("/proc/meminfo"));
-  const size_t start = text.find(kLabel);
-  if (start == std::string::npos) return fail(ENOMEM, "/proc/meminfo lacks {}", kLabel);
-  return std::strtoull(text.c_str() + start + kLabel.size(), nullptr, 10) * 1024;
-}
-
 Result<> check_room(const std::string& name, const runtime::MapShape& shape, u64 size) {
   if (size < runtime::kHugePageSize) return {};
-  const u64 limit = grows_with_use(shape) ? kMaxMapAddressSpace : TRY(available_memory());
+  const u64 limit =
+      grows_with_use(shape) ? kMaxMapAddressSpace : TRY(read_meminfo("MemAvailable")) * 1024;
   if (size <= limit) return {};
   return fail(ENOMEM, "map '{}' needs {} MiB, and there is room for {}; lower its max_entries",
               name, size >> 20, limit >> 20);

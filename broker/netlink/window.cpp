@@ -11,10 +11,10 @@
 
 #include "base/log.hpp"
 #include "base/scope_guard.hpp"
-#include "base/trap_window.hpp"
 #include "broker/netlink/client_socket.hpp"
 #include "broker/netlink/turns.hpp"
 #include "broker/network/namespace.hpp"
+#include "protocol/trap_window.hpp"
 
 namespace xb::broker {
 namespace {

@@ -1,6 +1,5 @@
 #include "broker/network/holders.hpp"
 
-#include <dirent.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/statfs.h>
@@ -8,11 +7,11 @@
 
 #include <algorithm>
 #include <charconv>
-#include <climits>
 #include <set>
 #include <sstream>
 
 #include "base/files.hpp"
+#include "base/procfs.hpp"
 #include "broker/network/namespace.hpp"
 
 namespace xb::broker {
@@ -20,20 +19,13 @@ namespace {
 
 using WantedHolder = std::function<bool(const NamespaceHolder&)>;
 
-// The paths of the entries whose names are numbers.
-std::vector<std::string> numbered_entries(const std::string& directory) {
+// Those of a process that has just ended are none.
+std::vector<std::string> numbered_paths(const std::string& directory) {
   std::vector<std::string> paths;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(directory.c_str()), ::closedir);
-  while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
-    if (std::isdigit(entry->d_name[0]) != 0) paths.push_back(directory + "/" + entry->d_name);
+  for (const int number : numbered_entries(directory).value_or(std::vector<int>())) {
+    paths.push_back(fmt::format("{}/{}", directory, number));
   }
   return paths;
-}
-
-std::string link_target(const std::string& path) {
-  char target[PATH_MAX];
-  const auto size = ::readlink(path.c_str(), target, sizeof(target));
-  return {target, static_cast<size_t>(std::max<ssize_t>(size, 0))};
 }
 
 // The number in "net:[4026531840]", or 0.
@@ -89,7 +81,7 @@ std::optional<NamespaceHolder> find_link(const std::vector<std::string>& process
                                          const char* directory, const char* suffix,
                                          const WantedHolder& wanted) {
   for (const std::string& process : processes) {
-    for (const std::string& entry : numbered_entries(process + directory)) {
+    for (const std::string& entry : numbered_paths(process + directory)) {
       NamespaceHolder link = {network_id_in(link_target(entry + suffix)), entry + suffix};
       if (link.network_id != 0 && wanted(link)) return link;
     }
@@ -126,7 +118,7 @@ Result<Fd> NamespaceHolder::open_namespace() const {
 
 std::optional<NamespaceHolder> find_namespace_holder(std::span<const pid_t> ignored_processes,
                                                      const WantedHolder& wanted) {
-  std::vector<std::string> processes = numbered_entries("/proc");
+  std::vector<std::string> processes = numbered_paths("/proc");
   if (auto mount = find_mount(processes, wanted)) return mount;
   for (const pid_t process : ignored_processes) {
     std::erase(processes, fmt::format("/proc/{}", process));

@@ -1,12 +1,6 @@
 broker_sources += files(
   'holders.cpp',
   'interface.cpp',
-  'mirror/kernel_route.cpp',
-  'mirror/links.cpp',
-  'mirror/mirror.cpp',
-  'mirror/policy.cpp',
-  'mirror/routes.cpp',
-  'mirror/tables.cpp',
   'namespace.cpp',
   'netlink_message.cpp',
   'networks.cpp',

@@ -12,10 +12,10 @@
 #include "broker/attach/attachments.hpp"
 #include "broker/maps/map.hpp"
 #include "broker/network/holders.hpp"
-#include "broker/network/mirror/mirror.hpp"
 #include "broker/network/rtnetlink.hpp"
 #include "broker/ports/ports.hpp"
 #include "broker/publish/dataplane_link.hpp"
+#include "broker/routing/mirror.hpp"
 #include "broker/supervisor/vault.hpp"
 
 namespace xb::broker {

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include "broker/verify/instructions.hpp"
 
 namespace xb::broker {
 namespace {
 
 using Reference = Manifest::Reference;
-
-constexpr u8 kWideLoad = BPF_LD | BPF_IMM | BPF_DW;
 
 // Records that `key` stands for `value`. False if it stands for another already.
 template <typename Table>
@@ -69,7 +68,7 @@ class Binder {
   bool relocate(const Reference& reference, u32 start, std::vector<bpf_insn>& expected) {
     const u32 at = reference.instruction;
     if (at >= expected.size()) return false;
-    const bool is_load = expected[at].code == kWideLoad;
+    const bool is_load = is_wide_load(expected[at]);
     if (is_load && at + 1 == expected.size()) return false;
     const bpf_insn& loaded = job_.instructions[start + at];
     const auto map = static_cast<u32>(loaded.imm);

@@ -7,25 +7,13 @@
 #include <cstdlib>
 
 #include "base/files.hpp"
-#include "base/scope_guard.hpp"
+#include "base/replace_file.hpp"
 
 namespace xb::broker {
 namespace {
 
 // Far above any object that the compiler's budget allows.
 constexpr off_t kLargestStoredFile = 256 << 20;
-
-Result<> replace_file(const std::string& path, ByteView contents) {
-  std::string temporary = path + ".XXXXXX";
-  const Fd file = TRY(owned(::mkostemp(temporary.data(), O_CLOEXEC), path.c_str()));
-  ScopeGuard remove([&] { ::unlink(temporary.c_str()); });
-  TRY(write_all(file.get(), contents));
-  TRY(checked(::fchmod(file.get(), 0644), path.c_str()));
-  TRY(checked(::fsync(file.get()), path.c_str()));
-  TRY(checked(::rename(temporary.c_str(), path.c_str()), path.c_str()));
-  remove.dismiss();
-  return {};
-}
 
 }  // namespace
 

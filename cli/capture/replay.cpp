@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <cstring>
 
 #include "base/files.hpp"
 #include "base/process/process.hpp"
+#include "broker/libbpf_options.hpp"
 #include "cli/capture/commands.hpp"
 #include "cli/capture/libpcap/pcap.hpp"
 #include "cli/commands.hpp"
@@ -67,8 +67,7 @@ Result<> run_frames(int program, PcapReader& input, std::optional<PcapngWriter>&
   while (const std::optional<PcapReader::Record> record = TRY(input.next())) {
     const Passage::Frame& before = record->frame;
     bpf_test_run_opts run;
-    std::memset(&run, 0, sizeof(run));  // libbpf checks the padding.
-    run.sz = sizeof(run);
+    broker::clear_options(run);
     run.data_in = before.bytes.data();
     run.data_size_in = before.bytes.size();
     run.data_out = after.data();

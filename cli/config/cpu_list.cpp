@@ -1,10 +1,10 @@
 #include "cli/config/cpu_list.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "base/files.hpp"
+#include "base/numbers.hpp"
 
 namespace xb::cli {
 namespace {
@@ -12,10 +12,8 @@ namespace {
 constexpr u32 kMostCpus = 8192;  // The kernel's largest NR_CPUS.
 
 std::optional<u32> parse_cpu(std::string_view text) {
-  u32 cpu = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), cpu);
-  if (error != std::errc() || end != text.end() || cpu >= kMostCpus) return std::nullopt;
-  return cpu;
+  const std::optional<u32> cpu = parse_number<u32>(text);
+  return cpu < kMostCpus ? cpu : std::nullopt;
 }
 
 bool contains(const std::vector<u32>& cpus, u32 cpu) {

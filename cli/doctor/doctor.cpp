@@ -3,7 +3,7 @@
 #include "base/files.hpp"
 #include "cli/commands.hpp"
 #include "cli/doctor/findings.hpp"
-#include "cli/watch/table.hpp"
+#include "cli/table.hpp"
 
 namespace xb::cli {
 

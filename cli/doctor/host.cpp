@@ -7,11 +7,11 @@
 #include <sys/utsname.h>
 
 #include <cstdio>
-#include <cstdlib>
 
 #include "base/files.hpp"
 #include "base/process/privileges.hpp"
 #include "base/process/process.hpp"
+#include "base/procfs.hpp"
 #include "cli/doctor/findings.hpp"
 #include "shim/rules.hpp"
 
@@ -122,12 +122,8 @@ Finding check_locked_memory() {
 }
 
 Finding check_hugepages() {
-  const std::string memory = read_file("/proc/meminfo").value_or("");
-  const auto field = [&](std::string_view name) {
-    const size_t at = memory.find(name);
-    return at == std::string::npos ? 0 : std::strtoull(&memory[at + name.size()], nullptr, 10);
-  };
-  const u64 free_mib = field("HugePages_Free:") * field("Hugepagesize:") / 1024;
+  const u64 free_mib =
+      read_meminfo("HugePages_Free").value_or(0) * read_meminfo("Hugepagesize").value_or(0) / 1024;
   return judge("hugepages", free_mib > 0, fmt::format("{} MiB free", free_mib), note,
                "none free; only DPDK ports on PCI devices need them: `sysctl vm.nr_hugepages=512`");
 }

@@ -1,4 +1,3 @@
-#include <libmnl/libmnl.h>
 #include <linux/ethtool.h>
 #include <linux/genetlink.h>
 #include <linux/sockios.h>
@@ -11,6 +10,7 @@
 
 #include "base/bytes.hpp"
 #include "base/fd.hpp"
+#include "broker/network/netlink_message.hpp"
 #include "cli/doctor/findings.hpp"
 #include "cli/spelling.hpp"
 
@@ -39,30 +39,16 @@ struct GenericQuestion {
 // One attribute of the answer to a generic netlink request.
 template <typename T>
 std::optional<T> ask_generic_netlink(const GenericQuestion& question, u16 wanted) {
-  alignas(nlmsghdr) char buffer[8192]{};
-  nlmsghdr* message = ::mnl_nlmsg_put_header(buffer);
-  message->nlmsg_type = question.family;
-  message->nlmsg_flags = NLM_F_REQUEST;
-  *static_cast<genlmsghdr*>(::mnl_nlmsg_put_extra_header(message, sizeof(genlmsghdr))) = {
-      question.command, 1};
-  ::mnl_attr_put(message, question.attribute, question.value.size(), question.value.data());
-
+  broker::NetlinkRequest request(question.family, 0, genlmsghdr{question.command, 1});
+  request.put(question.attribute, question.value);
   const Fd socket(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_GENERIC));
-  if (::send(socket.get(), message, message->nlmsg_len, 0) < 0) return std::nullopt;
-  const int size = static_cast<int>(::recv(socket.get(), buffer, sizeof(buffer), 0));
-  if (!::mnl_nlmsg_ok(message, size) || message->nlmsg_type != question.family) return std::nullopt;
-  const auto* end = static_cast<const char*>(::mnl_nlmsg_get_payload_tail(message));
-  for (auto* attribute =
-           static_cast<nlattr*>(::mnl_nlmsg_get_payload_offset(message, sizeof(genlmsghdr)));
-       ::mnl_attr_ok(attribute, static_cast<int>(end - reinterpret_cast<char*>(attribute)));
-       attribute = ::mnl_attr_next(attribute)) {
-    if (::mnl_attr_get_type(attribute) != wanted) continue;
-    T value{};
-    std::copy_n(static_cast<u8*>(::mnl_attr_get_payload(attribute)), sizeof(T),
-                writable_bytes_of(value).begin());
-    return value;
-  }
-  return std::nullopt;
+  if (::send(socket.get(), request.bytes().data(), request.bytes().size(), 0) < 0)
+    return std::nullopt;
+  Bytes datagram(8192);
+  datagram.resize(std::max<ssize_t>(0, ::recv(socket.get(), datagram.data(), datagram.size(), 0)));
+  const std::vector<broker::NetlinkMessage> replies = broker::split_messages(datagram);
+  if (replies.empty() || replies.front().type() != question.family) return std::nullopt;
+  return replies.front().attributes<genlmsghdr>().value<T>(wanted);
 }
 
 std::optional<u64> xdp_features(u32 ifindex) {

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/types.hpp"
-#include "cli/watch/table.hpp"
+#include "cli/table.hpp"
 
 namespace xb::cli {
 namespace {

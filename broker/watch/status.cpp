@@ -1,12 +1,11 @@
-#include "broker/control/status.hpp"
-
-#include <bpf/libbpf.h>
+#include "broker/watch/status.hpp"
 
 #include <nlohmann/json.hpp>
 
 #include "broker/calls/sessions.hpp"
 #include "broker/handles/handles.hpp"
 #include "broker/maps/map.hpp"
+#include "broker/maps/types.hpp"
 #include "broker/objects/registry.hpp"
 #include "broker/ports/ports.hpp"
 #include "broker/programs/program.hpp"
@@ -18,11 +17,6 @@ namespace xb::broker {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-// libbpf has no name for a type that is newer than itself.
-std::string type_name(const char* name, u32 type) {
-  return name != nullptr ? name : std::to_string(type);
-}
 
 Json name_or_null(const std::string& name) { return name.empty() ? Json() : Json(name); }
 
@@ -81,11 +75,10 @@ Json describe_programs(Broker& broker) {
   for (const auto& program : broker.registry->all<Program>()) {
     Json map_ids = Json::array();
     for (const auto& map : program->maps()) map_ids.push_back(map->id());
-    const u32 type = program->type();
     programs.push_back(
         {{"id", program->id()},
          {"name", program->name()},
-         {"type", type_name(::libbpf_bpf_prog_type_str(static_cast<bpf_prog_type>(type)), type)},
+         {"type", program_type_name(program->type())},
          {"compiled_from",
           broker.publisher->is_compiled_from_source_ir(*program) ? "source-ir" : "bytecode"},
          {"map_ids", std::move(map_ids)},
@@ -97,15 +90,13 @@ Json describe_programs(Broker& broker) {
 Json describe_maps(Broker& broker) {
   Json maps = Json::array();
   for (const auto& map : broker.registry->all<Map>()) {
-    const u32 type = map->shape().type;
-    maps.push_back(
-        {{"id", map->id()},
-         {"name", map->name()},
-         {"type", type_name(::libbpf_bpf_map_type_str(static_cast<bpf_map_type>(type)), type)},
-         {"key_size", map->shape().key_size},
-         {"value_size", map->shape().value_size},
-         {"max_entries", map->shape().max_entries},
-         {"container", name_or_null(broker.tenants->owner_of(*map))}});
+    maps.push_back({{"id", map->id()},
+                    {"name", map->name()},
+                    {"type", map->type().name},
+                    {"key_size", map->shape().key_size},
+                    {"value_size", map->shape().value_size},
+                    {"max_entries", map->shape().max_entries},
+                    {"container", name_or_null(broker.tenants->owner_of(*map))}});
   }
   return maps;
 }

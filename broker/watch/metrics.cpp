@@ -1,4 +1,4 @@
-#include "broker/control/metrics.hpp"
+#include "broker/watch/metrics.hpp"
 
 #include <fmt/core.h>
 

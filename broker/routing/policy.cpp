@@ -1,4 +1,4 @@
-#include "broker/network/mirror/policy.hpp"
+#include "broker/routing/policy.hpp"
 
 #include <linux/fib_rules.h>
 #include <sys/socket.h>

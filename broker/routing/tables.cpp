@@ -1,4 +1,4 @@
-#include "broker/network/mirror/tables.hpp"
+#include "broker/routing/tables.hpp"
 
 #include <sys/socket.h>
 

@@ -1,4 +1,4 @@
-#include "cli/watch/table.hpp"
+#include "cli/table.hpp"
 
 #include <algorithm>
 

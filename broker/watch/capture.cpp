@@ -1,4 +1,4 @@
-#include "broker/control/capture.hpp"
+#include "broker/watch/capture.hpp"
 
 #include <mutex>
 #include <set>

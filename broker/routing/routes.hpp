@@ -4,7 +4,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "broker/network/mirror/kernel_route.hpp"
+#include "broker/routing/kernel_route.hpp"
 
 namespace xb::broker {
 

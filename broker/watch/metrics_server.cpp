@@ -1,13 +1,13 @@
-#include "broker/control/metrics_server.hpp"
+#include "broker/watch/metrics_server.hpp"
 
 #include <poll.h>
 
 #include <chrono>
 #include <thread>
 
-#include "broker/control/metrics.hpp"
 #include "broker/control/sockets.hpp"
-#include "broker/control/status.hpp"
+#include "broker/watch/metrics.hpp"
+#include "broker/watch/status.hpp"
 
 namespace xb::broker {
 namespace {

@@ -1,4 +1,4 @@
-#include "broker/network/mirror/kernel_route.hpp"
+#include "broker/routing/kernel_route.hpp"
 
 #include <linux/rtnetlink.h>
 

@@ -1,4 +1,4 @@
-#include "broker/network/mirror/links.hpp"
+#include "broker/routing/links.hpp"
 
 #include <linux/if_arp.h>
 #include <linux/ip.h>
@@ -8,7 +8,7 @@
 #include <algorithm>
 
 #include "broker/network/interface.hpp"
-#include "broker/network/mirror/policy.hpp"
+#include "broker/routing/policy.hpp"
 
 namespace xb::broker {
 namespace {

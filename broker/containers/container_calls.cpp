@@ -1,4 +1,4 @@
-#include "broker/control/container_calls.hpp"
+#include "broker/containers/container_calls.hpp"
 
 #include <seccomp.h>
 

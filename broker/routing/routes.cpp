@@ -1,4 +1,4 @@
-#include "broker/network/mirror/routes.hpp"
+#include "broker/routing/routes.hpp"
 
 #include <linux/rtnetlink.h>
 

@@ -1,4 +1,4 @@
-#include "broker/network/mirror/mirror.hpp"
+#include "broker/routing/mirror.hpp"
 
 #include <linux/if.h>
 #include <linux/netconf.h>
@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "base/log.hpp"
-#include "broker/network/mirror/links.hpp"
-#include "broker/network/mirror/routes.hpp"
 #include "broker/publish/dataplane_link.hpp"
+#include "broker/routing/links.hpp"
+#include "broker/routing/routes.hpp"
 
 namespace xb::broker {
 namespace {

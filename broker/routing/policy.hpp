@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "broker/network/mirror/tables.hpp"
 #include "broker/network/rtnetlink.hpp"
+#include "broker/routing/tables.hpp"
 
 namespace xb::broker {
 

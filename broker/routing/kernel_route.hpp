@@ -2,8 +2,8 @@
 
 #include <compare>
 
-#include "broker/network/mirror/tables.hpp"
 #include "broker/network/netlink_message.hpp"
+#include "broker/routing/tables.hpp"
 
 namespace xb::broker {
 

@@ -1,9 +1,7 @@
-#include "broker/control/oci_server.hpp"
+#include "broker/containers/oci_server.hpp"
 
 #include <linux/magic.h>
 #include <linux/openat2.h>
-#include <sched.h>
-#include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
@@ -11,9 +9,11 @@
 
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "base/passed_fds.hpp"
 #include "broker/calls/sessions.hpp"
-#include "broker/control/oci_state.hpp"
+#include "broker/containers/oci_state.hpp"
 #include "broker/control/sockets.hpp"
+#include "broker/files/attach_mount.hpp"
 #include "broker/handles/handles.hpp"
 
 namespace xb::broker {
@@ -39,12 +39,7 @@ Result<bool> receive_with_fds(int socket, std::string& text, std::vector<SharedF
   const ssize_t size =
       TRY(checked(TEMP_FAILURE_RETRY(::recvmsg(socket, &header, MSG_CMSG_CLOEXEC)), "receive"));
   text.append(part, size);
-  const cmsghdr* rights = CMSG_FIRSTHDR(&header);
-  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
-    std::vector<int> numbers((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
-    std::memcpy(numbers.data(), CMSG_DATA(rights), numbers.size() * sizeof(int));
-    for (const int number : numbers) fds.push_back(share(Fd(number)));
-  }
+  for (SharedFd& fd : take_passed_fds(header)) fds.push_back(std::move(fd));
   return size > 0;
 }
 
@@ -72,29 +67,15 @@ Result<Fd> open_bpffs_path_of(pid_t process) {
   return owned(::syscall(SYS_openat2, root.get(), "/sys/fs/bpf", &how, sizeof(how)), "/sys/fs/bpf");
 }
 
-// The kernel lets a thread mount only in the namespace that it is in.
-Result<> mount_in_namespace(const Fd& mount, const Fd& mount_namespace, const Fd& target) {
-  TRY(checked(::unshare(CLONE_FS), "unshare"));
-  TRY(checked(::setns(mount_namespace.get(), CLONE_NEWNS), "enter its mount namespace"));
-  // If the target is the host's bpffs, ours must not propagate to the host and cover that.
-  mount_attr slave{.propagation = MS_SLAVE};
-  ::mount_setattr(target.get(), "", AT_EMPTY_PATH, &slave, sizeof(slave));
-  TRY(checked(::move_mount(mount.get(), "", target.get(), "",
-                           MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
-              "mount"));
-  return {};
-}
-
 Result<> give_bpffs(Broker& broker, pid_t process) {
   const Fd target = TRY(open_bpffs_path_of(process));
   // A runtime hands over another listener for each process that it adds to a container.
   struct statfs present = {};
   if (::fstatfs(target.get(), &present) == 0 && present.f_type == FUSE_SUPER_MAGIC) return {};
   const Fd mount_namespace = TRY(open_file(fmt::format("/proc/{}/ns/mnt", process), O_RDONLY));
-  const Fd mount = TRY(broker.handles->create_mount());
-  Result<> mounted;
-  std::thread([&] { mounted = mount_in_namespace(mount, mount_namespace, target); }).join();
-  return mounted;
+  // If the target is the host's bpffs, ours must not propagate to the host and cover that.
+  return attach_mount(mount_namespace, TRY(broker.handles->create_mount()), target,
+                      Propagation::none);
 }
 
 // The container's trapped calls wait until its session starts, so its bpffs comes first.

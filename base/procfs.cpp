@@ -1,0 +1,39 @@
+#include "base/procfs.hpp"
+
+#include <dirent.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdlib>
+#include <memory>
+
+#include "base/files.hpp"
+#include "base/numbers.hpp"
+
+namespace xb {
+
+std::string link_target(const std::string& path) {
+  char target[PATH_MAX];
+  const ssize_t size = ::readlink(path.c_str(), target, sizeof(target));
+  return {target, static_cast<size_t>(std::max<ssize_t>(size, 0))};
+}
+
+Result<std::vector<int>> numbered_entries(const std::string& directory) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(directory.c_str()), ::closedir);
+  if (!listing) return fail_errno("{}", directory);
+  std::vector<int> numbers;
+  while (const dirent* entry = ::readdir(listing.get())) {
+    if (const auto number = parse_number<int>(entry->d_name)) numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+Result<u64> read_meminfo(std::string_view field) {
+  const std::string text = "\n" + TRY(read_file("/proc/meminfo"));
+  const std::string label = fmt::format("\n{}:", field);
+  const size_t start = text.find(label);
+  if (start == std::string::npos) return fail(ENOENT, "/proc/meminfo lacks {}", field);
+  return std::strtoull(&text[start + label.size()], nullptr, 10);
+}
+
+}  // namespace xb

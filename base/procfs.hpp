@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.hpp"
+#include "base/types.hpp"
+
+namespace xb {
+
+// Empty if `path` is no symbolic link that we may read.
+std::string link_target(const std::string& path);
+
+// The processes, threads or fds that a directory of procfs lists.
+Result<std::vector<int>> numbered_entries(const std::string& directory);
+
+// A number in /proc/meminfo, such as "MemAvailable". Sizes are in KiB.
+Result<u64> read_meminfo(std::string_view field);
+
+}  // namespace xb

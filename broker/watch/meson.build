@@ -1,0 +1,1 @@
+broker_sources += files('capture.cpp', 'metrics.cpp', 'metrics_server.cpp', 'status.cpp')
