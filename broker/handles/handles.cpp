@@ -199,7 +199,18 @@ void Handles::settle() {
       let_go(object, &Held::by_memory_files);
     }
   }
-  broker_.registry->reap();
+  do {
+    broker_.registry->reap();
+  } while (timer_callbacks_.release_unused([this] { return held_maps_with_timers(); }));
+}
+
+// A map's timers end with its last fd or pin.
+std::vector<std::shared_ptr<Map>> Handles::held_maps_with_timers() const {
+  std::vector<std::shared_ptr<Map>> maps = broker_.registry->all<Map>();
+  std::erase_if(maps, [this](const std::shared_ptr<Map>& map) {
+    return map->shape().timer_offset == runtime::kNoField || !find_held(reference_to(*map));
+  });
+  return maps;
 }
 
 void Handles::settle_forever() {

@@ -5,6 +5,7 @@
 #include "broker/client/client.hpp"
 #include "broker/handles/bpffs_link.hpp"
 #include "broker/handles/memory_files.hpp"
+#include "broker/handles/timer_callbacks.hpp"
 #include "broker/objects/object.hpp"
 
 namespace xb::broker {
@@ -60,6 +61,7 @@ class Handles {
   Result<Fd> create_mount() const { return bpffs_.create_mount({}); }
 
   [[nodiscard]] const BpffsLink& bpffs() const { return bpffs_; }
+  TimerCallbacks& timer_callbacks() { return timer_callbacks_; }
 
  private:
   struct Held {
@@ -73,6 +75,7 @@ class Handles {
   Result<> inherit_bpffs_references();
   Result<> inherit_maps();
   [[nodiscard]] std::shared_ptr<Object> find_held(bpffs::ObjectRef object) const;
+  [[nodiscard]] std::vector<std::shared_ptr<Map>> held_maps_with_timers() const;
   // The caller holds `changing_`, and changes `held_` only through these.
   template <typename Change>
   void hold(const std::shared_ptr<Object>& object, Change change);
@@ -83,6 +86,7 @@ class Handles {
   Broker& broker_;
   BpffsLink bpffs_;
   MemoryFiles memory_files_;
+  TimerCallbacks timer_callbacks_;
   // Keeps a new reference from coming between the news that the last has gone and its effect.
   std::mutex changing_;
   mutable std::mutex mutex_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "broker/handles/handles.hpp"
 #include "broker/maps/map.hpp"
 #include "broker/objects/registry.hpp"
 #include "broker/programs/btf.hpp"
@@ -13,6 +14,15 @@
 #include "broker/verify/instructions.hpp"
 
 namespace xb::broker {
+namespace {
+
+std::shared_ptr<Program> adopt(Broker& broker, std::unique_ptr<Program> unlisted) {
+  std::shared_ptr<Program> program = broker.registry->adopt(std::move(unlisted));
+  broker.handles->timer_callbacks().hold(program);
+  return program;
+}
+
+}  // namespace
 
 Program::Program(Broker& broker, ObjectId id, ProgramRecord record)
     : Object(broker, std::move(id)), record_(std::move(record)) {
@@ -25,7 +35,7 @@ Result<std::shared_ptr<Program>> Program::create(Broker& broker, ProgramRecord r
   TRY(program->hold_references());
   TRY(program->keep());
   broker.statistics->reset(program->id());
-  return broker.registry->adopt(std::move(program));
+  return adopt(broker, std::move(program));
 }
 
 Result<std::vector<std::shared_ptr<Program>>> Program::restore_all(Broker& broker) {
@@ -38,7 +48,7 @@ Result<std::vector<std::shared_ptr<Program>>> Program::restore_all(Broker& broke
     ObjectId id = broker.registry->inherited_id(kKind, record.id);
     auto program = std::make_unique<Program>(broker, std::move(id), std::move(record));
     TRY(program->hold_references());
-    programs.push_back(broker.registry->adopt(std::move(program)));
+    programs.push_back(adopt(broker, std::move(program)));
   }
   return programs;
 }

@@ -1,5 +1,6 @@
 #include <bpf/libbpf.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <ctime>
 
@@ -24,6 +25,8 @@ class TimerMap {
   void put(u32 key, const TimedEntry& entry = {}) { must(update(fd(), key, entry), "update"); }
   [[nodiscard]] TimedEntry at(u32 key) const { return value_at<TimedEntry>(fd(), key); }
   [[nodiscard]] int fd() const { return probe_.object().map("timers"); }
+
+  [[nodiscard]] u32 program_id() const { return id_of(probe_.object().program("operate")); }
 
   int init(u32 key, i64 clock = CLOCK_MONOTONIC) { return operate({0, key, clock}); }
   int set_callback(u32 key) { return operate({1, key}); }
@@ -130,6 +133,26 @@ TEST_CASE("replacing an element frees its timer") {
   REQUIRE(timers.fires(2));
   CHECK(timers.at(1).fired == 0);
   CHECK(timers.init(1) == 0);
+}
+
+TEST_CASE("a timer keeps its callback's program, until the element or the map's last fd goes") {
+  std::optional<TimerMap> timers(BPF_MAP_TYPE_HASH);
+  timers->prepare(1, {.rounds_left = u64{1} << 40});
+  REQUIRE(timers->start(1, 0) == 0);
+  Handle map(::dup(timers->fd()));
+  const u32 program = timers->program_id();
+  const auto is_loaded = [&] { return open_by_id(BPF_PROG_GET_FD_BY_ID, program).ok(); };
+  timers.reset();
+
+  CHECK(is_loaded());
+  const u64 fired = value_at<TimedEntry>(map, 1U).fired;
+  CHECK(wait_until([&] { return value_at<TimedEntry>(map, 1U).fired > fired + 10; }));
+  if (GENERATE(true, false)) {
+    REQUIRE_THAT(erase(map, 1U), Succeeds());
+  } else {
+    map.close();
+  }
+  CHECK(wait_until([&] { return !is_loaded(); }));
 }
 
 }  // namespace compat

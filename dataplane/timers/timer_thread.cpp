@@ -6,9 +6,9 @@
 
 #include "base/log.hpp"
 #include "base/scope_guard.hpp"
-#include "dataplane/timers/timer.hpp"
 #include "runtime/helpers/clock.hpp"
 #include "runtime/maps/access.hpp"
+#include "runtime/maps/timer.hpp"
 
 namespace xb::dataplane {
 namespace {
@@ -23,21 +23,6 @@ u64 deadline_of(clockid_t clock, u64 nanoseconds, bool absolute) {
   i64 delay = std::max<i64>(static_cast<i64>(nanoseconds), 0);
   if (absolute) delay = std::max<i64>(delay - static_cast<i64>(nanoseconds_on(clock)), 0);
   return nanoseconds_on(CLOCK_MONOTONIC) + delay;
-}
-
-template <typename Visit>
-void for_each_timer(const runtime::Map& map, Visit visit) {
-  const auto visit_value = [&](const u8* value) {
-    visit(*reinterpret_cast<const Timer*>(value + map.shape.timer_offset));
-  };
-  if (map.shape.type == BPF_MAP_TYPE_ARRAY) {
-    for (u32 i = 0; i < map.shape.max_entries; ++i) visit_value(runtime::array::value_at(map, i));
-    return;
-  }
-  u32 position = 0;
-  while (const u32 element = runtime::hash::xb_hash_next_element(&map, &position)) {
-    visit_value(runtime::hash::Table(map).cell(element).first);
-  }
 }
 
 }  // namespace
@@ -104,7 +89,10 @@ void TimerThread::on_map_loaded(const runtime::Map& map) {
                    map_ids_.lower_bound(map.memory + runtime::memory_size(map.shape)));
     map_ids_[map.memory] = map.id;
   }
-  for_each_timer(map, [this](const Timer& timer) { schedule(timer); });
+  runtime::visit_timers(map, [this](const Timer& timer) {
+    schedule(timer);
+    return true;
+  });
 }
 
 void TimerThread::on_program_loaded() {

@@ -32,7 +32,6 @@ constexpr Helper partly(Helper helper, const char* how) {
 
 constexpr const char* kOwnMemory = "reads the program's own memory; the kernel's gives EFAULT";
 constexpr const char* kNoSymbols = "`%ps`, `%pS` and `%pB` print an address";
-constexpr const char* kTimerLifetime = "a timer does not keep its callback's program loaded";
 constexpr const char* kSockets = "sockets live in the kernel";
 constexpr const char* kSynCookies = "the cookies' secret is the kernel's";
 constexpr const char* kTasks = "a packet has no task or cgroup here";
@@ -134,7 +133,7 @@ constexpr Helper kHelpers[] = {
 
     // Timers.
     partly(XB_ANY(HELPER, timer_init), "succeeds even when no fd or pin holds the map"),
-    partly(XB_ANY(HELPER, timer_set_callback), kTimerLifetime),
+    XB_ANY(HELPER, timer_set_callback),
     partly(XB_ANY(HELPER, timer_start), "a pending timer ignores steps of its clock"),
     XB_ANY(HELPER, timer_cancel),
 

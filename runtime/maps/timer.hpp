@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "runtime/helpers/timers.hpp"
+#include "runtime/maps/access.hpp"
 
 namespace xb::runtime {
 
@@ -32,5 +32,24 @@ struct Timer {
   std::atomic<u64> deadline;  // On the monotonic clock; 0 while it is not pending.
 };
 static_assert(sizeof(Timer) == sizeof(bpf_timer) && std::atomic<Timer::Setup>::is_always_lock_free);
+
+// Calls `visit` with each timer of a map that has them, until that returns false. True if none did.
+template <typename Visit>
+bool visit_timers(const Map& map, Visit visit) {
+  const auto visit_value = [&](const u8* value) {
+    return visit(*reinterpret_cast<const Timer*>(value + map.shape.timer_offset));
+  };
+  if (map.shape.type == BPF_MAP_TYPE_ARRAY) {
+    for (u32 index = 0; index < map.shape.max_entries; ++index) {
+      if (!visit_value(array::value_at(map, index))) return false;
+    }
+    return true;
+  }
+  u32 position = 0;
+  while (const u32 element = hash::xb_hash_next_element(&map, &position)) {
+    if (!visit_value(hash::Table(map).cell(element).first)) return false;
+  }
+  return true;
+}
 
 }  // namespace xb::runtime
