@@ -44,6 +44,10 @@ Result<> add_code_info(const Request& request, const Program& program, bpf_prog_
   TRY(copy_out(client, std::span(record.functions), info.func_info, info.nr_func_info));
   TRY(copy_out(client, std::span(record.lines), info.line_info, info.nr_line_info));
   TRY(copy_out(client, std::span(&record.tag, 1), info.prog_tags, info.nr_prog_tags));
+  // Tools take a length of 0 for an interpreted program, and ours may not be compiled yet. The null
+  // pointer is how the kernel says that it will not show the code.
+  info.jited_prog_len = info.xlated_prog_len;
+  info.jited_prog_insns = 0;
   info.attach_btf_id = record.attach_btf_id;
   if (const auto target = program.load_target()) info.attach_btf_obj_id = target->record().btf_id;
   return {};

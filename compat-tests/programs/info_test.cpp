@@ -37,6 +37,7 @@ TEST_CASE("a program's info says what was loaded") {
   CHECK(info.nr_map_ids == 1);
   CHECK(info.created_by_uid == 0);
   CHECK(info.load_time > 0);
+  CHECK(info.jited_prog_len > 0);
   CHECK(info.xlated_prog_len >= code.size() * sizeof(bpf_insn));
   CHECK_FALSE(static_cast<bool>(
       info_of<bpf_prog_info>(load_program(code, {.license = "Proprietary"})).gpl_compatible));
