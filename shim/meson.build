@@ -4,7 +4,7 @@ shim_dependencies = [base, libseccomp]
 shim = declare_dependency(
   link_with: static_library(
     'shim',
-    filter_sources + files('mounts.cpp', 'relay.cpp'),
+    filter_sources + files('group_witness.cpp', 'mounts.cpp', 'relay.cpp'),
     dependencies: shim_dependencies,
   ),
   dependencies: shim_dependencies,

@@ -1,11 +1,12 @@
 #include "shim/relay.hpp"
 
-#include <dirent.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <cstdlib>
-#include <memory>
+#include "base/procfs.hpp"
+#include "base/scope_guard.hpp"
+#include "shim/group_witness.hpp"
 
 namespace xb::shim {
 namespace {
@@ -18,10 +19,8 @@ sigset_t every_signal() {
 
 // A pipe's reader sees its end only when we have closed our copy too. Ours are all close-on-exec.
 void close_inherited_fds() {
-  const std::unique_ptr<DIR, int (*)(DIR*)> fds(::opendir("/proc/self/fd"), ::closedir);
-  while (const dirent* entry = fds ? ::readdir(fds.get()) : nullptr) {
-    const int fd = std::atoi(entry->d_name);
-    if (entry->d_name[0] != '.' && ::fcntl(fd, F_GETFD) == 0) ::close(fd);
+  for (const int fd : numbered_entries("/proc/self/fd").value_or(std::vector<int>())) {
+    if (::fcntl(fd, F_GETFD) == 0) ::close(fd);
   }
 }
 
@@ -34,13 +33,6 @@ void suffer(int signal) {
   ::raise(signal);
   ::sigprocmask(SIG_UNBLOCK, &just_it, nullptr);
   ::sigprocmask(SIG_BLOCK, &just_it, nullptr);
-}
-
-// A terminal signals the child as well as us, except that it tells only a session's leader of a
-// hang-up.
-bool child_got_it_too(const siginfo_t& signal) {
-  if (signal.si_code != SI_KERNEL || signal.si_signo == SIGALRM) return false;
-  return signal.si_signo != SIGHUP || ::getsid(0) != ::getpid();
 }
 
 }  // namespace
@@ -67,12 +59,17 @@ Result<pid_t> Relay::fork_child() {
 }
 
 Result<Exit> Relay::relay_until_exit(pid_t child) {
+  // Started after the child, so that what the witness gets, the child gets too.
+  GroupWitness witness = TRY(GroupWitness::start());
+  const ScopeGuard end_witness([&] { witness.stop(); });
   const sigset_t signals = every_signal();
   for (;;) {
     siginfo_t signal{};
     TRY(checked(TEMP_FAILURE_RETRY(::sigwaitinfo(&signals, &signal)), "sigwaitinfo"));
     if (signal.si_signo != SIGCHLD) {
-      if (!child_got_it_too(signal)) ::kill(child, signal.si_signo);
+      const bool child_got_it_too =
+          witness.has_got(signal.si_signo) && ::getpgid(child) == ::getpgrp();
+      if (!child_got_it_too) ::kill(child, signal.si_signo);
       continue;
     }
     int status = 0;
