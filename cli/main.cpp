@@ -2,7 +2,6 @@
 
 #include "broker/supervisor/supervisor.hpp"
 #include "cli/background.hpp"
-#include "cli/capture/commands.hpp"
 #include "cli/commands.hpp"
 #include "cli/errors.hpp"
 #include "cli/spelling.hpp"
@@ -37,6 +36,7 @@ class CommandLine {
   }
 
   int execute(int argc, char** argv) {
+    if (argc > 1 && std::string_view(argv[1]) == "help") return show_help(argc > 2 ? argv[2] : "");
     replay_.own_arguments = argv;
     try {
       app_.parse(split_off_command(argc, argv), argv);
@@ -126,8 +126,9 @@ class CommandLine {
     CLI::App& command = add("top", "Show live rates by port, queue, verdict and cause of drop",
                             "top --interval 2", [this] { return top(top_); });
     command.add_option("--interval", top_.interval_seconds, "Seconds between updates")
-        ->check(CLI::Range(0.05, 3600.0));
-    command.add_option("--count", top_.count, "End after this many updates");
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.05, 3600.0).description(""));
+    command.add_option("--count", top_.count, "End after this many updates")->type_name("N");
   }
 
   void add_program_commands() {
@@ -149,9 +150,12 @@ class CommandLine {
     CLI::App& command =
         add("capture", "Show frames before and after the program, with the verdict",
             "capture -i eth0 -w dns.pcapng udp port 53", [this] { return capture(capture_); });
-    command.add_option("-i,--interface", capture_.interface, "The port to capture on")->required();
-    command.add_option("-w,--write", capture_.output, "Write pcapng to this file; - is stdout");
-    command.add_option("-c,--count", capture_.count, "End after this many frames");
+    command.add_option("-i,--interface", capture_.interface, "The port to capture on")
+        ->type_name("IFACE")
+        ->required();
+    command.add_option("-w,--write", capture_.output, "Write pcapng to this file; - is stdout")
+        ->type_name("FILE");
+    command.add_option("-c,--count", capture_.count, "End after this many frames")->type_name("N");
     command.add_option("FILTER", capture_.filter, "As for tcpdump; it may match before or after");
   }
 
@@ -161,8 +165,10 @@ class CommandLine {
             "replay prog.o in.pcap -w out.pcapng", [this] { return replay(replay_); });
     command.add_option("OBJECT", replay_.object, "A BPF object file")->required();
     command.add_option("INPUT", replay_.input, "A pcap or pcapng file; - is stdin")->required();
-    command.add_option("-w,--write", replay_.output, "Write pcapng to this file; - is stdout");
-    command.add_option("--program", replay_.program, "The one to run, if the object has several");
+    command.add_option("-w,--write", replay_.output, "Write pcapng to this file; - is stdout")
+        ->type_name("FILE");
+    command.add_option("--program", replay_.program, "The one to run, if the object has several")
+        ->type_name("NAME");
   }
 
   void add_cc() {
@@ -192,8 +198,9 @@ class CommandLine {
             "seccomp-profile > /var/lib/kubelet/seccomp/xdp-broker.json",
             [this] { return print_seccomp_profile(container_); });
     for (CLI::App* command : {&patch, &profile}) {
-      command->add_option("--name", container_.name,
-                          "Name the container this, rather than by its id");
+      command
+          ->add_option("--name", container_.name, "Name the container this, rather than by its id")
+          ->type_name("NAME");
       command
           ->add_option("--runtime", container_.runtime,
                        "crun adds what runc refuses; runc, the default, suits both")
@@ -228,6 +235,14 @@ class CommandLine {
     const int ours = std::min(argc, std::string_view(argv[2]) == "--sign" ? 4 : 3);
     cc_.clang_arguments.assign(argv + ours, argv + argc);
     return ours;
+  }
+
+  int show_help(const std::string& subcommand) const {
+    const auto named = app_.get_subcommands(
+        [&](const CLI::App* known) { return known->get_name() == subcommand; });
+    if (named.empty() && !subcommand.empty()) return complain(explain_unknown(subcommand));
+    fmt::print("{}", named.empty() ? app_.help() : named.front()->help(app_.get_name()));
+    return 0;
   }
 
   std::string explain_unknown(const std::string& subcommand) const {

@@ -74,7 +74,10 @@ Result<> run(const RunOptions& options) {
   if (*options.command == nullptr) {
     return fail(EINVAL, "`run` needs a command, as in `xdp-broker run -- ip link show`");
   }
-  if (shim::is_under_broker()) shim::become(options.command);
+  if (shim::is_under_broker()) {
+    if (options.trace) tell_user("--trace does nothing inside another `run`; give it to that one");
+    shim::become(options.command);
+  }
   TRY(require_root("run"));
   if (options.is_private) return run_with_private_broker(options);
   TRY(put_under_broker(options));

@@ -2,11 +2,12 @@
 
 import os
 import signal
+import socket
 import struct
 import subprocess
 
 import pytest
-from harness import example, wait_until
+from harness import example, patiently, wait_until
 from harness.commands import execute
 
 DROP_UDP = """
@@ -56,7 +57,7 @@ def test_capture_shows_a_dropped_frame_before_and_after(broker, veth, compile_bp
     process = start_capture(broker, f"-w {output} -c 1 udp port 53")
     assert "captured already" in broker.cli("capture -i v0", check=False).stderr
     assert veth.peer.ping(veth.address)
-    with veth.peer.socket(2, 2) as sender:
+    with veth.peer.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
         for port in 54, 53:
             sender.sendto(bytes(58), (veth.address, port))
     assert process.wait(timeout=20) == 0
@@ -71,13 +72,42 @@ def test_capture_goes_on_after_a_restart(broker, veth, victim):
     process = start_capture(broker, "-c 1 icmp")
     os.kill(broker.status()["pids"][victim], signal.SIGKILL)
     wait_until(lambda: veth.peer.ping(veth.address) and process.poll() is not None, "a frame")
-    assert "XDP_PASS 98 -> 98 bytes" in process.stdout.read()
+    assert "XDP_PASS 98 -> 98 bytes  ICMP 10.0.0.2 > 10.0.0.1" in process.stdout.read()
+
+
+def test_capture_goes_on_when_a_program_is_attached_again(broker, veth):
+    attach = f"ip link set dev v0 xdp obj {example('pass')} sec xdp"
+    broker.run(attach)
+    process = start_capture(broker, "-c 1 icmp")
+    broker.run("ip link set dev v0 xdp off")
+    broker.run(attach)
+    wait_until(lambda: veth.peer.ping(veth.address) and process.poll() is not None, "a frame")
+    assert "XDP_PASS" in process.stdout.read()
+
+
+def test_capture_says_who_sent_each_frame_to_whom(broker, veth):
+    macs = bytes.fromhex("020000000001 020000000099")
+    ports = struct.pack("!HHI", 4000, 53, 0)
+    ipv6 = struct.pack("!IHBB15xB15xB", 6 << 28, 8, 6, 64, 2, 1)
+    frames = {
+        b"\x08\x00" + ip_frame(17)[14:34] + ports: "UDP 0.1.2.3:4000 > 4.5.6.7:53",
+        b"\x08\x00" + ip_frame(17)[14:34]: "UDP 0.1.2.3 > 4.5.6.7",
+        b"\x81\x00\x00\x07\x86\xdd" + ipv6 + ports: "vlan 7 TCP [::2]:4000 > [::1]:53",
+        b"\x08\x00\x45": "type 0x0800 02:00:00:00:00:99 > 02:00:00:00:00:01",
+    }
+    broker.run(f"ip link set dev v0 xdp obj {example('drop')} sec xdp")
+    process = start_capture(broker, f"-c {len(frames)} ether src 02:00:00:00:00:99")
+    with veth.peer.entered(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as sender:
+        for frame in frames:
+            sender.sendto(macs + frame, (veth.peer_name, 0))
+    lines = process.communicate(timeout=patiently(20))[0].splitlines()
+    assert [line.partition(" bytes  ")[2] for line in lines] == list(frames.values())
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("-i v9", "there is no interface v9"),
+        ("-i v9", "there is no interface v9; did you mean v0?"),
         ("-i v0", "v0 has no program"),
         ("-i v0 udp prot 5", "pcap-filter"),
     ],
@@ -123,3 +153,23 @@ def test_replay_names_what_is_wrong_with_a_file(unstarted_broker, tmp_path, cont
     assert done.returncode != 0
     assert message in done.stderr
     assert counts(done.stdout) == ran
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("{object} {frames} -w {frames}", "would be overwritten"),
+        ("{frames} {object}", "is not a BPF object"),
+        ("{object}.missing {frames}", "cannot read"),
+    ],
+)
+def test_replay_refuses_the_wrong_files_and_harms_none(
+    unstarted_broker, tmp_path, arguments, message
+):
+    frames = tmp_path / "in.pcap"
+    frames.write_bytes(pcap([ip_frame(6)]))
+    command = "replay " + arguments.format(object=example("pass"), frames=frames)
+    done = unstarted_broker.cli(command, check=False)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert message in done.stderr
+    assert frames.read_bytes() == pcap([ip_frame(6)])

@@ -57,7 +57,8 @@ def test_every_subcommand_has_an_example_and_is_documented():
     for subcommand in subcommands:
         text = execute([COMMAND, subcommand, "--help"]).stdout
         assert f"Example:\n  xdp-broker {subcommand}" in text
-        for word in [subcommand, *re.findall(r"^  (--[a-z-]+)", text, re.M)]:
+        assert execute([COMMAND, "help", subcommand]).stdout == text
+        for word in [subcommand, *re.findall(r"^  (?:-[^h],)?(--[a-z-]+)", text, re.M)]:
             assert word in manual and word in reference
 
 
@@ -75,6 +76,8 @@ def test_the_compatibility_page_is_current():
         ("top", 1, "no broker answers"),
         ("trace", 1, "no broker answers"),
         ("dump 1", 1, "no broker answers"),
+        ("capture -i lo", 1, "no broker answers"),
+        ("capture -i l0", 1, "did you mean lo?"),
         ("doctor l0", 1, "did you mean lo?"),
         ("serve --config /no/such/file", 1, "cannot read the config file"),
         ("serve --metrics 192.0.2.1:9464", 1, "cannot listen on 192.0.2.1:9464"),
@@ -92,7 +95,8 @@ def test_a_mistake_gives_one_line(unstarted_broker, arguments, status, message):
 
 
 def test_only_root_is_served(broker):
-    for arguments in "run true", "run --private true", "serve", "status", "stop":
+    others = "status", "stop", "top", "trace", "dump 1", "capture -i lo", "replay a b"
+    for arguments in "run true", "run --private true", "serve", *others:
         # The build may lie where only root can look, so the command comes as an open file.
         script = 'exec setpriv --reuid=1234 /proc/self/fd/9 "$@" 9<"$0"'
         command = ["sh", "-c", script, COMMAND, *arguments.split()]

@@ -1,12 +1,13 @@
 """`xdp-broker run`: the command runs as it would have, but for the calls that we take."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 
 import pytest
-from harness import BUILD, wait_until
+from harness import BUILD, example, wait_until
 from harness.commands import execute
 
 CREATE_MAP = "bpftool map create /sys/fs/bpf/{0} type array key 4 value 4 entries 1 name {0}"
@@ -57,6 +58,23 @@ def test_signals_reach_the_command_and_its_death_is_ours(broker, flags):
     assert process.stdout.readline() == "caught\n"
     process.terminate()
     assert process.wait(30) == -signal.SIGTERM
+
+
+@both_ways
+def test_a_signal_arrives_once_whether_it_is_sent_to_the_process_or_its_group(broker, flags):
+    # Real-time signals queue, so none hides behind another. The last says that all have come.
+    count = """if True:
+        from signal import *
+        pthread_sigmask(SIG_BLOCK, [SIGRTMIN, SIGRTMAX])
+        print("ready", flush=True)
+        print(len(list(iter(lambda: sigwait([SIGRTMIN, SIGRTMAX]), SIGRTMAX))))"""
+    command = ["run", *flags.split(), "--", sys.executable, "-c", count]
+    process = broker.home.start(broker.command(command))
+    assert process.stdout.readline() == "ready\n"
+    for send in os.killpg, os.kill, os.killpg:
+        send(process.pid, signal.SIGRTMIN)
+    process.send_signal(signal.SIGRTMAX)
+    assert process.stdout.readline() == "3\n"
 
 
 @both_ways
@@ -209,9 +227,16 @@ def test_killing_a_private_run_ends_its_command_and_its_broker(unstarted_broker)
     wait_until(lambda: not list(unstarted_broker.directory.glob("private-*")), "the broker to end")
 
 
-def test_trace_prints_each_call(broker):
+def test_trace_prints_each_call_with_its_arguments_and_why_it_failed(broker, veth):
     trace = broker.run(CREATE_MAP.format("traced"), flags="--trace").stderr
-    assert "BPF_MAP_CREATE" in trace and "BPF_OBJ_PIN" in trace
+    assert re.search(r'BPF_MAP_CREATE\(type=array, name="traced", key_size=4, .*\) = \d', trace)
+    again = broker.run(CREATE_MAP.format("traced"), flags="--trace", check=False).stderr
+    assert re.search(r'BPF_OBJ_PIN\("/sys/fs/bpf/traced", fd=\d+\) = -1 EEXIST', again)
+
+    attach = f"ip link set dev v0 xdp obj {example('pass')} sec xdp"
+    assert re.search(r"IFLA_XDP\(ifindex=\d+, .*\) = 0", broker.run(attach, flags="--trace").stderr)
+    refused = broker.run(attach, flags="--trace", check=False).stderr
+    assert re.search(r"IFLA_XDP.* = -1 EBUSY \(XDP program already attached", refused)
 
 
 def test_a_caller_with_many_fds_can_start_a_command(broker):

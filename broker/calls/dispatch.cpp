@@ -4,7 +4,6 @@
 
 #include <new>
 
-#include "base/files.hpp"
 #include "base/log.hpp"
 #include "broker/bpf/commands.hpp"
 #include "broker/bpf/foreign_hooks.hpp"
@@ -12,6 +11,7 @@
 #include "broker/containers/container_calls.hpp"
 #include "broker/files/syscalls.hpp"
 #include "broker/netlink/syscalls.hpp"
+#include "broker/watch/call_trace.hpp"
 
 namespace xb::broker {
 namespace {
@@ -69,24 +69,13 @@ void log_failure(const Call& call, const Error& error) {
       *left_out == 0 ? "" : fmt::format(" (after {} failures that were not logged)", *left_out));
 }
 
-void log_outcome(const Call& call, const Result<Reply>& outcome) {
-  const pid_t thread = call.client.thread();
-  if (!outcome && !outcome.error().why.empty()) {
-    log_failure(call, outcome.error());
-  }
-  if (!call.options.trace_output || (outcome && outcome->leaves_to_kernel)) return;
-  const std::string result =
-      outcome ? std::to_string(outcome->value) : fmt::format("-1 ({})", outcome.error().text());
-  (void)write_all(call.options.trace_output->get(),
-                  contents_of(fmt::format("[pid {}] {} = {}\n", thread, name_of(call), result)));
-}
-
 void send_outcome(const Call& call, Result<Reply> outcome) {
   if (outcome && outcome->file) {
     outcome = call.client.install_fd(outcome->file.get(), outcome->number, outcome->close_on_exec)
                   .map(Reply::success);
   }
-  log_outcome(call, outcome);
+  if (!outcome && !outcome.error().why.empty()) log_failure(call, outcome.error());
+  if (call.options.trace_output) trace_call(call, name_of(call), outcome);
   if (outcome) {
     call.client.respond(outcome->value, 0, outcome->leaves_to_kernel);
   } else {

@@ -17,6 +17,7 @@
 #include "broker/netlink/turns.hpp"
 #include "broker/network/networks.hpp"
 #include "broker/programs/program.hpp"
+#include "broker/watch/call_trace.hpp"
 
 namespace xb::broker {
 namespace {
@@ -88,7 +89,9 @@ class RequestServer {
 
   Result<> serve(const NetlinkMessage& message, bool may_be_done) {
     if (is_xdp_request(message)) {
-      return acknowledge(message, set_xdp(call_, network_, message, may_be_done));
+      const Result<> outcome = set_xdp(call_, network_, message, may_be_done);
+      trace_xdp_request(call_, message, outcome);
+      return acknowledge(message, outcome);
     }
     const auto forwarded = forward(message);
     return forwarded ? forwarded : acknowledge(message, forwarded);

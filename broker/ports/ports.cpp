@@ -215,6 +215,12 @@ void Ports::close_all() {
   state_->sync_networks();
 }
 
+std::optional<u32> Ports::port_id(const InterfaceRef& interface) {
+  const std::lock_guard lock(state_->mutex);
+  const Port* port = state_->find(interface);
+  return port != nullptr ? std::optional(port->id()) : std::nullopt;
+}
+
 Result<> Ports::capture(const InterfaceRef& interface, const SharedFd& memory) {
   const std::lock_guard lock(state_->mutex);
   const Port* port = state_->find(interface);

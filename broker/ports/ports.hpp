@@ -62,6 +62,8 @@ class Ports {
   void close_all();
 
   std::vector<PortStatus> status();
+  // Nothing if the interface is no port. One that is closed and opened again has another.
+  std::optional<u32> port_id(const InterfaceRef& interface);
   // See protocol::CapturePort. ENODEV if the interface is no port.
   Result<> capture(const InterfaceRef& interface, const SharedFd& memory);
 

@@ -11,7 +11,7 @@
 namespace xb::broker {
 namespace {
 
-constexpr int kDataplaneCheckMs = 200;
+constexpr int kSourceCheckMs = 100;
 
 // A port feeds one capture at a time.
 class CaptureClaim {
@@ -38,10 +38,21 @@ class CaptureClaim {
   bool granted_ = false;
 };
 
-void wait_for_end_of_capture(const Broker& broker, const Channel& reader, pid_t dataplane) {
-  while (broker.dataplane->pid() == dataplane) {
-    const Result<Message> heard = reader.receive_message(kDataplaneCheckMs);
+// Where a capture's frames come from.
+struct CaptureSource {
+  pid_t dataplane = 0;
+  std::optional<u32> port;
+};
+
+// Returns when the reader or the dataplane has gone. A port goes with its program, and the capture
+// moves on to the one that the next attach opens.
+void follow_capture(const Broker& broker, const InterfaceRef& interface, const SharedFd& memory,
+                    const Channel& reader, CaptureSource source) {
+  while (broker.dataplane->pid() == source.dataplane) {
+    const Result<Message> heard = reader.receive_message(kSourceCheckMs);
     if (heard || heard.error().code != ETIMEDOUT) return;
+    const std::optional<u32> port = broker.ports->port_id(interface);
+    if (port && port != source.port && broker.ports->capture(interface, memory)) source.port = port;
   }
 }
 
@@ -60,15 +71,15 @@ Result<SharedFd> start_capture(Broker& broker, const control::Capture& request) 
   }
   std::pair<Channel, Channel> lease = TRY(Channel::create_pair());
   TRY(broker.dataplane->wait_until_ready());
-  const pid_t dataplane = broker.dataplane->pid();
+  const CaptureSource source{broker.dataplane->pid(), broker.ports->port_id(interface)};
   if (const Result<> started = broker.ports->capture(interface, request.memory); !started) {
     if (started.error().code != ENODEV) return fail(started.error());
     return fail(ENODEV, "{} has no program under this broker; attach one, or use tcpdump",
                 request.interface);
   }
-  std::thread([&broker, interface, dataplane, claim = std::move(claim),
+  std::thread([&broker, interface, source, memory = request.memory, claim = std::move(claim),
                reader = std::move(lease.first)]() mutable {
-    wait_for_end_of_capture(broker, reader, dataplane);
+    follow_capture(broker, interface, memory, reader, source);
     (void)broker.ports->capture(interface, nullptr);  // The port may have gone.
     claim.reset();                                    // Before the reader can ask again.
   }).detach();

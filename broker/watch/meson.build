@@ -1,1 +1,7 @@
-broker_sources += files('capture.cpp', 'metrics.cpp', 'metrics_server.cpp', 'status.cpp')
+broker_sources += files(
+  'call_trace.cpp',
+  'capture.cpp',
+  'metrics.cpp',
+  'metrics_server.cpp',
+  'status.cpp',
+)

@@ -7,10 +7,12 @@
 
 #include "base/files.hpp"
 #include "base/shared_memory.hpp"
-#include "cli/capture/commands.hpp"
 #include "cli/capture/libpcap/pcap.hpp"
+#include "cli/capture/summary.hpp"
+#include "cli/commands.hpp"
 #include "cli/control_client.hpp"
 #include "cli/errors.hpp"
+#include "cli/interfaces.hpp"
 
 namespace xb::cli {
 namespace {
@@ -26,12 +28,9 @@ Passage::Frame frame_of(const protocol::CapturedFrame::Copy& copy) {
 }
 
 void print_passage(const Passage& passage) {
-  constexpr size_t kShownBytes = 42;  // Up to the end of a UDP header.
-  const ByteView start = passage.before.bytes;
-  fmt::print("{}.{:06} queue {} {} {} -> {} bytes  {:02x}\n", passage.nanoseconds / 1'000'000'000,
+  fmt::print("{}.{:06} queue {} {} {} -> {} bytes  {}\n", passage.nanoseconds / 1'000'000'000,
              passage.nanoseconds / 1000 % 1'000'000, passage.queue, verdict_name(passage.verdict),
-             passage.before.length, passage.after.length,
-             fmt::join(start.first(std::min(start.size(), kShownBytes)), ""));
+             passage.before.length, passage.after.length, summarise_frame(passage.before.bytes));
 }
 
 // Empties the workers' rings into a file or onto stdout.
@@ -61,8 +60,9 @@ class CaptureReader {
   [[nodiscard]] std::string summary() const {
     u64 lost = 0;
     for (const protocol::CaptureRing& ring : rings_) lost += ring.lost();
-    return fmt::format("{} frames captured; {} more, filter or not, came too fast to copy",
-                       captured_, lost);
+    const std::string captured = fmt::format("{} frames captured", captured_);
+    if (lost == 0) return captured;
+    return fmt::format("{}; {} more, filter or not, came too fast to copy", captured, lost);
   }
 
  private:
@@ -102,6 +102,7 @@ Result<Channel> ask_for_capture(const ControlClient& client,
 
 Result<> capture(const CaptureOptions& options) {
   PcapFilter filter = TRY(PcapFilter::compile(fmt::format("{}", fmt::join(options.filter, " "))));
+  TRY(find_interface(options.interface));
   const ControlClient client = TRY(ControlClient::open());
   const u64 size = possible_cpus() * sizeof(protocol::CaptureRing);
   const broker::control::Capture request{
@@ -126,7 +127,10 @@ Result<> capture(const CaptureOptions& options) {
     if (heard || heard.error().code == ETIMEDOUT) continue;
     // The broker or the dataplane has ended: follow its successor, if it has one.
     Result<Channel> renewed = ask_for_capture(client, request);
-    if (!renewed) break;
+    if (!renewed) {
+      tell_user(fmt::format("the capture has ended: {}", renewed.error().text()));
+      break;
+    }
     lease = std::move(*renewed);
   }
   tell_user(reader.summary());

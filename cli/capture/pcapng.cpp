@@ -1,6 +1,7 @@
 #include "cli/capture/pcapng.hpp"
 
 #include <linux/bpf.h>
+#include <unistd.h>
 
 namespace xb::cli {
 namespace {
@@ -80,6 +81,9 @@ const char* verdict_name(u32 verdict) {
 }
 
 Result<PcapngWriter> PcapngWriter::create(const std::string& path, const std::string& name) {
+  if (path == "-" && ::isatty(STDOUT_FILENO) != 0) {
+    return fail(EINVAL, "pcapng is not for a terminal; name a file, or pipe it to `tshark -r -`");
+  }
   File file(path == "-" ? stdout : std::fopen(path.c_str(), "we"), std::fclose);
   if (!file) return fail_errno("cannot write {}", path);
   PcapngWriter writer(std::move(file), path);

@@ -4,10 +4,9 @@
 
 #include <array>
 
-#include "base/files.hpp"
+#include <filesystem>
 #include "base/process/process.hpp"
 #include "broker/libbpf_options.hpp"
-#include "cli/capture/commands.hpp"
 #include "cli/capture/libpcap/pcap.hpp"
 #include "cli/commands.hpp"
 #include "cli/errors.hpp"
@@ -89,6 +88,31 @@ Result<> run_frames(int program, PcapReader& input, std::optional<PcapngWriter>&
   return {};
 }
 
+Result<> check_output_is_no_input(const ReplayOptions& options) {
+  for (const std::string& input :
+       {options.object, options.input == "-" ? "/dev/stdin" : options.input}) {
+    std::error_code does_not_exist;
+    if (std::filesystem::equivalent(input, options.output, does_not_exist)) {
+      return fail(EINVAL, "{} is an input too, and would be overwritten; write to another file",
+                  options.output);
+    }
+  }
+  return {};
+}
+
+Result<BpfObject> open_object(const std::string& path) {
+  if (::access(path.c_str(), R_OK) != 0) return fail_errno("cannot read {}", path);
+  // Its warnings would come ahead of our one line. Those of a load hold the verifier's log.
+  const libbpf_print_fn_t printer = ::libbpf_set_print(nullptr);
+  BpfObject object(::bpf_object__open(path.c_str()), ::bpf_object__close);
+  ::libbpf_set_print(printer);
+  if (object) return object;
+  return fail(ENOEXEC,
+              "{} is not a BPF object that libbpf can open; give one from `clang -target bpf`, and "
+              "then the capture file",
+              path);
+}
+
 Result<> replay_under_private_broker(char** own_arguments) {
   TRY(require_root("replay"));
   std::string self = TRY(sibling_executable("xdp-broker"));
@@ -100,10 +124,9 @@ Result<> replay_under_private_broker(char** own_arguments) {
 
 Result<> replay(const ReplayOptions& options) {
   if (!shim::is_under_broker()) return replay_under_private_broker(options.own_arguments);
+  TRY(check_output_is_no_input(options));
+  const BpfObject object = TRY(open_object(options.object));
   PcapReader input = TRY(PcapReader::open(options.input));
-  TRY(open_file(options.object, O_RDONLY));
-  const BpfObject object(::bpf_object__open(options.object.c_str()), ::bpf_object__close);
-  if (!object) return fail(ENOEXEC, "{} is not a BPF object file", options.object);
   const bpf_program* program = TRY(choose_program(*object, options));
   if (::bpf_object__load(object.get()) != 0) return fail_errno("cannot load {}", options.object);
 

@@ -12,7 +12,7 @@
 #include "base/fd.hpp"
 #include "broker/network/netlink_message.hpp"
 #include "cli/doctor/findings.hpp"
-#include "cli/spelling.hpp"
+#include "cli/interfaces.hpp"
 
 namespace xb::cli {
 namespace {
@@ -127,24 +127,10 @@ class InterfaceExam {
   Fd socket_{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
 };
 
-std::vector<std::string> interface_names() {
-  std::vector<std::string> names;
-  struct if_nameindex* all = ::if_nameindex();
-  if (all == nullptr) return names;
-  for (const auto* entry = all; entry->if_name != nullptr; ++entry)
-    names.emplace_back(entry->if_name);
-  ::if_freenameindex(all);
-  return names;
-}
-
 }  // namespace
 
 Result<Findings> examine_interface(const std::string& name) {
-  const u32 ifindex = ::if_nametoindex(name.c_str());
-  if (ifindex == 0) {
-    return fail(ENODEV, "there is no interface {}; {}", name,
-                suggest_spelling(name, interface_names()));
-  }
+  const u32 ifindex = TRY(find_interface(name));
   const InterfaceExam exam(name);
   return Findings{exam.driver(), exam.state(), exam.queues(), exam.mtu(), exam.xdp(ifindex)};
 }

@@ -10,6 +10,8 @@
 namespace xb::cli {
 namespace {
 
+constexpr const char* kClearScreen = "\033[H\033[J";
+
 Result<std::string> get_status(const ControlClient& client) {
   return client.ask<std::string>(broker::control::GetStatus{});
 }
@@ -33,7 +35,9 @@ Result<> top(const TopOptions& options) {
     std::string later = TRY(get_status(client));
     const Clock::time_point now = Clock::now();
     const std::string rates = format_rates(earlier, later, Seconds(now - then).count());
-    TRY(write_all(STDOUT_FILENO, contents_of(redraws ? "\033[H\033[J" + rates : rates + "\n")));
+    TRY(write_all(
+        STDOUT_FILENO,
+        contents_of(redraws ? kClearScreen + rates + "\nCtrl-C ends this.\n" : rates + "\n")));
     earlier = std::move(later);
     then = now;
   }
