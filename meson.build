@@ -43,21 +43,21 @@ subdir('broker')
 subdir('cli')
 
 # The executables sit side by side, where each finds the others.
-executable('xdp-broker', cli_main, dependencies: cli, install: true, install_dir: get_option('sbindir'))
-parts = {'dataplane': [dataplane_main, dataplane]}
+parts = {'xdp-broker': [cli_main, cli], 'xdp-broker-dataplane': [dataplane_main, dataplane]}
 if get_option('jit')
-  parts += {'jit': [jit_main, jit]}
+  parts += {'xdp-broker-jit': [jit_main, jit]}
 endif
+executables = []
 foreach name, part : parts
-  executable(
-    'xdp-broker-' + name,
+  executables += executable(
+    name,
     part[0],
     dependencies: part[1],
     install: true,
     install_dir: get_option('sbindir'),
   )
 endforeach
-executable(
+executables += executable(
   'xdp-broker-launcher',
   launcher_sources,
   kwargs: launcher_options,
@@ -67,6 +67,7 @@ executable(
 
 subdir('examples')
 subdir('packaging')
+alias_target('product', executables, examples)
 
 catch2 = declare_dependency(
   link_with: static_library('catch2_main', 'base/tests/catch_main.cpp', cpp_args: '-O0'),

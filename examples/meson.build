@@ -32,7 +32,8 @@ foreach name : [
     output: name + '.bpf.o',
     depfile: name + '.bpf.d',
     command: compile_bpf,
-    build_by_default: true,
+    install: true,
+    install_dir: get_option('datadir') / 'xdp-broker/examples',
   )
 endforeach
 

@@ -24,6 +24,7 @@ _xdp_broker() {
     case $prev in
       --log-level) choices='debug info warning error' ;;
       --runtime) choices='runc crun' ;;
+      -i | --interface) _available_interfaces && return ;;
       *)
         if [[ $subcommand == doctor ]]; then _available_interfaces; else _filedir; fi
         return

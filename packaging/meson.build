@@ -7,20 +7,19 @@ configure_file(
   configuration: {'sbindir': sbindir, 'sysconfdir': sysconfdir},
   install_dir: 'lib/systemd/system',
 )
-install_data('xdp-broker.toml', install_dir: sysconfdir)
+# Settings that are there already stay.
+meson.add_install_script(
+  'sh',
+  '-c',
+  'test -e "$DESTDIR$1" || install -Dm644 "$0" "$DESTDIR$1"',
+  files('xdp-broker.toml'),
+  sysconfdir / 'xdp-broker.toml',
+)
 install_man('xdp-broker.8')
 install_data(
   'completion.bash',
   rename: 'xdp-broker',
   install_dir: get_option('datadir') / 'bash-completion/completions',
 )
-
-foreach example : examples
-  custom_target(
-    input: example,
-    output: '@PLAINNAME@',
-    command: ['cp', '@INPUT@', '@OUTPUT@'],
-    install: true,
-    install_dir: get_option('datadir') / 'xdp-broker/examples',
-  )
-endforeach
+install_subdir('kubernetes', install_dir: get_option('datadir') / 'xdp-broker')
+install_subdir('../docs', strip_directory: true, install_dir: get_option('datadir') / 'doc/xdp-broker')

@@ -23,6 +23,21 @@ def test_the_package_names_its_libraries(package):
     assert all(name in dependencies for name in ("libbpf1", "libfuse3-3", "libllvm14"))
 
 
+def test_meson_installs_what_the_package_holds_and_keeps_the_settings(root, tmp_path):
+    def names_under(directory):
+        return sorted(
+            file.name.removesuffix(".gz") for file in directory.rglob("*") if file.is_file()
+        )
+
+    install = ["meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path / "installed"]
+    execute(install)
+    assert names_under(tmp_path / "installed") == names_under(root)
+    [settings] = (tmp_path / "installed").rglob("xdp-broker.toml")
+    settings.write_text("fail_open = true")
+    execute(install)
+    assert settings.read_text() == "fail_open = true"
+
+
 def test_the_service_forwards_with_only_the_units_capabilities(root, veth, tmp_path):
     unit = (root / "lib/systemd/system/xdp-broker.service").read_text()
     granted = " ".join(re.findall(r"^CapabilityBoundingSet=(.*)", unit, re.M)).lower().split()
@@ -37,8 +52,7 @@ def test_the_service_forwards_with_only_the_units_capabilities(root, veth, tmp_p
     wait_until(lambda: veth.host.run(f"{cli} status", check=False).returncode == 0, "the broker")
     program = root / "usr/share/xdp-broker/examples/ping_responder.bpf.o"
     veth.accept_xdp_frames()
-    veth.host.run(f"{cli} run -- bpftool prog load {program} /sys/fs/bpf/responder")
-    veth.host.run(f"{cli} run -- ip link set dev v0 xdp pinned /sys/fs/bpf/responder")
+    veth.host.run(f"{cli} run -- ip link set dev v0 xdp obj {program} sec xdp")
     assert veth.peer.ping(veth.address)
     assert veth.host.json(f"{cli} status --json")["ports"][0]["counters"]["verdicts"]["tx"] > 0
     veth.host.run(f"{cli} stop")
@@ -46,7 +60,11 @@ def test_the_service_forwards_with_only_the_units_capabilities(root, veth, tmp_p
 
 @pytest.mark.parametrize(
     ("words", "expected"),
-    [("st", ["status", "stop"]), ("serve --c", ["--config", "--cpus", "--check"])],
+    [
+        ("st", ["status", "stop"]),
+        ("serve --c", ["--config", "--cpus", "--check"]),
+        ("capture -i l", ["lo"]),
+    ],
 )
 def test_completion_offers_what_help_lists(root, words, expected):
     script = f"""
