@@ -19,7 +19,7 @@ class CommandLine {
     app_.set_version_flag("--version", "xdp-broker " XB_VERSION);
     app_.require_subcommand(0, 1);
     app_.footer(
-        "Example:\n  xdp-broker run -- ip link set dev eth0 xdp obj prog.o\n\n"
+        "Example:\n  xdp-broker run -- ip link set dev eth0 xdp obj prog.o sec xdp\n\n"
         "The broker keeps its socket and log in $XDP_BROKER_DIR, by default /run/xdp-broker.");
     add_run();
     add_serve();
@@ -66,7 +66,7 @@ class CommandLine {
   void add_run() {
     CLI::App& command =
         add("run", "Run a command under the broker, starting one if none answers",
-            "run -- ip link set dev eth0 xdp obj prog.o", [this] { return run(run_); });
+            "run -- ip link set dev eth0 xdp obj prog.o sec xdp", [this] { return run(run_); });
     command.add_flag("--private", run_.is_private, "Use a new broker that ends with the command");
     command.add_flag("--exact-procfs", run_.exact_procfs,
                      "Emulate /proc/PID/fdinfo too, which slows every open");

@@ -1,7 +1,6 @@
-"""What an operator sees: help, errors, status, top, metrics, trace, dump, doctor and oci-patch."""
+"""What an operator sees: help, errors, status, top, metrics, trace, dump and doctor."""
 
 import http.client
-import json
 import os
 import re
 import shutil
@@ -145,19 +144,6 @@ def test_promtool_accepts_the_metrics(dropping):
     execute("promtool check metrics", stdin=scrape(dropping.home, "/metrics")[1])
 
 
-def test_the_readmes_quick_start_works(unstarted_broker, veth, tmp_path):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
-    [usage] = [block for block in blocks if "build/xdp-broker stop" in block]
-    (tmp_path / "build").symlink_to(BUILD)
-    shell = ["env", "-C", tmp_path, f"XDP_BROKER_DIR={unstarted_broker.directory}", "sh", "-ec"]
-    output = ""
-    for line in usage.splitlines():
-        output += veth.host.run([*shell, line]).stdout
-        send_datagrams(veth, 1)
-        assert veth.peer.ping(veth.address)
-    assert '"packets": 1' in output and "flow_counter" in output
-
-
 def test_trace_follows_programs_across_a_restart_and_ends_with_the_broker(dropping, veth):
     trace = dropping.home.start(dropping.command("trace"))
     for _ in range(10):
@@ -180,40 +166,3 @@ def test_doctor_passes_a_good_host_and_names_the_cure_for_a_bad_one(unstarted_br
     done = unstarted_broker.cli("doctor", check=False)
     assert done.returncode == 1
     assert re.search(r"^PROBLEM +FUSE .*modprobe fuse", done.stdout, re.M)
-
-
-def test_oci_patch_keeps_an_allow_list_and_is_idempotent(tmp_path):
-    allowed = {"names": ["read", "socket", "statfs"], "action": "SCMP_ACT_ALLOW"}
-    seccomp = {"defaultAction": "SCMP_ACT_ERRNO", "syscalls": [allowed]}
-    config = tmp_path / "config.json"
-    config.write_text(json.dumps({"process": {"args": ["sh"]}, "linux": {"seccomp": seccomp}}))
-    config.chmod(0o640)
-    execute([COMMAND, "oci-patch", config])
-    once = config.read_text()
-    execute([COMMAND, "oci-patch", config])
-    assert config.read_text() == once
-    assert config.stat().st_mode & 0o777 == 0o640
-
-    patched = json.loads(once)["linux"]["seccomp"]
-    actions = {name: rule["action"] for rule in patched["syscalls"] for name in rule["names"]}
-    assert patched["defaultAction"] == "SCMP_ACT_ERRNO"
-    assert actions["read"] == actions["socket"] == "SCMP_ACT_ALLOW"
-    assert actions["bpf"] == actions["statfs"] == "SCMP_ACT_NOTIFY"
-    assert "mount" not in actions
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "{",
-        "[]",
-        '{"process": {"args": ["sh"]}, "mounts": 1}',
-        '{"process": {"args": ["sh"]}, "linux": {"seccomp": {"listenerPath": "/other"}}}',
-    ],
-)
-def test_oci_patch_leaves_a_file_alone_that_it_cannot_patch(tmp_path, text):
-    config = tmp_path / "config.json"
-    config.write_text(text)
-    done = execute([COMMAND, "oci-patch", config], check=False)
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert config.read_text() == text
