@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from harness import example, wait_until
+from harness.processes import suspend
 
 PYTHON = ["/usr/bin/python3", "-u", "-c"]
 PRELUDE = """
@@ -26,12 +27,6 @@ def create(kind, name, flags=0):
 def map_names(broker):
     names = (each.get("name", "") for each in broker.json("bpftool --json map show"))
     return {name for name in names if name.startswith("my_")}
-
-
-def restart_broker(broker):
-    old = broker.status()["pids"]["broker"]
-    os.kill(old, signal.SIGKILL)
-    wait_until(lambda: broker.answers() and broker.status()["pids"]["broker"] != old, "a broker")
 
 
 def step(client):
@@ -65,7 +60,7 @@ print("unmapped"); input()
 """
     client = broker.start([*PYTHON, PRELUDE + script], stdin=subprocess.PIPE)
     assert client.stdout.readline() == "created\n"
-    restart_broker(broker)
+    broker.restart("broker")
     assert map_names(broker) == {"my_fd", "my_mapping", "my_ring"}
     assert step(client) == "5 -16 0"
     assert step(client) == "closed"
@@ -88,7 +83,7 @@ print("closed"); input()
     client = broker.start([*PYTHON, PRELUDE + script], stdin=subprocess.PIPE)
     assert client.stdout.readline() == "created\n"
     old = broker.status()["pids"]["broker"]
-    os.kill(old, signal.SIGSTOP)
+    suspend(old)
     try:
         assert step(client) == "closed"
     finally:
@@ -110,7 +105,7 @@ print(len(open("/sys/fs/bpf/maps/blocked").readlines()))
     patient, killed = readers
 
     old = broker.status()["pids"]["broker"]
-    os.kill(old, signal.SIGSTOP)
+    suspend(old)
     try:
         for reader, pid in zip(readers, pids, strict=True):
             reader.stdin.write("\n")

@@ -1,7 +1,5 @@
 """What only the broker's maps do: outlast a restart, grow with use, and say what they lack."""
 
-import os
-import signal
 import sys
 
 import pytest
@@ -49,15 +47,6 @@ def python(broker, script, flags=""):
     return broker.run([sys.executable, "-c", CLIENT + script], flags=flags).stdout.split()
 
 
-def restart(broker, process):
-    victim = broker.status()["pids"][process]
-    os.kill(victim, signal.SIGKILL)
-    wait_until(
-        lambda: broker.answers() and broker.status()["pids"][process] not in (victim, 0, None),
-        f"a new {process}",
-    )
-
-
 @pytest.mark.parametrize("process", ["broker", "dataplane"])
 def test_what_elements_hold_outlasts_a_restart(broker, compile_bpf, tmp_path, process):
     (tmp_path / "frame").write_bytes(bytes(64))
@@ -78,7 +67,7 @@ def test_what_elements_hold_outlasts_a_restart(broker, compile_bpf, tmp_path, pr
         rm inner p/second"""
     broker.run(["sh", "-c", script])
     assert verdict() == 107
-    restart(broker, process)
+    broker.restart(process)
     assert verdict() == 107
 
     broker.run(f"bpftool map delete pinned {PINS}/m/outer key 0 0 0 0")
@@ -94,7 +83,7 @@ def test_a_devmap_outlasts_a_restart_and_still_follows_its_interface(broker, hos
     element = f"pinned {PINS}/ports key 1 0 0 0"
     broker.run(f"bpftool map create {PINS}/ports type devmap key 4 value 4 entries 2 name ports")
     broker.run(f"bpftool map update {element} value {ifindex} 0 0 0")
-    restart(broker, "broker")
+    broker.restart("broker")
     assert int(broker.json(f"bpftool -j map lookup {element}")["value"][0], 16) == ifindex
     host.run("ip link delete v0")
     wait_until(

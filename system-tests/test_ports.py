@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import connect, example, patiently, wait_until
-from harness.usage import cpu_seconds
+from harness.processes import cpu_seconds
 from traffic import (
     COUNTER,
     attach,

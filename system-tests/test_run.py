@@ -9,6 +9,7 @@ import sys
 import pytest
 from harness import BUILD, example, wait_until
 from harness.commands import execute
+from harness.processes import has_ended
 
 CREATE_MAP = "bpftool map create /sys/fs/bpf/{0} type array key 4 value 4 entries 1 name {0}"
 both_ways = pytest.mark.parametrize("flags", ["", "--private"])
@@ -21,14 +22,6 @@ def map_names(broker):
 def start(broker, flags, script, **options):
     command = broker.command(["run", *flags.split(), "--", "sh", "-c", script])
     return broker.home.start(command, **options)
-
-
-def is_running(pid):
-    try:
-        with open(f"/proc/{pid}/stat") as stat:
-            return stat.read().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 @pytest.fixture
@@ -215,7 +208,7 @@ def test_a_private_broker_is_apart_and_has_ended_on_return(broker):
     inside = broker.json(["sh", "-c", f"{CREATE_MAP.format('mine')}; {status}"], flags="--private")
     assert [entry["name"] for entry in inside["maps"]] == ["mine"]
     assert map_names(broker) == []
-    assert not any(is_running(pid) for pid in inside["pids"].values())
+    assert all(has_ended(pid) for pid in inside["pids"].values())
     assert not list(broker.directory.glob("private-*"))
 
 
@@ -223,7 +216,7 @@ def test_killing_a_private_run_ends_its_command_and_its_broker(unstarted_broker)
     process = start(unstarted_broker, "--private", "echo $$; exec sleep 600")
     command = int(process.stdout.readline())
     process.kill()
-    wait_until(lambda: not is_running(command), "the command to end")
+    wait_until(lambda: has_ended(command), "the command to end")
     wait_until(lambda: not list(unstarted_broker.directory.glob("private-*")), "the broker to end")
 
 

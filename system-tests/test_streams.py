@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from harness import patiently, wait_until
+from harness.processes import suspend
 
 # Reports the first payload byte of each UDP packet in all three ways.
 REPORTER = """
@@ -80,12 +81,6 @@ def reporting(request, monkeypatch, unstarted_broker, veth, compile_bpf):
         yield broker, lambda byte: sender.sendto(bytes([byte]), (veth.address, 9))
 
 
-def restart(broker, part):
-    old = broker.status()["pids"][part]
-    os.kill(old, signal.SIGKILL)
-    wait_until(lambda: broker.answers() and broker.status()["pids"][part] not in (old, 0), part)
-
-
 def test_sleeping_readers_outlast_the_broker_and_the_dataplane(reporting):
     broker, send = reporting
     readers = [start_reader(broker, name) for name in ("ring", "events")]
@@ -97,14 +92,14 @@ def test_sleeping_readers_outlast_the_broker_and_the_dataplane(reporting):
     send(1)
     expect(1)
     old = broker.status()["pids"]["broker"]
-    os.kill(old, signal.SIGSTOP)
+    suspend(old)
     send(2)  # Nobody is there to wake the readers.
     os.kill(old, signal.SIGKILL)
     expect(2)
     send(3)
     expect(3)
 
-    restart(broker, "dataplane")
+    broker.restart("dataplane")
     # Frames are dropped until the new dataplane has its ports.
     wait_until(lambda: send(4) and next_line(readers[0], 0.2) == "4", "the ring's reader")
     assert next_line(readers[1], patiently(10)) == "4"
@@ -126,7 +121,7 @@ def test_a_ring_that_nobody_drains_holds_up_no_other_reader(reporting):
 def test_trace_shows_earlier_and_new_lines(reporting):
     broker, send = reporting
     send(7)
-    restart(broker, "broker")
+    broker.restart("broker")
     trace = broker.home.start(broker.command("trace"), stderr=subprocess.STDOUT)
     assert next_line(trace, patiently(10)).endswith("bpf_trace_printk: saw 7")
     send(8)

@@ -5,29 +5,13 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from harness import BUILD, example, patiently, wait_until
+from harness.processes import has_ended
 
 PIN = "/sys/fs/bpf/kept"
-
-
-def has_ended(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return True
-
-
-def kill_and_await_successor(broker, name):
-    """Returns the seconds until `status` names another."""
-    old = broker.status()["pids"][name]
-    killed = time.monotonic()
-    os.kill(old, signal.SIGKILL)
-    wait_until(lambda: broker.status()["pids"][name] not in (old, None), f"a new {name}")
-    return time.monotonic() - killed
 
 
 def attach(broker, name):
@@ -46,7 +30,7 @@ def test_pins_ids_contents_and_attachments_survive_a_kill(broker, veth, name):
 
     before = view()
     for _ in range(3):
-        assert kill_and_await_successor(broker, name) < patiently(5)
+        broker.restart(name, within=5)
         assert view() == before
     assert veth.peer.ping(veth.address)
     broker.run("bpftool map create /sys/fs/bpf/new type array key 4 value 4 entries 1 name new")
@@ -68,7 +52,7 @@ sys.stdin.readline()
 """
     client = broker.start(["/usr/bin/python3", "-c", script], stdin=subprocess.PIPE)
     assert client.stdout.readline() == "0\n"
-    kill_and_await_successor(broker, "broker")
+    broker.restart("broker")
     print(file=client.stdin, flush=True)
     assert client.stdout.readline() == "0 42\n"
     wait_until(lambda: broker.status()["maps"] == [], "the map to go with its last fd")

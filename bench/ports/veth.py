@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness import Broker, Namespace, connect
-from harness.usage import cpu_seconds
+from harness.processes import cpu_seconds
 from pages import markdown_table
 from rig import Runner, attach, counts, generate, namespaces, pids_of, serving, tcp_gigabits
 

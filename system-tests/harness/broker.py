@@ -1,7 +1,9 @@
 """A broker of a test's own."""
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -57,6 +59,16 @@ class Broker:
 
     def status(self) -> Any:
         return json.loads(self.cli("status --json").stdout)
+
+    def restart(self, process: str, within: float = 10) -> None:
+        """Kills the "broker" or the "dataplane", and waits for its successor."""
+        old = self.status()["pids"][process]
+        os.kill(old, signal.SIGKILL)
+        wait_until(
+            lambda: self.answers() and self.status()["pids"][process] not in (old, None),
+            f"a new {process}",
+            within,
+        )
 
     def log(self) -> str:
         files = [self._scratch / "serve.log", *self.directory.glob("*log")]

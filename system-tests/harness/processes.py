@@ -1,8 +1,31 @@
-"""What processes have used."""
+"""Looking at processes, and suspending them."""
 
+import os
+import signal
 from pathlib import Path
+
+from .commands import wait_until
 
 
 def cpu_seconds(pids: list[int]) -> float:
     tasks = [task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir()]
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def state_of(task: Path) -> str:
+    """The letter that ps shows. A task that has gone counts as a zombie."""
+    try:
+        return (task / "stat").read_text().rpartition(") ")[2][0]
+    except (FileNotFoundError, ProcessLookupError):
+        return "Z"
+
+
+def has_ended(pid: int) -> bool:
+    return state_of(Path(f"/proc/{pid}")) == "Z"
+
+
+def suspend(pid: int) -> None:
+    """Its threads run on until one of them has taken the signal, so this waits for them all."""
+    os.kill(pid, signal.SIGSTOP)
+    tasks = Path(f"/proc/{pid}/task")
+    wait_until(lambda: all(state_of(task) in "TZ" for task in tasks.iterdir()), "it to stop")
