@@ -40,8 +40,10 @@ int http_observer(struct xdp_md* ctx) {
   if (length > sizeof(request->text)) length = sizeof(request->text);
   request->flow = flow;
   request->length = length;
-  barrier_var(length);  // Keeps the next check, which the verifier needs and the compiler does not.
-  if (length > 0) {
+  // Keeps the next check, which the verifier needs and the compiler does not. Linux 6.1 learns no
+  // bound from a comparison with zero.
+  barrier_var(length);
+  if (length >= sizeof(*payload)) {
     bpf_xdp_load_bytes(ctx, (void*)payload - (void*)packet.ethernet, request->text, length);
   }
   bpf_ringbuf_submit(request, 0);
