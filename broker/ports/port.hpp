@@ -31,6 +31,8 @@ class Port {
   virtual Result<> sync() = 0;
   // Does the same if the dataplane is behind for a reason that no event announces.
   virtual Result<> check() = 0;
+  // Our copies of the sockets that the dataplane has for it. See close_together.
+  virtual std::vector<SharedFd> take_sockets() { return {}; }
   // These two return whether the port lives on.
   virtual bool detach() = 0;
   virtual bool on_interface_gone() = 0;

@@ -1,7 +1,6 @@
 #include "broker/ports/ports.hpp"
 
 #include <map>
-#include <set>
 
 #include "base/log.hpp"
 #include "broker/ports/sockets.hpp"
@@ -72,8 +71,9 @@ struct Ports::State {
   Result<> open_network(const NetworkNamespace& network) {
     if (open_networks.contains(network.id())) return {};
     const u32 workers = std::max<size_t>(broker.settings.cpus.size(), 1);
-    TRY(broker.dataplane->call(TRY(open_packet_sockets(network, workers))));
-    open_networks.insert(network.id());
+    protocol::OpenNetwork sockets = TRY(open_packet_sockets(network, workers));
+    TRY(broker.dataplane->call(sockets));
+    open_networks[network.id()] = std::move(sockets);
     return {};
   }
 
@@ -81,9 +81,9 @@ struct Ports::State {
   void sync_networks() {
     const NetworksById wanted = networks_in_use();
     for (const auto& entry : wanted) report_port_failure(open_network(*entry.second));
-    std::erase_if(open_networks, [&](protocol::NetworkId id) {
-      if (wanted.contains(id)) return false;
-      (void)broker.dataplane->call(protocol::CloseNetwork{id});
+    std::erase_if(open_networks, [&](const auto& entry) {
+      if (wanted.contains(entry.first)) return false;
+      (void)broker.dataplane->call(protocol::CloseNetwork{entry.first});
       return true;
     });
   }
@@ -93,8 +93,22 @@ struct Ports::State {
     for (const auto& port : ports) known.ports.push_back(port->id());
     for (const auto& entry : networks_in_use()) known.networks.push_back(entry.first);
     const auto kept = TRY(broker.dataplane->call<protocol::KeepPorts>(known));
-    open_networks = {kept.networks.begin(), kept.networks.end()};
+    open_networks.clear();
+    for (const protocol::NetworkId id : kept.networks) open_networks[id] = {};
     return {};
+  }
+
+  void close_our_copies_of_sockets() {
+    std::vector<SharedFd> all;
+    const auto add = [&](const std::vector<SharedFd>& some) {
+      all.insert(all.end(), some.begin(), some.end());
+    };
+    for (const auto& port : ports) add(port->take_sockets());
+    for (auto& [id, sockets] : open_networks) {
+      add(std::exchange(sockets.wire_sockets, {}));
+      add(std::exchange(sockets.stack_sockets, {}));
+    }
+    close_together(std::move(all));
   }
 
   void check_periodically() {
@@ -110,7 +124,7 @@ struct Ports::State {
   std::vector<std::unique_ptr<Port>> ports;
   protocol::PortId next_id = 0;
   std::map<InterfaceKey, EgressHold> egress_holds;
-  std::set<protocol::NetworkId> open_networks;
+  std::map<protocol::NetworkId, protocol::OpenNetwork> open_networks;
   std::thread checker;  // Runs from the first resync on.
   std::condition_variable wake_checker;
   bool stopping = false;
@@ -147,6 +161,7 @@ Result<> Ports::reclaim(const InterfaceRef& interface, const Program& program) {
 
 void Ports::resync() {
   const std::lock_guard lock(state_->mutex);
+  state_->close_our_copies_of_sockets();
   std::erase_if(state_->ports,
                 [](const auto& port) { return port->program().id == 0 && !port->detach(); });
   report_port_failure(state_->close_unknown_in_dataplane());

@@ -26,6 +26,7 @@ constexpr int kBusyPollMicroseconds = 20;
 constexpr int kBusyPollBudget = 64;
 // The kernel frees a queue some time after its last socket has closed.
 constexpr auto kQueueReleaseTimeout = 2s;
+constexpr size_t kMaxClosingThreads = 64;
 
 template <typename T>
 Result<> set_option(int socket, int level, int name, const T& value, const char* what) {
@@ -176,7 +177,7 @@ Result<protocol::XskBinding> bind_xsks(const std::vector<SharedFd>& sockets,
   // Each attempt takes milliseconds, and veth has no zero-copy.
   if (mode == Steering::native && details.kind != "veth") {
     choices.push_back(XDP_ZEROCOPY | kUseMultiBuffer);
-    if (fits_one_buffer(details.mtu)) choices.push_back(XDP_ZEROCOPY);
+    if (details.mtu <= kLargestOneBufferMtu) choices.push_back(XDP_ZEROCOPY);
   }
   choices.insert(choices.end(), {XDP_COPY | kUseMultiBuffer, XDP_COPY});
 
@@ -194,9 +195,13 @@ Result<protocol::XskBinding> bind_xsks(const std::vector<SharedFd>& sockets,
                               .multi_buffer = (choices[0] & kUseMultiBuffer) != 0};
 }
 
-bool fits_one_buffer(u32 mtu) {
-  constexpr u32 kLinkHeaders = ETH_HLEN + 8;
-  return mtu + kLinkHeaders <= protocol::kXskChunkSize - XDP_PACKET_HEADROOM;
+void close_together(std::vector<SharedFd> sockets) {
+  std::vector<std::jthread> threads(std::min(sockets.size(), kMaxClosingThreads));
+  for (size_t first = 0; first < threads.size(); ++first) {
+    threads[first] = std::jthread([&sockets, first] {
+      for (size_t at = first; at < sockets.size(); at += kMaxClosingThreads) sockets[at].reset();
+    });
+  }
 }
 
 }  // namespace xb::broker

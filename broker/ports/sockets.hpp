@@ -1,5 +1,8 @@
 #pragma once
 
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+
 #include "broker/ports/ports.hpp"
 
 // The sockets that we make for the dataplane, which may not make its own.
@@ -22,7 +25,12 @@ Result<Fd> create_xsk(const NetworkNamespace& network, const protocol::XskPlan& 
 Result<protocol::XskBinding> bind_xsks(const std::vector<SharedFd>& sockets,
                                        const Interface& details, Steering mode);
 
-// Whether the frames of that MTU fit one buffer of an AF_XDP socket.
-bool fits_one_buffer(u32 mtu);
+// The last close of such a socket waits some 15 ms for a grace period, and a process that ends
+// closes its sockets one by one. So we hold copies of the dataplane's, and close them with this,
+// where all wait at once.
+void close_together(std::vector<SharedFd> sockets);
+
+// The largest whose frames, with two VLAN tags, fit one buffer of an AF_XDP socket.
+constexpr u32 kLargestOneBufferMtu = protocol::kXskChunkSize - XDP_PACKET_HEADROOM - ETH_HLEN - 8;
 
 }  // namespace xb::broker

@@ -88,6 +88,18 @@ struct EgressFilter {
   bpf_tc_opts options{};
 };
 
+// It takes the place of clsact, and would put our egress filter on the ingress without a word.
+Result<bool> has_ingress_qdisc(const InterfaceRef& interface) {
+  bool found = false;
+  TRY(interface.network->request(NetlinkRequest(RTM_GETQDISC, NLM_F_DUMP, tcmsg{}),
+                                 [&](const NetlinkMessage& qdisc) {
+                                   found |= qdisc.fixed<tcmsg>().value_or(tcmsg{}).tcm_ifindex ==
+                                                static_cast<int>(interface.index) &&
+                                            qdisc.attributes<tcmsg>().string(TCA_KIND) == "ingress";
+                                 }));
+  return found;
+}
+
 Result<> attach_by_clsact(u32 ifindex, Steering mode, StackHook& hook) {
   if (mode == Steering::generic) randombytes_buf(&hook.return_tag, sizeof(hook.return_tag));
   const Fd program = TRY(load_egress_program(if_marked(
@@ -102,6 +114,18 @@ Result<> attach_by_clsact(u32 ifindex, Steering mode, StackHook& hook) {
   }
   hook.has_filter = true;
   return {};
+}
+
+Result<> attach_to_egress(const InterfaceRef& interface, Steering mode, StackHook& hook) {
+  const NetworkNamespace& network = *interface.network;
+  Result<> by_tcx = network.run_inside([&] { return attach_by_tcx(interface.index, mode, hook); });
+  const bool lacks_tcx = !by_tcx && by_tcx.error().code == EINVAL;
+  if (!lacks_tcx) return by_tcx;
+  if (TRY(has_ingress_qdisc(interface))) {
+    return fail(EOPNOTSUPP,
+                "xdp-broker needs Linux 6.6 beside an ingress qdisc; replace that by clsact");
+  }
+  return network.run_inside([&] { return attach_by_clsact(interface.index, mode, hook); });
 }
 
 bool has_filters(const InterfaceRef& interface) {
@@ -154,11 +178,7 @@ Result<StackHook> StackHook::install(const InterfaceRef& interface, const Interf
                                      Steering mode) {
   StackHook hook;
   ScopeGuard undo([&] { hook.remove(interface); });
-  TRY(interface.network->run_inside([&] {
-    const Result<> attached = attach_by_tcx(interface.index, mode, hook);
-    const bool lacks_tcx = !attached && attached.error().code == EINVAL;
-    return lacks_tcx ? attach_by_clsact(interface.index, mode, hook) : attached;
-  }));
+  TRY(attach_to_egress(interface, mode, hook));
   if ((details.flags & IFF_LOOPBACK) != 0) TRY(accept_local_addresses(interface, hook));
   undo.dismiss();
   return hook;

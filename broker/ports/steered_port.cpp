@@ -59,6 +59,11 @@ Result<> SteeredPort::start(const Interface& link, bool generic) {
       TRY(SteeringHook::install(interface_, link, program_.has_frags || generic, generic));
   record_.stack = TRY(StackHook::install(interface_, link, steering()));
   TRY(open_sockets(link));
+  // The MTU of lo is 64 KiB, and most of its packets are small all the same.
+  if (drops_large_frames(link) && link.hardware_type != ARPHRD_LOOPBACK) {
+    return fail(EOPNOTSUPP, "xdp-broker needs Linux 6.6 for an MTU above {}; lower the MTU",
+                kLargestOneBufferMtu);
+  }
   in_sync_ = true;
   return engage(record_.steering.has_frags);
 }
@@ -87,18 +92,22 @@ Result<> SteeredPort::check() {
   return in_sync_ && TRY(sockets_suit(TRY(details()))) ? Result<>() : sync();
 }
 
+bool SteeredPort::drops_large_frames(const Interface& link) const {
+  return !record_.binding.multi_buffer && link.mtu > kLargestOneBufferMtu;
+}
+
 Result<bool> SteeredPort::sockets_suit(const Interface& link) const {
   const protocol::XskBinding& binding = record_.binding;
-  if (binding.zero_copy && !binding.multi_buffer && !fits_one_buffer(link.mtu)) return false;
+  if (binding.zero_copy && drops_large_frames(link)) return false;
   const QueueCounts counts = TRY(count_queues(interface_, link));
   return counts.rx == record_.queues && counts.tx == binding.tx_queues;
 }
 
 Result<> SteeredPort::open_sockets(const Interface& link) {
+  close_together(take_sockets());
   const QueueCounts counts = TRY(count_queues(interface_, link));
   const auto plans = TRY(broker_.dataplane->call<std::vector<protocol::XskPlan>>(
       protocol::PlanXskPort{id_, counts.rx}));
-  // Ours close on return. Were they to outlive the dataplane, their queues would stay taken.
   std::vector<SharedFd> sockets;
   sockets.reserve(plans.size());
   for (const protocol::XskPlan& plan : plans) {
@@ -108,20 +117,22 @@ Result<> SteeredPort::open_sockets(const Interface& link) {
   record_.binding = TRY(bind_xsks(sockets, link, steering()));
   record_.binding.tx_queues = counts.tx;
   record_.queues = counts.rx;
-  if (!record_.binding.multi_buffer && !fits_one_buffer(link.mtu)) {
-    log::warning("{}: frames above 3840 bytes are dropped; they need Linux 6.6 or a lower MTU",
-                 link.name);
-  }
 
   // In this order, a port that the dataplane has started is complete even if we are killed.
   for (u32 queue = 0; queue < sockets.size(); ++queue) {
     TRY(record_.steering.add_socket(queue, sockets[queue]->get()));
   }
+  // A queue fails open only once its socket has closed, and that must not depend on us.
+  if (!broker_.settings.fail_open) sockets_ = std::move(sockets);
   if (engaged_) TRY(keep());
   return configure_for(link);
 }
 
 Result<> SteeredPort::configure_for(const Interface& link) const {
+  if (drops_large_frames(link)) {
+    log::warning("{}: packets above {} bytes need Linux 6.6, and are dropped", link.name,
+                 kLargestOneBufferMtu);
+  }
   protocol::PortConfig config = config_for(link);
   // What a NIC's own hook sees came off a wire, and the stack must verify it.
   config.partial_checksums = !link.kind.empty() || steering() == Steering::generic;
@@ -143,6 +154,7 @@ bool SteeredPort::detach() {
   // The way back goes last: without it, a frame that the dataplane passes would leave by the wire.
   record_.steering.remove();
   close_in_dataplane();
+  close_together(take_sockets());
   record_.stack.remove(interface_);
   broker_.vault->forget(steered_port_key(id_));
   return false;

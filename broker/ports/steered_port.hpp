@@ -31,6 +31,7 @@ class SteeredPort final : public Port {
   Result<> run(const PortProgram& program, bool generic) override;
   Result<> sync() override;
   Result<> check() override;
+  std::vector<SharedFd> take_sockets() override { return std::exchange(sockets_, {}); }
   bool detach() override;
   bool on_interface_gone() override { return detach(); }
 
@@ -38,12 +39,14 @@ class SteeredPort final : public Port {
   void describe(PortStatus& status) const override;
   Result<> start(const Interface& link, bool generic);
   Result<> open_sockets(const Interface& link);
+  [[nodiscard]] bool drops_large_frames(const Interface& link) const;
   [[nodiscard]] Result<bool> sockets_suit(const Interface& link) const;
   Result<> configure_for(const Interface& link) const;
   Result<> engage(bool has_frags);
   Result<> keep() const;
 
   Record record_;
+  std::vector<SharedFd> sockets_;
   bool engaged_ = false;
   bool in_sync_ = false;
 };
