@@ -147,7 +147,7 @@ TEST_CASE("a path may start at a directory's fd") {
   Handle directory(::open(bpffs.root().c_str(), O_PATH));
   CHECK_THAT(pin(map, "/proc/self/fd/" + std::to_string(directory) + "/by_proc"), Succeeds());
   CHECK_THAT(get_pinned(bpffs / "by_proc"), Succeeds());
-  if (!behaves_as_at_least(6, 5)) return;
+  SKIP_UNLESS(behaves_as_at_least(6, 5), "Linux before 6.5 lacks BPF_F_PATH_FD");
 
   CHECK_THAT(path_command(BPF_OBJ_PIN, "map", map, abi::kFlagPathFd, directory), Succeeds());
   CHECK(id_of(Handle(path_command(BPF_OBJ_GET, "map", 0, abi::kFlagPathFd, directory))) ==

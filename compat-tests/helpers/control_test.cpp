@@ -32,8 +32,17 @@ TEST_CASE("bpf_loop counts its rounds, stops when told, and has a limit") {
   }
 }
 
+TEST_CASE("a kfunc that is newer than the kernel is refused at load") {
+  const auto loads = [](const char* object, const char* program) {
+    return Object::open(object).load_alone(program).ok();
+  };
+  CHECK(loads("control", "iterate") == kernel_at_least(6, 4));
+  CHECK(loads("dynptrs", "narrow") == kernel_at_least(6, 5));
+  CHECK(loads("frames", "pull_data") == kernel_at_least(6, 18));
+}
+
 TEST_CASE("a numeric iterator covers its range once, even at the ends of int") {
-  SKIP_BEFORE_LINUX(6, 4);
+  SKIP_BEFORE_LINUX(6, 4, "numeric iterators");
   Transcript transcript;
   Probe probe("control", "iterate");
   CHECK(probe.run({-2, 5}).results[1] == 7);

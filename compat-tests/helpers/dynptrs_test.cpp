@@ -3,7 +3,7 @@
 namespace compat {
 
 TEST_CASE("a dynptr to memory checks every range and flag") {
-  SKIP_BEFORE_LINUX(6, 19);
+  COMPARE_WITH_LINUX(6, 19);
   Transcript transcript;
   Probe probe("dynptrs", "memory");
   CHECK(probe.run({92, 8}).results[1] == 0);
@@ -16,7 +16,8 @@ TEST_CASE("a dynptr to memory checks every range and flag") {
 }
 
 TEST_CASE("a dynptr to a frame slices in place where it can, and copies across fragments") {
-  SKIP_BEFORE_LINUX(6, 19);
+  SKIP_BEFORE_LINUX(6, 4, "dynptrs to packets");
+  COMPARE_WITH_LINUX(6, 19);
   Transcript transcript;
   Probe probe("dynptrs", "packet");
   for (const u32 length : {64, 9000, 70'000}) {
@@ -30,7 +31,8 @@ TEST_CASE("a dynptr to a frame slices in place where it can, and copies across f
 }
 
 TEST_CASE("a dynptr's clone narrows on its own") {
-  SKIP_BEFORE_LINUX(6, 19);
+  SKIP_BEFORE_LINUX(6, 5, "bpf_dynptr_clone");
+  COMPARE_WITH_LINUX(6, 19);
   Transcript transcript;
   Probe probe("dynptrs", "narrow");
   CHECK(probe.run({10, 30}).results[2] == 20);
@@ -43,7 +45,8 @@ TEST_CASE("a dynptr's clone narrows on its own") {
 }
 
 TEST_CASE("dynptrs copy and fill across fragments") {
-  SKIP_BEFORE_LINUX(6, 19);
+  SKIP_BEFORE_LINUX(6, 17, "bpf_dynptr_memset");
+  COMPARE_WITH_LINUX(6, 19);
   Transcript transcript;
   Probe probe("dynptrs", "copy_and_fill");
   for (const i64 from : {0, 3400, 8500}) {

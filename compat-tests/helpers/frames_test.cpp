@@ -5,10 +5,6 @@ namespace {
 
 constexpr i64 kLinearRoom = 3520;
 
-RunSpec frame_of(u32 size, u32 metadata = 0) {
-  return {.data = noise(size), .context = to_bytes(xdp_md{.data = metadata, .data_end = size})};
-}
-
 }  // namespace
 
 TEST_CASE("adjust_head stays between the reserved headroom and the last Ethernet header") {
@@ -25,7 +21,7 @@ TEST_CASE("adjust_head stays between the reserved headroom and the last Ethernet
 }
 
 TEST_CASE("adjust_tail grows with zeros and shrinks across fragments") {
-  SKIP_BEFORE_LINUX(6, 18);
+  COMPARE_WITH_LINUX(6, 18);
   Transcript transcript;
   Probe probe("frames", "adjust_tail");
   CHECK(probe.run({kLinearRoom - 64}).results[1] == kLinearRoom);
@@ -59,7 +55,7 @@ TEST_CASE("load_bytes and store_bytes reach every fragment and no further") {
 }
 
 TEST_CASE("pull_data moves bytes from the fragments into the linear part") {
-  SKIP_BEFORE_LINUX(6, 18);
+  SKIP_BEFORE_LINUX(6, 18, "bpf_xdp_pull_data");
   Transcript transcript;
   Probe probe("frames", "pull_data");
   for (const u32 metadata : {0, 32}) {
@@ -76,7 +72,7 @@ TEST_CASE("pull_data moves bytes from the fragments into the linear part") {
 }
 
 TEST_CASE("csum_diff gives the kernel's sum, down to which zero") {
-  SKIP_BEFORE_LINUX(6, 13);
+  COMPARE_WITH_LINUX(6, 13);
   Transcript transcript;
   Probe any("frames", "csum_diff");
   Probe known("frames", "csum_of_known_sizes");

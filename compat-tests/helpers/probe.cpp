@@ -1,7 +1,5 @@
 #include "compat-tests/helpers/probe.hpp"
 
-#include <bpf/libbpf.h>
-
 #include <algorithm>
 #include <cstring>
 #include <random>
@@ -31,11 +29,7 @@ Probe::Probe(const std::string& object, const std::string& program)
 
 Probe::Probe(Object object, const std::string& program)
     : name_(program), object_(std::move(object)) {
-  bpf_program* each = nullptr;
-  bpf_object__for_each_program(each, object_.get()) {
-    bpf_program__set_autoload(each, name_ == bpf_program__name(each));
-  }
-  must(object_.load(), "load " + name_);
+  must(object_.load_alone(name_), "load " + name_);
 }
 
 const exchange& Probe::run(const std::vector<i64>& args, const RunSpec& spec) {

@@ -11,15 +11,15 @@
 struct exchange io;
 char LICENSE[] SEC("license") = "GPL";
 
-/* An argument that the verifier must know to lie in [low, high]; others end the program. */
-#define BOUNDED(index, low, high)                \
-  ({                                             \
-    __u64 bounded = io.args[index];              \
-    asm volatile("" : "+r"(bounded));            \
-    if (bounded > (high)) return -1;             \
-    asm volatile("" : "+r"(bounded));            \
-    if ((low) > 0 && bounded < (low)) return -1; \
-    bounded;                                     \
+/* An argument that the verifier must know to lie in [low, high]; others end the program. It takes
+ * one comparison, since Linux 6.1 learns no bound from one with zero. */
+#define BOUNDED(index, low, high)              \
+  ({                                           \
+    __u64 above_low = io.args[index] - (low);  \
+    asm volatile("" : "+r"(above_low));        \
+    if (above_low > (high) - (low)) return -1; \
+    asm volatile("" : "+r"(above_low));        \
+    above_low + (low);                         \
   })
 
 extern void* bpf_dynptr_slice(const struct bpf_dynptr* pointer, __u64 offset, void* buffer,

@@ -19,6 +19,11 @@ Bytes to_bytes(const T& object) {
   return {bytes_of(object).begin(), bytes_of(object).end()};
 }
 
+// Noise, of which the first `metadata` bytes lie in front of the frame.
+inline RunSpec frame_of(u32 size, u32 metadata = 0) {
+  return {.data = noise(size), .context = to_bytes(xdp_md{.data = metadata, .data_end = size})};
+}
+
 // One program of a *.bpf.c file that includes probe.h.
 class Probe {
  public:
@@ -45,12 +50,5 @@ class Probe {
   exchange io_{};
   Run run_;
 };
-
-// Where Linux has changed, we follow the newest, so an older host has nothing to compare with.
-#define SKIP_BEFORE_LINUX(major, minor)                          \
-  if (!kernel_at_least(major, minor)) {                          \
-    WARN("skipped: needs Linux " #major "." #minor " or later"); \
-    return;                                                      \
-  }
 
 }  // namespace compat

@@ -13,6 +13,16 @@ RunSpec udp_packet(u32 linear_size = 0, u32 flags = 0) {
           .flags = flags};
 }
 
+void compare_loads(const char* name) {
+  Transcript transcript;
+  Probe probe("skb", name);
+  for (const i64 offset : std::vector<i64>{0, 30, 78, 79, 82, 83, 92, 93, 96, 97, 100, 0x10000,
+                                           SKF_NET_OFF + 9, SKF_LL_OFF + 12, SKF_LL_OFF - 1, -1}) {
+    for (const i64 start : {0, 1, 2}) probe.compare(transcript, {offset, start}, udp_packet());
+    probe.compare(transcript, {offset, 1}, udp_packet(40));
+  }
+}
+
 }  // namespace
 
 TEST_CASE("a socket filter runs, and starts at the network header") {
@@ -26,21 +36,18 @@ TEST_CASE("a socket filter runs, and starts at the network header") {
 }
 
 TEST_CASE("packet loads end the program or fail when they pass the end") {
-  SKIP_BEFORE_LINUX(6, 19);
-  Transcript transcript;
-  for (const char* name : {"filter_loads", "tc_loads", "filter_dynptr", "tc_dynptr"}) {
-    Probe probe("skb", name);
-    for (const i64 offset :
-         std::vector<i64>{0, 30, 78, 79, 82, 83, 92, 93, 96, 97, 100, 0x10000, SKF_NET_OFF + 9,
-                          SKF_LL_OFF + 12, SKF_LL_OFF - 1, -1}) {
-      for (const i64 start : {0, 1, 2}) probe.compare(transcript, {offset, start}, udp_packet());
-      probe.compare(transcript, {offset, 1}, udp_packet(40));
-    }
-  }
+  COMPARE_WITH_LINUX(6, 19);
+  compare_loads(GENERATE("filter_loads", "tc_loads"));
+}
+
+TEST_CASE("a dynptr to a packet ends where the packet does") {
+  SKIP_BEFORE_LINUX(6, 4, "dynptrs to packets");
+  COMPARE_WITH_LINUX(6, 19);
+  compare_loads(GENERATE("filter_dynptr", "tc_dynptr"));
 }
 
 TEST_CASE("a test packet's protocol, type and socket come from its Ethernet header") {
-  SKIP_BEFORE_LINUX(6, 19);
+  COMPARE_WITH_LINUX(6, 19);
   Transcript transcript;
   for (const char* name : {"context_fields", "cgroup_fields", "sockets"}) {
     Probe probe("skb", name);
@@ -55,7 +62,7 @@ TEST_CASE("a test packet's protocol, type and socket come from its Ethernet head
 }
 
 TEST_CASE("a caller may set some fields of __sk_buff, and no others") {
-  SKIP_BEFORE_LINUX(6, 19);
+  COMPARE_WITH_LINUX(6, 19);
   const VethPair veth;
   Transcript transcript;
   Probe probe("skb", "context_fields");
@@ -71,7 +78,7 @@ TEST_CASE("a caller may set some fields of __sk_buff, and no others") {
 }
 
 TEST_CASE("tc programs store, pull and resize") {
-  SKIP_BEFORE_LINUX(6, 19);
+  COMPARE_WITH_LINUX(6, 19);
   Transcript transcript;
   Probe store("skb", "store");
   for (const i64 offset : {0, 20, 21, 96, 97, -1}) {
@@ -90,7 +97,7 @@ TEST_CASE("tc programs store, pull and resize") {
 }
 
 TEST_CASE("VLAN tags are pushed and popped through the one beside the packet") {
-  SKIP_BEFORE_LINUX(6, 19);
+  COMPARE_WITH_LINUX(6, 19);
   Transcript transcript;
   Probe probe("skb", "vlans");
   const Bytes tagged = from_hex("020000000001 020000000002 88a8 0005 8100 0006 88b5 00010203");
@@ -105,7 +112,7 @@ TEST_CASE("VLAN tags are pushed and popped through the one beside the packet") {
 }
 
 TEST_CASE("checksum fields are updated as the kernel updates them") {
-  SKIP_BEFORE_LINUX(6, 19);
+  COMPARE_WITH_LINUX(6, 19);
   Transcript transcript;
   for (const char* name : {"l3_replace", "l4_replace"}) {
     Probe probe("skb", name);

@@ -112,7 +112,7 @@ TEST_CASE("a context may be shorter or longer than struct xdp_md") {
 }
 
 TEST_CASE("an XDP context lays out the frame and names the receiving queue") {
-  SKIP_BEFORE_LINUX(6, 18);
+  COMPARE_WITH_LINUX(6, 18);
   const VethPair veth({.queues = 2});
   const u32 v0 = veth.ifindex();
   // Returns its queue, and its interface unless that is the veth, whose index may vary.

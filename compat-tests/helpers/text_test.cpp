@@ -30,7 +30,7 @@ TEST_CASE("strncmp compares unsigned bytes and gives their order only") {
 }
 
 TEST_CASE("strtol and strtoul read what the kernel reads") {
-  SKIP_BEFORE_LINUX(6, 12);
+  COMPARE_WITH_LINUX(6, 12);
   Transcript transcript;
   Probe probe("text", "parse");
   probe.set_first(" -0x1fg");

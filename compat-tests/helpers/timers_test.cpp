@@ -109,8 +109,7 @@ TEST_CASE("the latest start of a timer decides when it fires") {
 }
 
 TEST_CASE("an absolute, pinned timer fires at its time, on its CPU") {
-  SKIP_BEFORE_LINUX(6, 7);
-
+  SKIP_UNLESS(behaves_as_at_least(6, 7), "Linux before 6.7 lacks pinned timers");
   const int cpu = ::sched_getcpu();
   const OnCpu pinned(cpu);
   TimerMap timers(BPF_MAP_TYPE_ARRAY);

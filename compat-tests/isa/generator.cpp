@@ -250,8 +250,10 @@ Code Generator::helper_call() {
   const Code arguments{alu(BPF_AND, r0, 1), store(BPF_W, r10, key, r0), load_map(r1, array_),
                        stack_address(r2, key)};
   if (below(2) == 0) {
+    // Older kernels return an int, and do not extend its sign.
+    const Code result = kernel_at_least(6, 4) ? Code{} : alu32(BPF_MOV, r0, r0);
     return {arguments, stack_address(r3, kArea), mov(r4, BPF_ANY), call(BPF_FUNC_map_update_elem),
-            forget_arguments()};
+            result,    forget_arguments()};
   }
   const Code use{store(BPF_W, r0, 4 * below(kAreaSize / 4), r6),
                  load(BPF_DW, r0, r0, 8 * below(kAreaSize / 8))};

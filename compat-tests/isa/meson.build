@@ -1,5 +1,6 @@
 compat_sources = files(
   'control_flow_test.cpp',
+  'features_test.cpp',
   'generator.cpp',
   'operands_test.cpp',
   'random_test.cpp',

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "compat-tests/support/host.hpp"
 #include "compat-tests/support/instructions.hpp"
+#include "compat-tests/support/kernel.hpp"
 
 // The operations of the instruction set, and the operands at which they change behaviour.
 namespace compat {

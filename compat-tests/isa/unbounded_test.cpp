@@ -30,7 +30,7 @@ Code recursion(i32 step) {
 }  // namespace
 
 TEST_CASE("may_goto lets a long loop finish and ends an endless one") {
-  if (!has_may_goto()) return;
+  SKIP_UNLESS(has_may_goto(), "the kernel lacks may_goto");
   const Code counted{
       unknown_zero(), mov(r0, r1), may_goto(2), add(r0, 1), jump_if(BPF_JLT, r0, 1'000'000, -3),
       exit_program()};
@@ -39,7 +39,7 @@ TEST_CASE("may_goto lets a long loop finish and ends an endless one") {
 }
 
 TEST_CASE("an endless loop in a callback ends") {
-  if (!has_may_goto()) return;
+  SKIP_UNLESS(has_may_goto(), "the kernel lacks may_goto");
   const Object object = Object::load_only("unbounded", "in_callback");
   CHECK(verdict_of(object.program("in_callback")) == result_when_stopped(5));
   object.write("endless", u32{0});
@@ -47,7 +47,7 @@ TEST_CASE("an endless loop in a callback ends") {
 }
 
 TEST_CASE("a program that is stopped lets go of its lock and its record") {
-  if (!has_may_goto()) return;
+  SKIP_UNLESS(has_may_goto(), "the kernel lacks may_goto");
   const Object object = Object::load("unbounded");
   CHECK(verdict_of(object.program("holds_lock")) == result_when_stopped(5));
   CHECK(verdict_of(object.program("holds_record")) == result_when_stopped(5));
@@ -65,7 +65,7 @@ TEST_CASE("a program that is stopped lets go of its lock and its record") {
 }
 
 TEST_CASE("a loop that the verifier cannot bound is cancelled if it does not end") {
-  if (!kernel_at_least(7, 3)) return;
+  SKIP_BEFORE_LINUX(7, 3, "unbounded loops");
   const auto until_five = [](i32 step) {
     return load_program({unknown_zero(), add(r1, step), jump_if(BPF_JNE, r1, 5, -2), returning(7)});
   };
@@ -74,13 +74,13 @@ TEST_CASE("a loop that the verifier cannot bound is cancelled if it does not end
 }
 
 TEST_CASE("recursion returns, or is cancelled if it does not end") {
-  if (!kernel_at_least(7, 3)) return;
+  SKIP_BEFORE_LINUX(7, 3, "recursion");
   CHECK(verdict_of(load_program(recursion(1))) == 105);
   CHECK(verdict_of(load_program(recursion(2))) == 0);
 }
 
 TEST_CASE("a variable offset reaches the bottom of a 2048-byte stack") {
-  if (!kernel_at_least(7, 3)) return;
+  SKIP_BEFORE_LINUX(7, 3, "large stacks");
   const Code code{unknown_zero(),
                   alu(BPF_AND, r1, 8),
                   add(r1, -2048),

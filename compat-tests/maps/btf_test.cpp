@@ -5,7 +5,7 @@
 namespace compat {
 
 TEST_CASE("BTF for a key and value is checked, and its special fields found, as by Linux") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   const ValueTypes types;
   const Handle inner = create_array();
@@ -53,7 +53,7 @@ TEST_CASE("BTF must exist and have the map's sizes") {
 }
 
 TEST_CASE("a pinned map prints as on Linux") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   const ValueTypes types;
   const PrivateBpffs bpffs;

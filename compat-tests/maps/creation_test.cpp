@@ -40,7 +40,7 @@ void observe_creation(Transcript& transcript, const MapSpec& spec) {
 }  // namespace
 
 TEST_CASE("maps with random faults are created or refused as by Linux") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   Dice dice(0);
   const Handle inner = create_array();
@@ -56,7 +56,7 @@ TEST_CASE("maps with random faults are created or refused as by Linux") {
 }
 
 TEST_CASE("each map type needs the capabilities that Linux asks for") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   const Handle inner = create_array();
   const auto create_each = [&] {

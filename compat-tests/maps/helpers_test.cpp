@@ -105,7 +105,7 @@ void observe_helpers(Transcript& transcript, const MapSpec& spec, u32 rounds) {
 }  // namespace
 
 TEST_CASE("the map helpers give Linux's results for random keys and flags") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   const ValueTypes types;
   for (const MapSpec& spec : std::initializer_list<MapSpec>{
@@ -126,7 +126,7 @@ TEST_CASE("the map helpers give Linux's results for random keys and flags") {
 }
 
 TEST_CASE("a program's lookups decide what an LRU map evicts, as on Linux") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   observe_helpers(transcript, {BPF_MAP_TYPE_LRU_HASH, 16, 8, 20}, 30);
   observe_helpers(transcript, {BPF_MAP_TYPE_LRU_HASH, 4, 8, 200}, 100);
@@ -145,7 +145,9 @@ TEST_CASE("for_each_map_elem visits every element until the callback stops it") 
   using Results = std::array<i64, 3>;  // The counts for the array and the hash, and the sum.
   CHECK(run(100, 0) == Results{4, 0, 6});
   for (u32 key = 1; key <= 30; ++key) must(update(object.map("table"), key, u64{100}), "update");
-  CHECK(run(100, 1) == Results{-EINVAL, -EINVAL, 0});
+  // Older kernels return an int, and do not extend its sign.
+  const i64 refused = behaves_as_at_least(6, 4) ? i64{-EINVAL} : i64{static_cast<u32>(-EINVAL)};
+  CHECK(run(100, 1) == Results{refused, refused, 0});
   CHECK(run(100, 0) == Results{4, 30, 6 + 30 * 31 / 2 + 3000});
   // The callback has deleted the odd keys on its way.
   CHECK(run(100, 0) == Results{4, 15, 6 + 15 * 16 + 1500});

@@ -73,7 +73,7 @@ TEST_CASE("a program finds the inner map that a key names now") {
 }
 
 TEST_CASE("an inner map must match its template as on Linux") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   const ValueTypes types;
   const Handle array = create_array();

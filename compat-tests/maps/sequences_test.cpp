@@ -37,7 +37,7 @@ Sequence::Values naming(const std::vector<int>& objects, const std::vector<u32>&
 }  // namespace
 
 TEST_CASE("random commands on arrays and hash maps give Linux's values and errnos") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   const ValueTypes types;
   for (const MapSpec& spec : std::initializer_list<MapSpec>{
@@ -56,7 +56,7 @@ TEST_CASE("random commands on arrays and hash maps give Linux's values and errno
 }
 
 TEST_CASE("random commands on LRU maps evict what Linux evicts") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   for (const u32 type : {BPF_MAP_TYPE_LRU_HASH, BPF_MAP_TYPE_LRU_PERCPU_HASH}) {
     for (const u32 flags : {0U, u32{BPF_F_NO_COMMON_LRU}}) {
@@ -67,7 +67,7 @@ TEST_CASE("random commands on LRU maps evict what Linux evicts") {
 }
 
 TEST_CASE("random commands on LPM tries give Linux's values, order and errnos") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   for (const u32 key_size : {5, 8, 20}) {
     Sequence(transcript, {BPF_MAP_TYPE_LPM_TRIE, key_size, 6, 30, BPF_F_NO_PREALLOC}).run(600);
@@ -75,7 +75,7 @@ TEST_CASE("random commands on LPM tries give Linux's values, order and errnos") 
 }
 
 TEST_CASE("random commands on maps without keys give Linux's values and errnos") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   Sequence(transcript, {BPF_MAP_TYPE_QUEUE, 0, 11, 5}).run(300);
   Sequence(transcript, {BPF_MAP_TYPE_STACK, 0, 8, 5}).run(300);
@@ -84,7 +84,7 @@ TEST_CASE("random commands on maps without keys give Linux's values and errnos")
 }
 
 TEST_CASE("random commands on maps of maps and of programs give Linux's values and errnos") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   const Handle first = create_array();
   const Handle second = create_array();
@@ -105,7 +105,7 @@ TEST_CASE("random commands on maps of maps and of programs give Linux's values a
 }
 
 TEST_CASE("random commands on redirect maps give Linux's values and errnos") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   const VethPair veth;
   const u32 ifindex = veth.ifindex();
@@ -128,7 +128,7 @@ TEST_CASE("random commands on redirect maps give Linux's values and errnos") {
 }
 
 TEST_CASE("random commands without the right fds on socket and event maps give Linux's errnos") {
-  if (!kernel_is_the_reference()) return;
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   const Handle socket(::socket(AF_INET, SOCK_DGRAM, 0));
   const Handle other_map = create_array();

@@ -81,11 +81,4 @@ class Dice {
   std::mt19937_64 random_;
 };
 
-// Kernels differ in small ways, and the broker follows the newest.
-inline bool kernel_is_the_reference() {
-  if (kernel_at_least(7, 3)) return true;
-  WARN("not compared: this test needs Linux 7.3 or later");
-  return false;
-}
-
 }  // namespace compat

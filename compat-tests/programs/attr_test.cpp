@@ -15,7 +15,7 @@ TEST_CASE("bpf() checks the size and the tail of its attributes") {
 }
 
 TEST_CASE("each command refuses a byte past its last field") {
-  if (!kernel_at_least(7, 3)) return;  // Older kernels have fewer fields.
+  COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   // Each of these gives another errno for an fd or id that does not exist.
   for (const u32 command :

@@ -14,15 +14,11 @@ struct Extension {
   int fd = -1;
 
   Extension(const std::string& name, int target, const char* function) {
-    bpf_program* program = nullptr;
-    bpf_object__for_each_program(program, object.get()) {
-      ::bpf_program__set_autoload(program, name == ::bpf_program__name(program));
-    }
-    program = ::bpf_object__find_program_by_name(object.get(), name.c_str());
+    bpf_program* program = ::bpf_object__find_program_by_name(object.get(), name.c_str());
     ::bpf_program__set_type(program, BPF_PROG_TYPE_EXT);
     ::bpf_program__set_expected_attach_type(program, bpf_attach_type{});
     ::bpf_program__set_attach_target(program, target, function);
-    loaded = object.load();
+    loaded = object.load_alone(name);
     fd = ::bpf_program__fd(program);
   }
 };
@@ -43,16 +39,16 @@ struct Extensible {
   Object object = Object::load("extensible");
   int program = object.program("extensible");
 
-  // Some kernels forbid extensions even to root.
-  [[nodiscard]] bool forbidden() const {
-    return Extension("seven", program, "ones").loaded.error == EPERM;
+  // Some hosts refuse them even to root. The broker's do not involve the kernel.
+  [[nodiscard]] bool allows_extensions() const {
+    return under_broker() || Extension("seven", program, "ones").loaded.error != EPERM;
   }
 };
 
 }  // namespace
 
 TEST_CASE_METHOD(Extensible, "an extension replaces a function for as long as its link lives") {
-  if (forbidden()) return;
+  SKIP_UNLESS(allows_extensions(), "this host refuses extensions");
   // Whether the target has run before must make no difference.
   if (GENERATE(false, true)) CHECK(verdict_of(program) == kUnextended);
   const Extension seven("seven", program, "ones");
@@ -75,7 +71,7 @@ TEST_CASE_METHOD(Extensible, "an extension replaces a function for as long as it
 }
 
 TEST_CASE_METHOD(Extensible, "an extension replaces the program itself") {
-  if (forbidden()) return;
+  SKIP_UNLESS(allows_extensions(), "this host refuses extensions");
   const Extension length("frame_length", program, "extensible");
   abi::Attr attr{};
   attr.raw_tracepoint.prog_fd = length.fd;
@@ -85,7 +81,7 @@ TEST_CASE_METHOD(Extensible, "an extension replaces the program itself") {
 }
 
 TEST_CASE_METHOD(Extensible, "one extension serves two targets, and a function takes only one") {
-  if (forbidden()) return;
+  SKIP_UNLESS(allows_extensions(), "this host refuses extensions");
   const Extensible other;
   const Extension seven("seven", program, "ones");
   const Handle first = link_extension(seven.fd);
@@ -103,7 +99,7 @@ TEST_CASE_METHOD(Extensible, "one extension serves two targets, and a function t
 }
 
 TEST_CASE_METHOD(Extensible, "an extension must fit its target") {
-  if (forbidden()) return;
+  SKIP_UNLESS(allows_extensions(), "this host refuses extensions");
   CHECK_THAT(Extension("seven", program, "local").loaded, FailsWith(EINVAL));
   CHECK_THAT(Extension("seven", program, "of_two").loaded, FailsWith(EINVAL));
   const Extension seven("seven", program, "ones");

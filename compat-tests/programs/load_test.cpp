@@ -62,7 +62,7 @@ TEST_CASE("bad arguments to a load give the kernel's errno") {
                load.func_info_cnt = 1;
              }),
              FailsWith(EBADF));
-  if (!kernel_at_least(6, 4)) return;
+  SKIP_BEFORE_LINUX(6, 4, "the check of a log's address");
   CHECK_THAT(spoiled([](auto& load) {
                load.log_buf = kBadPointer;
                load.log_size = 256;
@@ -72,7 +72,7 @@ TEST_CASE("bad arguments to a load give the kernel's errno") {
 }
 
 TEST_CASE("a log that does not fit gives ENOSPC, its end and its true size") {
-  if (!kernel_at_least(6, 4)) return;
+  SKIP_BEFORE_LINUX(6, 4, "the rotating log");
   const Code code{mov(r1, 1), mov(r2, 2), mov(r3, 3), returning(XDP_PASS)};
   Transcript transcript;
   for (const u32 level : {1, 2, 2 | 8}) {
@@ -142,7 +142,7 @@ TEST_CASE("any helper may stand in a branch that constants rule out") {
 }
 
 TEST_CASE("a constant index deep in a large array needs no null check") {
-  if (!kernel_at_least(6, 14)) return;
+  SKIP_BEFORE_LINUX(6, 14, "that waiver in its verifier");
   const Handle array = create_array({.value_size = 8, .max_entries = 1 << 20});
   const auto unchecked = [&](i32 index) {
     return load_program({mov(r1, index), store(BPF_W, r10, -8, r1), load_map(r1, array),

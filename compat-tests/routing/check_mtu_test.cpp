@@ -8,7 +8,9 @@ TEST_CASE_METHOD(Routing, "check_mtu agrees with the kernel at its edges") {
   for (const char* program : {"from_xdp", "from_tc"}) {
     const auto observe = [&](routing_call call, size_t frame_size) {
       call.checks_mtu = 1;
-      const routing_call made = make(call, program, frame_size);
+      routing_call made = make(call, program, frame_size);
+      // Some older kernels clear the length when they fail.
+      if (made.result < 0 && !kernel_at_least(6, 13)) made.mtu_or_length = 0;
       transcript.observe(program + (" " + hex(bytes_of(call))), bytes_of(made));
     };
     for (const u32 ifindex : {0U, kB, 999U}) {

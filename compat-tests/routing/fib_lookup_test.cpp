@@ -177,7 +177,7 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup follows routes that compete for a 
 }
 
 TEST_CASE_METHOD(ComparedRouting, "fib_lookup chooses a source among an interface's addresses") {
-  if (!kernel_at_least(6, 7)) return;
+  COMPARE_WITH_LINUX(6, 7);
   ip("address add 10.0.3.1/24 dev b\naddress add 10.0.3.9/24 dev b\naddress add fd03::1/64 dev b "
      "nodad\n"
      "route add 10.7.0.0/16 via 10.0.3.2\nroute add 10.8.0.0/16 dev b\n"

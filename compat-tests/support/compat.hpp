@@ -5,6 +5,7 @@
 
 #include "compat-tests/support/bpf.hpp"
 #include "compat-tests/support/host.hpp"
+#include "compat-tests/support/kernel.hpp"
 #include "compat-tests/support/matchers.hpp"
 #include "compat-tests/support/network.hpp"
 #include "compat-tests/support/object.hpp"

@@ -5,7 +5,6 @@
 #include <sys/auxv.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -14,17 +13,6 @@
 #include <thread>
 
 namespace compat {
-namespace {
-
-bool version_at_least(const char* version, int major, int minor) {
-  std::pair<int, int> found;
-  if (std::sscanf(version, "%d.%d", &found.first, &found.second) != 2) {
-    throw std::runtime_error(std::string("not a kernel version: ") + version);
-  }
-  return found >= std::pair(major, minor);
-}
-
-}  // namespace
 
 std::chrono::milliseconds patiently(std::chrono::milliseconds limit) {
   return limit * number_from_environment("TEST_PATIENCE", 1);
@@ -37,18 +25,6 @@ bool wait_until(const std::function<bool()>& condition, std::chrono::millisecond
     std::this_thread::sleep_for(2ms);
   }
   return true;
-}
-
-bool behaves_as_at_least(int major, int minor) {
-  const char* version = std::getenv("COMPAT_BEHAVES_AS");
-  return version != nullptr ? version_at_least(version, major, minor)
-                            : kernel_at_least(major, minor);
-}
-
-bool kernel_at_least(int major, int minor) {
-  utsname host{};
-  ::uname(&host);
-  return version_at_least(host.release, major, minor);
 }
 
 u64 number_from_environment(const char* name, u64 fallback) {

@@ -16,12 +16,6 @@ using namespace std::chrono_literals;
 bool wait_until(const std::function<bool()>& condition, std::chrono::milliseconds limit = 10s);
 std::chrono::milliseconds patiently(std::chrono::milliseconds limit);
 
-// Under the broker, tests expect the newest kernel's behaviour whatever the host runs, so this is
-// the version to take expectations from. The runner sets it by $COMPAT_BEHAVES_AS.
-bool behaves_as_at_least(int major, int minor);
-// The running kernel, for what its verifier accepts and for the system calls that it has.
-bool kernel_at_least(int major, int minor);
-
 u64 number_from_environment(const char* name, u64 fallback);
 std::string beside_executable(const std::string& relative_path);
 

@@ -7,6 +7,7 @@ compat_support = declare_dependency(
     'frames.cpp',
     'host.cpp',
     'instructions.cpp',
+    'kernel.cpp',
     'network.cpp',
     'object.cpp',
     'outcome.cpp',

@@ -13,6 +13,8 @@ namespace compat {
 namespace {
 
 constexpr size_t kLargestFrame = 1 << 16;
+// A frame that has been through XDP may be charged a whole page, and the default holds only 50.
+constexpr int kReceiveBufferSize = 4 << 20;
 
 Handle open_current_namespace() {
   return Handle(::open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC));
@@ -23,6 +25,9 @@ Handle open_raw_socket(const std::string& interface, u16 ether_type) {
   int on = 1;
   must(outcome_of(::setsockopt(socket, SOL_PACKET, PACKET_IGNORE_OUTGOING, &on, sizeof(on))),
        "PACKET_IGNORE_OUTGOING");
+  must(outcome_of(::setsockopt(socket, SOL_SOCKET, SO_RCVBUFFORCE, &kReceiveBufferSize,
+                               sizeof(kReceiveBufferSize))),
+       "SO_RCVBUFFORCE");
   sockaddr_ll address{.sll_family = AF_PACKET,
                       .sll_protocol = htons(ether_type),
                       .sll_ifindex = ifindex_of(interface)};

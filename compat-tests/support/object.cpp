@@ -75,11 +75,7 @@ Object Object::load(const std::string& name) {
 
 Object Object::load_only(const std::string& name, const std::string& program) {
   Object object = open(name);
-  bpf_program* each = nullptr;
-  bpf_object__for_each_program(each, object.get()) {
-    bpf_program__set_autoload(each, program == bpf_program__name(each));
-  }
-  must(object.load(), "loading " + program);
+  must(object.load_alone(program), "loading " + program);
   return object;
 }
 
@@ -90,6 +86,14 @@ Outcome Object::load() {
   libbpf_log.clear();
   int result = bpf_object__load(object_);
   return {result < 0 ? -1 : 0, -result, libbpf_log};
+}
+
+Outcome Object::load_alone(const std::string& program) {
+  bpf_program* each = nullptr;
+  bpf_object__for_each_program(each, object_) {
+    bpf_program__set_autoload(each, program == bpf_program__name(each));
+  }
+  return load();
 }
 
 int Object::program(const std::string& name) const {

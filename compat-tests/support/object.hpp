@@ -22,6 +22,7 @@ class Object {
   ~Object();
 
   Outcome load();
+  Outcome load_alone(const std::string& program);
   [[nodiscard]] bpf_object* get() const { return object_; }
 
   // Fds that stay the object's. Global data goes by its section, such as ".bss".

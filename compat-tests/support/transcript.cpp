@@ -1,5 +1,7 @@
 #include "compat-tests/support/transcript.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <catch2/catch.hpp>
 #include <exception>
@@ -10,12 +12,16 @@
 namespace compat {
 namespace {
 
-// Sections and generators enter a test several times, in the same order in both runs.
-std::string next_transcript_name() {
-  static std::map<std::string, int> uses;
+std::string transcript_path(const std::string& directory, int entry) {
   std::string test = Catch::getResultCapture().getCurrentTestName();
   std::replace(test.begin(), test.end(), '/', '_');
-  return test.substr(0, 200) + "." + std::to_string(uses[test]++);
+  return directory + "/" + test.substr(0, 200) + "." + std::to_string(entry);
+}
+
+// Sections and generators enter a test several times, in the same order in both runs.
+int next_entry() {
+  static std::map<std::string, int> entries;
+  return entries[Catch::getResultCapture().getCurrentTestName()]++;
 }
 
 }  // namespace
@@ -27,7 +33,7 @@ Transcript::Transcript() {
   replaying_ = directory != nullptr;
   if (!replaying_) directory = std::getenv("COMPAT_RECORD");
   std::string path = "/dev/null";
-  if (directory != nullptr) path = std::string(directory) + "/" + next_transcript_name();
+  if (directory != nullptr) path = transcript_path(directory, next_entry());
   file_ = std::fopen(path.c_str(), replaying_ ? "re" : "we");
   if (file_ == nullptr) must(outcome_of(-1), "opening the transcript " + path);
 }
@@ -38,6 +44,11 @@ Transcript::~Transcript() {
     CHECK(observed_only_on_linux == "");
   }
   std::fclose(file_);
+}
+
+bool Transcript::is_on_record() {
+  const char* directory = std::getenv("COMPAT_REPLAY");
+  return directory != nullptr && ::access(transcript_path(directory, 0).c_str(), R_OK) == 0;
 }
 
 std::string Transcript::next_recorded_line() {

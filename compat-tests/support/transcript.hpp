@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <string>
 
+#include "compat-tests/support/kernel.hpp"
 #include "compat-tests/support/outcome.hpp"
 
 namespace compat {
@@ -19,6 +20,9 @@ class Transcript {
   Transcript(const Transcript&) = delete;
   ~Transcript();
 
+  // Whether this is the second run, and the current test has a transcript.
+  static bool is_on_record();
+
   void observe(const std::string& what, const std::string& seen);
   void observe(const std::string& what, u64 seen);
   void observe(const std::string& what, ByteView seen);
@@ -33,3 +37,9 @@ class Transcript {
 };
 
 }  // namespace compat
+
+// For a transcript that older kernels write otherwise. There the broker is held to one that a newer
+// kernel has left, as scripts/vm-test arranges.
+#define COMPARE_WITH_LINUX(major, minor)                                                       \
+  SKIP_UNLESS(::compat::kernel_at_least(major, minor) || ::compat::Transcript::is_on_record(), \
+              "it compares with Linux " #major "." #minor " or later")

@@ -1,2 +1,3 @@
-compat_sources = files('redirect_test.cpp', 'verdict_test.cpp')
-compat_bpf_sources = files('traffic.bpf.c')
+compat_sources = files('dispatcher_test.cpp', 'metadata_test.cpp', 'redirect_test.cpp', 'verdict_test.cpp')
+compat_bpf_sources = files('components.bpf.c', 'metadata.bpf.c', 'traffic.bpf.c')
+compat_dependencies = [dependency('libxdp')]

@@ -109,7 +109,6 @@ TEST_CASE("a broadcast gives each entry a frame of its own") {
 
   for (const u32 exclude : {0U, u32{BPF_F_EXCLUDE_INGRESS}}) {
     rig.set({.flags = BPF_F_BROADCAST | exclude});
-    // No more than the sockets can hold, with a page for each of the kernel's copies.
     for (int i = 0; i < 40; ++i) rig.wire.send(test_frame(64, kind));
     for (int i = 0; i < 40; ++i) {
       REQUIRE(plain.wire.receive() == test_frame(64, kind));

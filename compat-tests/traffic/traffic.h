@@ -31,3 +31,11 @@ struct sighting {
   __u32 size;
   __u32 is_linear;
 };
+
+#define METADATA_SIZE 24
+#define METADATA_LABEL 0x1122334455667788
+
+struct metadata_sighting {
+  __u64 size;
+  __u64 label;  // Its first bytes.
+};

@@ -17,14 +17,24 @@ Handle udp_socket_in(const NetworkNamespace& where) {
   return Handle(outcome_of(::socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
 }
 
-sockaddr host_port(u16 port) {
-  return std::bit_cast<sockaddr>(sockaddr_in{AF_INET, htons(port), {inet_addr("10.0.0.1")}});
+sockaddr socket_address(const char* address, u16 port) {
+  return std::bit_cast<sockaddr>(sockaddr_in{AF_INET, htons(port), {inet_addr(address)}});
+}
+
+ssize_t next_datagram_size(int socket) {
+  char text[32];
+  ssize_t size = -1;
+  wait_until([&] { return (size = ::recv(socket, text, sizeof(text), 0)) >= 0; });
+  return size;
 }
 
 void send_udp(const VethPair& veth, u16 port) {
-  const sockaddr address = host_port(port);
+  const sockaddr address = socket_address("10.0.0.1", port);
   REQUIRE(::sendto(udp_socket_in(veth.peer), "hello", 5, 0, &address, sizeof(address)) == 5);
 }
+
+// The broker needs AF_XDP sockets that take a frame in several buffers.
+bool carries_jumbo_frames() { return !under_broker() || kernel_at_least(6, 6); }
 
 }  // namespace
 
@@ -111,29 +121,76 @@ TEST_CASE("a checksum that the sender left to its device stays excused") {
   const Rig rig("change_port");
   rig.set({.target = 2000});
   const Handle server = udp_socket_in(rig.veth.host);
-  const sockaddr address = host_port(2000);
+  const sockaddr address = socket_address("10.0.0.1", 2000);
   REQUIRE(::bind(server, &address, sizeof(address)) == 0);
-  char text[32];
-  const auto next_size = [&] {
-    ssize_t size = -1;
-    wait_until([&] { return (size = ::recv(server, text, sizeof(text), 0)) >= 0; });
-    return size;
-  };
 
   send_udp(rig.veth, 7);
-  CHECK(next_size() == 5);
+  CHECK(next_datagram_size(server) == 5);
 
   // A complete checksum is verified, and the program has made it wrong.
   rig.wire.send(ip_frame({.destination_port = 7, .payload = Bytes(1)}));
   rig.wire.send(ip_frame({.destination_port = 2000, .payload = Bytes(2)}));
-  CHECK(next_size() == 2);
+  CHECK(next_datagram_size(server) == 2);
+}
+
+TEST_CASE("an interface whose frames could not be received is refused") {
+  const VethPair veth({.mtu = 9000});
+  const Handle program = load_program(returning(XDP_PASS), {.flags = BPF_F_XDP_HAS_FRAGS});
+  for (const u32 mode : {XDP_FLAGS_DRV_MODE, XDP_FLAGS_SKB_MODE}) {
+    CHECK_THAT(link_xdp(program, veth.ifindex(), mode),
+               FailsWith(carries_jumbo_frames() ? 0 : EOPNOTSUPP));
+  }
+  const RawSocket stack = veth.host_socket();
+  veth.peer_socket().send(test_frame(9014));
+  CHECK(stack.receive() == test_frame(9014));
+}
+
+TEST_CASE(
+    "passed frames reach the stack beside a qdisc of the host's, which outlasts the program") {
+  const std::string kind = GENERATE("clsact", "ingress");
+  const VethPair veth;
+  shell("tc qdisc add dev v0 " + kind);
+  const Handle link = link_xdp(load_program(returning(XDP_PASS)), veth.ifindex());
+  // Without tcx, the broker needs a clsact qdisc in that place.
+  const bool is_in_the_way = kind == "ingress" && under_broker() && !kernel_at_least(6, 6);
+  CHECK_THAT(link, FailsWith(is_in_the_way ? EOPNOTSUPP : 0));
+
+  const RawSocket stack = veth.host_socket();
+  veth.peer_socket().send(test_frame());
+  CHECK(stack.receive() == test_frame());
+  if (link.ok()) must(outcome_of(bpf_link_detach(link)), "detach");
+  CHECK_THAT(shell("tc qdisc show dev v0"), Catch::Contains(kind));
+}
+
+TEST_CASE("the loopback interface runs a program once for each packet") {
+  const NetworkNamespace network;
+  const NetworkNamespace::Visit visit(network);
+  const Handle counter = create_array({.value_size = 8});
+  const Handle pass = load_program({count_in(counter), returning(XDP_PASS)});
+  const Handle drop = load_program({count_in(counter), returning(XDP_DROP)});
+  const Handle link = link_xdp(drop, ifindex_of("lo"));
+  REQUIRE_THAT(link, Succeeds());
+
+  const Handle socket = udp_socket_in(network);
+  const sockaddr self = socket_address("127.0.0.1", 2000);
+  REQUIRE(::bind(socket, &self, sizeof(self)) == 0);
+  REQUIRE(::sendto(socket, "lost", 4, 0, &self, sizeof(self)) == 4);
+  REQUIRE(wait_until([&] { return value_at<u64>(counter, 0) == 1; }));
+
+  must(outcome_of(bpf_link_update(link, pass, nullptr)), "replace");
+  REQUIRE(::sendto(socket, "hello", 5, 0, &self, sizeof(self)) == 5);
+  CHECK(next_datagram_size(socket) == 5);
+  CHECK(value_at<u64>(counter, 0) == 2);
 }
 
 TEST_CASE("jumbo frames reach a program in fragments") {
-  if (!kernel_at_least(6, 6)) return;
+  SKIP_UNLESS(carries_jumbo_frames(), "Linux before 6.6 lacks XDP_USE_SG");
   const Rig rig("obey_with_frags", {.mtu = 9000});
   const Branch branch(rig, "b0", 9000);
   for (const u32 verdict : {XDP_PASS, XDP_TX, XDP_REDIRECT}) {
+    if (verdict == XDP_REDIRECT) {
+      SKIP_UNLESS(behaves_as_at_least(6, 3), "Linux before 6.3 does not redirect fragments");
+    }
     const RawSocket& end = verdict == XDP_PASS ? rig.stack
                            : verdict == XDP_TX ? rig.wire
                                                : branch.wire;
@@ -149,7 +206,7 @@ TEST_CASE("jumbo frames reach a program in fragments") {
 }
 
 TEST_CASE("a program without fragments takes jumbo frames only in generic mode, in one piece") {
-  if (!kernel_at_least(6, 6)) return;
+  SKIP_UNLESS(carries_jumbo_frames(), "Linux before 6.6 lacks XDP_USE_SG");
   Rig rig("obey", {.mtu = 9000}, XDP_FLAGS_SKB_MODE);
   for (const u32 verdict : {XDP_PASS, XDP_TX}) {
     rig.set({.verdict = verdict});

@@ -6,6 +6,11 @@ newest_kernel_package() {
   apt-cache pkgnames "linux-image-$1." | grep -E '[0-9]-amd64$' | sort -V | tail -n 1
 }
 
+# release_of KERNEL-DIRECTORY
+release_of() {
+  ls "$1/lib/modules"
+}
+
 # unpack_kernel SERIES DIRECTORY
 unpack_kernel() {
   local series=$1 directory=$2 partial=$2.partial package
@@ -27,7 +32,7 @@ unpack_kernel() {
     ! -regex '.*/drivers/(virtio|uio|vfio|net/(bonding|ethernet/intel/e1000e?))/.*' \
     ! -regex '.*/drivers/net/[^/]*' -delete
   rm -rf "${partial:?}"/{*.deb,usr}
-  depmod -b "$partial" "$(ls "$partial/lib/modules")"
+  depmod -b "$partial" "$(release_of "$partial")"
   mv "$partial" "$directory"
 }
 
@@ -41,7 +46,7 @@ pack_initramfs() {
   cp "$job" "$tree/job"
   realpath "$kernel/lib/modules" >"$tree/modules-on-host"
   # Numbered in the order of loading. The guest finds all others through the host's files.
-  for module in $(modprobe -d "$kernel" -S "$(ls "$kernel/lib/modules")" --show-depends -a \
+  for module in $(modprobe -d "$kernel" -S "$(release_of "$kernel")" --show-depends -a \
     virtio_pci 9pnet_virtio 9p overlay | awk '$1 == "insmod" && !seen[$2]++ { print $2 }'); do
     count=$((count + 1))
     xz -dcf "$module" >"$tree/modules/$count.ko"
