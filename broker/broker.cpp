@@ -8,7 +8,7 @@
 #include "broker/control/control_server.hpp"
 #include "broker/handles/handles.hpp"
 #include "broker/maps/map.hpp"
-#include "broker/netlink/syscalls.hpp"
+#include "broker/netlink/netlink_calls.hpp"
 #include "broker/network/networks.hpp"
 #include "broker/objects/registry.hpp"
 #include "broker/ports/ports.hpp"
@@ -63,7 +63,7 @@ Result<> serve(Broker& broker, Inheritance& inheritance, RestoredObjects& restor
   // What no client, program or attachment holds any longer goes now.
   restored.clear();
   TRY(broker.networks->start());
-  TRY(start_netlink(broker));
+  TRY(broker.netlink->restore(*broker.vault));
   TRY(broker.sessions->restore());
   return serve_control_socket(broker, std::move(inheritance.control_socket));
 }
@@ -100,6 +100,8 @@ Result<> run_broker() {
   broker.ports = &ports;
   Attachments attachments(broker);
   broker.attachments = &attachments;
+  NetlinkCalls netlink;
+  broker.netlink = &netlink;
   Sessions sessions(broker);
   broker.sessions = &sessions;
 

@@ -9,6 +9,7 @@ namespace xb::broker {
 class Attachments;
 class DataplaneLink;
 class Handles;
+class NetlinkCalls;
 class Networks;
 class Ports;
 class Publisher;
@@ -38,6 +39,7 @@ struct Broker {
   Networks* networks = nullptr;
   Ports* ports = nullptr;
   Attachments* attachments = nullptr;
+  NetlinkCalls* netlink = nullptr;
   Sessions* sessions = nullptr;
 };
 

@@ -1,4 +1,4 @@
-broker_sources = files('broker.cpp')
+broker_sources = files('broker.cpp', 'kernel_program.cpp')
 broker_dependencies = [protocol, bpffs, libbpf, libmnl, libsodium, json]
 subdir('supervisor')
 subdir('control')

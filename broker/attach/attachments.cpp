@@ -1,12 +1,12 @@
 #include "broker/attach/attachments.hpp"
 
 #include "base/log.hpp"
-#include "broker/attach/steering_program.hpp"
 #include "broker/attach/xdp_link.hpp"
 #include "broker/handles/handles.hpp"
 #include "broker/network/networks.hpp"
 #include "broker/objects/registry.hpp"
 #include "broker/ports/ports.hpp"
+#include "broker/ports/steering_hook.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/publish/dataplane_link.hpp"
 #include "broker/publish/publisher.hpp"

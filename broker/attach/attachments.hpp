@@ -4,11 +4,12 @@
 #include <mutex>
 
 #include "broker/attach/rules.hpp"
-#include "broker/bpf/request.hpp"
+#include "broker/broker.hpp"
 #include "broker/network/namespace.hpp"
 
 namespace xb::broker {
 
+class Object;
 class Program;
 class XdpLink;
 
@@ -82,8 +83,5 @@ class Attachments {
   mutable std::mutex mutex_;  // Guards the table alone.
   std::map<Key, Attachment> attachments_;
 };
-
-// BPF_LINK_CREATE with attach type BPF_XDP, for a program of type XDP.
-Result<Reply> create_xdp_link(Request& request, const std::shared_ptr<Program>& program);
 
 }  // namespace xb::broker

@@ -1,1 +1,1 @@
-broker_sources += files('attachments.cpp', 'rules.cpp', 'steering_program.cpp', 'xdp_link.cpp')
+broker_sources += files('attachments.cpp', 'rules.cpp', 'xdp_link.cpp')

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <vector>
 
+#include "broker/bpf/request.hpp"
 #include "broker/objects/link.hpp"
 
 namespace xb::broker {
@@ -31,5 +32,8 @@ class XdpLink : public Link {
   mutable std::mutex mutex_;
   std::shared_ptr<Program> program_;
 };
+
+// BPF_LINK_CREATE with attach type BPF_XDP, for a program of type XDP.
+Result<Reply> create_xdp_link(Request& request, const std::shared_ptr<Program>& program);
 
 }  // namespace xb::broker

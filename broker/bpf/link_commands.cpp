@@ -1,6 +1,6 @@
 #include "broker/bpf/link_commands.hpp"
 
-#include "broker/attach/attachments.hpp"
+#include "broker/attach/xdp_link.hpp"
 #include "broker/bpf/foreign_hooks.hpp"
 #include "broker/handles/handles.hpp"
 #include "broker/programs/extension_link.hpp"

@@ -1,9 +1,9 @@
 #include "broker/netlink/attachment_view.hpp"
 
 #include "broker/attach/attachments.hpp"
-#include "broker/attach/steering_program.hpp"
 #include "broker/handles/handles.hpp"
 #include "broker/network/networks.hpp"
+#include "broker/ports/steering_hook.hpp"
 
 namespace xb::broker {
 

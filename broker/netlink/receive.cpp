@@ -5,9 +5,8 @@
 #include <algorithm>
 
 #include "broker/netlink/attachment_view.hpp"
-#include "broker/netlink/receipts.hpp"
+#include "broker/netlink/netlink_calls.hpp"
 #include "broker/netlink/transfer.hpp"
-#include "broker/netlink/turns.hpp"
 
 namespace xb::broker {
 namespace {
@@ -19,11 +18,6 @@ constexpr std::chrono::milliseconds kSignalCheckInterval{25};
 // The kernel sizes a dump's datagrams by the largest buffer that the socket has seen, up to this.
 constexpr u64 kLargestDumpDatagram = 32 * 1024;
 constexpr u64 kMaxControlSize = 1024;
-
-Turns& receive_turns() {
-  static auto* turns = new Turns;
-  return *turns;
-}
 
 // A copy of the datagram at the head of a socket's queue.
 struct Incoming {
@@ -76,12 +70,12 @@ std::optional<i32> netnsid_in(Bytes& control) {
 // One receive call on a route netlink socket.
 class Reception {
  public:
-  Reception(Call& call, const ClientSocket& socket, Receipts& receipts)
-      : call_(call), arguments_(call), socket_(socket), receipts_(receipts) {}
+  Reception(Call& call, const ClientSocket& socket)
+      : call_(call), arguments_(call), socket_(socket) {}
 
   // The call's return value, if our predecessor had all but answered it.
   std::optional<i64> finish_interrupted() {
-    const Turns::Turn turn(receive_turns(), cookie_, call_);
+    const Turns::Turn turn(turns_, cookie_, call_);
     const auto receipt = receipts_.of_socket(cookie_);
     if (!receipt || receipt->notification_id != call_.client.notification_id()) return std::nullopt;
     const auto head = peek_datagram(socket_, 0);
@@ -107,7 +101,7 @@ class Reception {
 
  private:
   Result<i64> receive_now(const Transfer& transfer, u32 index, int flags) {
-    const Turns::Turn turn(receive_turns(), cookie_, call_);
+    const Turns::Turn turn(turns_, cookie_, call_);
     Incoming incoming =
         TRY(peek_datagram(socket_, std::min(transfer.control.size, kMaxControlSize)));
     const u64 digest = incoming.digest();
@@ -174,7 +168,8 @@ class Reception {
   Call& call_;
   TransferCall arguments_;
   const ClientSocket& socket_;
-  Receipts& receipts_;
+  Receipts& receipts_ = call_.broker.netlink->received;
+  Turns& turns_ = call_.broker.netlink->receiving;
   u64 cookie_ = socket_.cookie();
 };
 
@@ -209,13 +204,13 @@ Result<Reply> receive_batch(Call& call, Reception& reception) {
 
 }  // namespace
 
-Result<Reply> receive_in_window(Call& call, Receipts& receipts) {
+Result<Reply> receive_in_window(Call& call) {
   const TransferCall arguments(call);
   const auto socket = TRY(ClientSocket::of(call.client, static_cast<int>(call.args[0])));
   if (!socket || arguments.has_offset()) return Reply::leave_to_kernel();
   if ((arguments.flags() & MSG_OOB) != 0) return fail(EOPNOTSUPP);
 
-  Reception reception(call, *socket, receipts);
+  Reception reception(call, *socket);
   if (const auto returned = reception.finish_interrupted()) return Reply::success(*returned);
   if (arguments.is_batch()) return receive_batch(call, reception);
   return Reply::success(TRY(reception.receive(0, arguments.flags())));

@@ -10,11 +10,10 @@
 #include "broker/handles/handles.hpp"
 #include "broker/netlink/ack.hpp"
 #include "broker/netlink/client_socket.hpp"
-#include "broker/netlink/receipts.hpp"
+#include "broker/netlink/netlink_calls.hpp"
 #include "broker/netlink/requests.hpp"
 #include "broker/netlink/set_xdp.hpp"
 #include "broker/netlink/transfer.hpp"
-#include "broker/netlink/turns.hpp"
 #include "broker/network/networks.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/watch/call_trace.hpp"
@@ -29,11 +28,6 @@ struct Outgoing {
   Transfer transfer;
   Bytes bytes;
 };
-
-Turns& ack_turns() {
-  static auto* turns = new Turns;
-  return *turns;
-}
 
 Result<bool> goes_to_kernel(const Client& client, const ClientSocket& socket,
                             const Transfer& transfer) {
@@ -116,7 +110,7 @@ class RequestServer {
       log::info("refused a netlink request of thread {}: {}", call_.client.thread(),
                 outcome.error().why);
     }
-    const Turns::Turn turn(ack_turns(), socket_.cookie(), call_);
+    const Turns::Turn turn(call_.broker.netlink->acknowledging, socket_.cookie(), call_);
     const bool capped = socket_.has_option(NETLINK_CAP_ACK);
     // An envelope with a quote of the request must still fit the send buffer.
     const bool too_long_to_quote = request.bytes.size() > socket_.max_send_size() / 2;
@@ -140,7 +134,8 @@ class RequestServer {
 
 // Goes on with the message in which our predecessor died, if it died in this call.
 Result<> serve_all(const Call& call, RequestServer& server, const std::vector<Outgoing>& datagrams,
-                   Receipts& receipts, u64 cookie) {
+                   u64 cookie) {
+  Receipts& receipts = call.broker.netlink->sent;
   Receipt progress = {cookie, call.client.notification_id()};
   const auto last = receipts.of_socket(cookie);
   const bool resumes = last && last->notification_id == progress.notification_id;
@@ -161,7 +156,7 @@ Result<> serve_all(const Call& call, RequestServer& server, const std::vector<Ou
 
 }  // namespace
 
-Result<Reply> send_in_window(Call& call, Receipts& receipts) {
+Result<Reply> send_in_window(Call& call) {
   const TransferCall arguments(call);
   const auto socket = TRY(ClientSocket::of(call.client, static_cast<int>(call.args[0])));
   if (!socket || arguments.has_offset() || (arguments.flags() & MSG_OOB) != 0) {
@@ -177,7 +172,7 @@ Result<Reply> send_in_window(Call& call, Receipts& receipts) {
   RequestServer server(
       call, *socket, TRY(call.broker.networks->of_fd(share(TRY(socket->open_network_namespace())))),
       socket->bind_for(TRY(call.client.credentials())->process));
-  TRY(serve_all(call, server, datagrams, receipts, socket->cookie()));
+  TRY(serve_all(call, server, datagrams, socket->cookie()));
   return Reply::success(
       static_cast<i64>(arguments.is_batch() ? datagrams.size() : datagrams.front().bytes.size()));
 }

@@ -12,7 +12,7 @@
 #include "base/log.hpp"
 #include "base/scope_guard.hpp"
 #include "broker/netlink/client_socket.hpp"
-#include "broker/netlink/turns.hpp"
+#include "broker/netlink/netlink_calls.hpp"
 #include "broker/network/namespace.hpp"
 #include "protocol/trap_window.hpp"
 
@@ -20,12 +20,6 @@ namespace xb::broker {
 namespace {
 
 constexpr rlim_t kEndOfFirstWindow = kNetlinkWindows[0] + kNetlinkWindowSize;
-
-// Two threads of one process must not pick the same number.
-Turns& process_turns() {
-  static auto* turns = new Turns;
-  return *turns;
-}
 
 // A range of fd numbers.
 struct Window {
@@ -75,15 +69,15 @@ std::optional<int> free_window_number(const Client& client, std::vector<Window> 
 
 void warn_of_escape(const Client& client, const char* cause) {
   log::warning(
-      "thread {} has a route netlink socket that we cannot follow, because {}; attaching and "
-      "detaching through it will fail",
+      "thread {} has a route netlink socket that we cannot follow, because {}; it can neither "
+      "attach nor detach",
       client.thread(), cause);
 }
 
 // Nothing if no number of at least `lowest` can be had in a window.
 Result<std::optional<int>> place_in_window(Call& call, int socket, bool close_on_exec, u32 lowest) {
   const pid_t process = TRY(call.client.credentials())->process;
-  const Turns::Turn turn(process_turns(), process, call);
+  const Turns::Turn turn(call.broker.netlink->numbering, process, call);
 
   const rlimit limit = open_file_limit(process);
   if (lowest >= limit.rlim_cur) return std::nullopt;

@@ -6,6 +6,7 @@
 //
 // One that gets out all the same talks to the kernel alone. It cannot attach there, because our
 // program fds mean nothing to the kernel, nor detach, because a link holds our steering program.
+// But where that program is in another mode or absent, the kernel acknowledges the detach.
 namespace xb::broker {
 
 // socket(AF_NETLINK, type, NETLINK_ROUTE)

@@ -1,5 +1,4 @@
 broker_sources += files(
-  'kernel_program.cpp',
   'port.cpp',
   'ports.cpp',
   'sockets.cpp',

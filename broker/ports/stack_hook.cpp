@@ -10,9 +10,9 @@
 #include <sodium.h>
 
 #include "base/scope_guard.hpp"
+#include "broker/kernel_program.hpp"
 #include "broker/libbpf_options.hpp"
 #include "broker/network/rtnetlink.hpp"
-#include "broker/ports/kernel_program.hpp"
 
 namespace xb::broker {
 namespace {

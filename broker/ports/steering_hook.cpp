@@ -4,11 +4,13 @@
 #include <linux/if_ether.h>
 #include <linux/if_link.h>
 
+#include "broker/kernel_program.hpp"
 #include "broker/libbpf_options.hpp"
-#include "broker/ports/kernel_program.hpp"
 
 namespace xb::broker {
 namespace {
+
+constexpr const char* kSteeringProgramName = "xb_steer";
 
 // Passes a frame that StackHook has wrapped in a header that starts with the tag.
 assembly::Code unwrap_returning_frame(u64 tag) {
@@ -37,7 +39,7 @@ assembly::Code pass_all() {
 }
 
 Result<Fd> load_steering(const assembly::Code& code, bool has_frags) {
-  return assembly::load_into_kernel(BPF_PROG_TYPE_XDP, "xb_steer", code,
+  return assembly::load_into_kernel(BPF_PROG_TYPE_XDP, kSteeringProgramName, code,
                                     has_frags ? BPF_F_XDP_HAS_FRAGS : 0);
 }
 
@@ -102,6 +104,15 @@ Result<> SteeringHook::add_socket(u32 queue, int socket) const {
 
 void SteeringHook::remove() const {
   if (link) bpf_link_detach(link->get());
+}
+
+bool may_be_steering_program(u32 kernel_program_id) {
+  const Fd program(bpf_prog_get_fd_by_id(kernel_program_id));
+  if (!program) return errno == ENOENT;
+  bpf_prog_info info{};
+  u32 size = sizeof(info);
+  return bpf_obj_get_info_by_fd(program.get(), &info, &size) == 0 &&
+         std::string_view(info.name).starts_with(kSteeringProgramName);
 }
 
 }  // namespace xb::broker

@@ -32,4 +32,8 @@ struct SteeringHook {
   XB_WIRE_FIELDS(mode, has_frags, is_veth, link, sockets)
 };
 
+// Whether a program on the kernel's XDP hook is a SteeringHook's. What the kernel has reported can
+// be older than a detach, so a program that has gone counts as one.
+bool may_be_steering_program(u32 kernel_program_id);
+
 }  // namespace xb::broker

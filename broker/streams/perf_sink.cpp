@@ -4,6 +4,7 @@
 
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "broker/kernel_program.hpp"
 #include "broker/libbpf_options.hpp"
 
 namespace xb::broker {
@@ -18,73 +19,45 @@ struct SampleHeader {
 };
 constexpr u32 kBatchCapacity = 2 * kBatchLimit + sizeof(SampleHeader);
 
-enum Register : u8 { r0, r1, r2, r3, r4, r5, r6, r7, r8, r9 };
-
-bpf_insn with_constant(u8 operation, Register target, i32 constant) {
-  return {
-      .code = static_cast<u8>(BPF_ALU64 | operation | BPF_K), .dst_reg = target, .imm = constant};
-}
-bpf_insn with_register(u8 operation, Register target, Register source) {
-  return {
-      .code = static_cast<u8>(BPF_ALU64 | operation | BPF_X), .dst_reg = target, .src_reg = source};
-}
-bpf_insn load_from(u8 width, Register target, Register base, i16 offset) {
-  return {.code = static_cast<u8>(BPF_LDX | BPF_MEM | width),
-          .dst_reg = target,
-          .src_reg = base,
-          .off = offset};
-}
-// Takes two slots; the second is all zero.
-bpf_insn load_map(Register target, u8 how, const Fd& map) {
-  return {.code = BPF_LD | BPF_IMM | BPF_DW, .dst_reg = target, .src_reg = how, .imm = map.get()};
-}
-bpf_insn call_helper(bpf_func_id helper) { return {.code = BPF_JMP | BPF_CALL, .imm = helper}; }
-constexpr bpf_insn kExit = {.code = BPF_JMP | BPF_EXIT};
-
-Result<Fd> load_own_program(const char* name, std::span<const bpf_insn> code) {
-  return owned(
-      bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, name, "GPL", code.data(), code.size(), nullptr),
-      "load the program that writes to perf events");
-}
-
 // Outputs as many samples from the batch as its argument says, and at least one.
 Result<Fd> load_writer(const Fd& events, const Fd& batch) {
-  constexpr i16 kBackToNextSample = -17;
-  const bpf_insn code[] = {
-      with_register(BPF_MOV, r6, r1),
-      with_constant(BPF_MOV, r7, 0),  // The next sample's offset.
-      load_from(BPF_DW, r8, r6, 0),
-      with_constant(BPF_MOV, r9, 0),  // How many are done.
-      // The next sample.
-      load_map(r4, BPF_PSEUDO_MAP_VALUE, batch),
-      {},
-      with_constant(BPF_AND, r7, kBatchLimit - 8),
-      with_register(BPF_ADD, r4, r7),
-      load_from(BPF_W, r3, r4, offsetof(SampleHeader, index)),
-      load_from(BPF_W, r5, r4, offsetof(SampleHeader, size)),
-      with_constant(BPF_AND, r5, kBatchLimit - 1),
-      with_constant(BPF_ADD, r4, sizeof(SampleHeader)),
-      with_register(BPF_ADD, r7, r5),
-      with_constant(BPF_ADD, r7, sizeof(SampleHeader) + 7),
-      with_register(BPF_MOV, r1, r6),
-      load_map(r2, BPF_PSEUDO_MAP_FD, events),
-      {},
-      call_helper(BPF_FUNC_perf_event_output),
-      with_constant(BPF_ADD, r9, 1),
-      {.code = BPF_JMP | BPF_JGE | BPF_K, .dst_reg = r9, .off = 1, .imm = kMaxBatchCount},
-      {.code = BPF_JMP | BPF_JLT | BPF_X, .dst_reg = r9, .src_reg = r8, .off = kBackToNextSample},
-      kExit,
-  };
-  return load_own_program("xb_perf_write", code);
+  using namespace assembly;
+  constexpr Register kContext = r6;
+  constexpr Register kOffset = r7;
+  constexpr Register kCount = r8;
+  constexpr Register kDone = r9;
+  const Code output_sample = sequence({
+      set_map_value(r4, batch.get()),
+      mask(kOffset, kBatchLimit - 8),
+      add(r4, kOffset),
+      load(BPF_W, r3, r4, offsetof(SampleHeader, index)),
+      load(BPF_W, r5, r4, offsetof(SampleHeader, size)),
+      mask(r5, kBatchLimit - 1),
+      add(r4, sizeof(SampleHeader)),
+      add(kOffset, r5),
+      add(kOffset, sizeof(SampleHeader) + 7),
+      copy(r1, kContext),
+      set_map(r2, events.get()),
+      call(BPF_FUNC_perf_event_output),
+      add(kDone, 1),
+  });
+  // Bounds the loop for the verifier.
+  const Code stop_at_limit =
+      sequence({set(r1, kMaxBatchCount), unless(kDone, BPF_JLT, r1, return_r0())});
+  return load_into_kernel(
+      BPF_PROG_TYPE_RAW_TRACEPOINT, "xb_perf_write",
+      sequence({copy(kContext, r1), set(kOffset, 0), load(BPF_DW, kCount, r1, 0), set(kDone, 0),
+                repeat_while(kDone, BPF_JLT, kCount, sequence({output_sample, stop_at_limit})),
+                return_r0()}));
 }
 
 // Reads the event whose index is its argument, which fails on any CPU but the event's.
 Result<Fd> load_prober(const Fd& events) {
-  const bpf_insn code[] = {
-      load_from(BPF_W, r2, r1, 0),           load_map(r1, BPF_PSEUDO_MAP_FD, events), {},
-      call_helper(BPF_FUNC_perf_event_read), with_constant(BPF_ARSH, r0, 63),         kExit,
-  };
-  return load_own_program("xb_perf_probe", code);
+  using namespace assembly;
+  return load_into_kernel(
+      BPF_PROG_TYPE_RAW_TRACEPOINT, "xb_perf_probe",
+      sequence({load(BPF_W, r2, r1, 0), set_map(r1, events.get()), call(BPF_FUNC_perf_event_read),
+                shift_right_signed(r0, 63), return_r0()}));
 }
 
 Result<u32> run_on_cpu(const Fd& program, u32 cpu, u64 argument) {
