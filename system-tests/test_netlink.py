@@ -8,6 +8,7 @@ import subprocess
 import textwrap
 import time
 
+import pytest
 from harness import example, wait_until
 
 ATTACH = f"ip link set dev v0 xdp obj {example('drop')} sec xdp"
@@ -96,19 +97,23 @@ def test_an_ack_waits_in_the_socket_while_the_broker_restarts(broker, veth):
     assert done.stdout == "Bad file descriptor\n"
 
 
-def test_a_socket_that_escapes_the_broker_cannot_detach(broker, veth):
-    broker.run(ATTACH)
+@pytest.mark.parametrize(
+    "mode, flags, answer", [("xdp", 0, "Device or resource busy"), ("xdpgeneric", 2, "Success")]
+)
+def test_a_socket_that_escapes_the_broker_cannot_detach(broker, veth, mode, flags, answer):
+    """In a mode other than our steering program's, the kernel finds nothing to refuse."""
+    broker.run(f"ip link set dev v0 {mode} obj {example('drop')} sec xdp")
     script = """
-        import os, socket, struct
+        import os, socket, struct, sys
         route = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
         link = struct.pack("BxHiII", 0, 0, socket.if_nametoindex("v0"), 0, 0)
-        detach = struct.pack("HHHHi", 12, 43, 8, 1, -1)
+        detach = struct.pack("HHHHiHHI", 20, 43, 8, 1, -1, 8, 3, int(sys.argv[1]))
         os.dup2(route.fileno(), 50)
-        os.write(50, struct.pack("IHHII", 44, 19, 5, 1, 0) + link + detach)
+        os.write(50, struct.pack("IHHII", 52, 19, 5, 1, 0) + link + detach)
         print(os.strerror(-struct.unpack_from("i", os.read(50, 4096), 16)[0]))
     """
-    done = broker.run(["/usr/bin/python3", "-c", textwrap.dedent(script)])
-    assert done.stdout == "Device or resource busy\n"
+    done = broker.run(["/usr/bin/python3", "-c", textwrap.dedent(script), str(flags)])
+    assert done.stdout == f"{answer}\n"
     assert xdp_of(broker)["prog"]["name"] == "drop"
     assert "cannot follow" in broker.log()
 
