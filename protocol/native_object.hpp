@@ -10,8 +10,16 @@
 // other undefined symbols are the runtime's native functions and the C library's.
 namespace xb::protocol {
 
+// Names all that compiled code has built in: these symbols, the runtime's native functions, and the
+// layouts of maps, contexts and runtime::Execution. Users store objects under it, so it may only
+// grow. system-tests/released/ holds such an object.
+constexpr std::string_view kNativeInterface =
+    "027d0c801b2eab2a5aa89b222585e0cae8233aefdfc4e4b338cc111bc92ff8cc";
+
 // A runtime::Function.
 constexpr const char* kEntrySymbol = "xb.entry";
+// Optional: a runtime::BurstFunction.
+constexpr const char* kBurstSymbol = "xb.burst";
 // Optional: a runtime::Function of the context and a runtime::PrefetchStep.
 constexpr const char* kScoutSymbol = "xb.scout";
 // Followed by the number of the function: a runtime::Function that helpers call back.

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <functional>
 
-#include "broker/store/runtime_digest.hpp"
 #include "broker/verify/instructions.hpp"
+#include "protocol/native_object.hpp"
 
 namespace xb::broker {
 namespace {
@@ -109,7 +109,7 @@ Subject subject_of_reach(const Subject& program, std::span<const u32> sites) {
 
 Subject subject_of_code(const protocol::CompileJob& job, Tuning tuning) {
   SubjectHash hash("code 1");
-  hash.bytes(contents_of(kRuntimeDigest));
+  hash.bytes(contents_of(protocol::kNativeInterface));
   hash.numbers({static_cast<u64>(tuning), static_cast<u64>(job.context), job.maps.size()});
   hash.instructions(job.instructions, [&](u32 id) {
     const auto found =
