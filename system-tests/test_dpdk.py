@@ -1,5 +1,6 @@
 """DPDK ports, on virtual devices."""
 
+import contextlib
 import os
 import signal
 import struct
@@ -107,20 +108,35 @@ def test_frames_are_redirected_between_kinds_of_port(unstarted_broker, host, pee
             assert (received[:18], received[200:]) == (grown[:18], grown)
 
 
-def test_the_port_follows_its_interface(unstarted_broker, host, peer, tmp_path):
-    """Two brokers, joined by memif."""
-    memif = f"net_memif0,socket={tmp_path}/memif,socket-abstract=no"
-    server, client = unstarted_broker, Broker(peer)
+@contextlib.contextmanager
+def joined_by_memif(server, peer, directory, arguments=""):
+    """Yields a second broker, in `peer`."""
+    memif = f"net_memif0,socket={directory}/memif,socket-abstract=no{arguments}"
     server.serve(f"--port dp0={memif},role=server")
-    assert "NO-CARRIER" in link(host, "dp0")["flags"]
-    try:
+    assert "NO-CARRIER" in link(server.home, "dp0")["flags"]
+    with contextlib.closing(Broker(peer)) as client:
         client.serve(f"--port dp1={memif},role=client")
-        wait_until(lambda: "LOWER_UP" in link(host, "dp0")["flags"], "the carrier")
-        host.run("ip address add 10.0.0.1/24 dev dp0")
+        wait_until(lambda: "LOWER_UP" in link(server.home, "dp0")["flags"], "the carrier")
+        server.home.run("ip address add 10.0.0.1/24 dev dp0")
         peer.run("ip address add 10.0.0.2/24 dev dp1")
         attach(server, "dp0", example("pass"))
         assert peer.ping("10.0.0.1")
+        yield client
 
+
+def test_a_frame_that_outgrows_memifs_buffers_is_dropped(unstarted_broker, host, peer, tmp_path):
+    with joined_by_memif(unstarted_broker, peer, tmp_path) as client:
+        host.run("ip link set dp0 mtu 9000")
+        peer.run("ip link set dp1 mtu 9000")
+        wait_until(lambda: "give both ends bsize=9018" in client.log(), "the advice")
+        assert not peer.ping("-s 8000 10.0.0.1", timeout=1)
+        assert port(client, "dp1")["from_stack"]["drops"]["too_large"] > 0
+        assert peer.ping("-s 2006 10.0.0.1")
+
+
+def test_the_port_follows_its_interface(unstarted_broker, host, peer, tmp_path):
+    server = unstarted_broker
+    with joined_by_memif(server, peer, tmp_path, ",bsize=9216"):
         transfer(peer, host, "10.0.0.1", megabytes=5)
 
         host.run("ip link set dp0 down")
@@ -134,11 +150,11 @@ def test_the_port_follows_its_interface(unstarted_broker, host, peer, tmp_path):
         assert port(server, "dp0")["counters"]["drops"]["too_large"] > 0
         host.run("ip link set dp0 mtu 9000")
         assert peer.ping("-s 8000 10.0.0.1")
+        transfer(peer, host, "10.0.0.1", megabytes=30)
+        transfer(host, peer, "10.0.0.2", megabytes=30)
 
         host.run("ip link del dp0")
         wait_until(lambda: server.status()["ports"] == [], "the port to go")
-    finally:
-        client.close()
 
 
 def test_frames_from_a_capture_file_are_forwarded_in_order(unstarted_broker, host, tmp_path):

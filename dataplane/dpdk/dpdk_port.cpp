@@ -70,7 +70,12 @@ class EthdevPort final : public DpdkPort {
       if (!changed) log::error("{}: the device cannot follow: {}", name_, changed.error().text());
     }
     for (EthdevRxQueue& queue : rx_queues_) queue.follow(next);
-    for (EthdevOutlet& outlet : outlets_) outlet.allow_chains(device_.sends_chains());
+    for (EthdevOutlet& outlet : outlets_) outlet.follow(device_);
+    if (max_frame_size(next.mtu) > device_.longest_sendable_frame()) {
+      log::error(
+          "{}: frames of more than {} bytes will be dropped; give both ends bsize={} or more",
+          name_, device_.longest_sendable_frame(), max_frame_size(next.mtu));
+    }
   }
 
   void wire(u32 worker, const NetworkOutlets* /*network*/, Wiring& wiring) override {

@@ -1,8 +1,11 @@
 #include "dataplane/dpdk/ethdev.hpp"
 
+#include <rte_devargs.h>
 #include <rte_ethdev.h>
+#include <rte_kvargs.h>
 
 #include <bit>
+#include <cstdlib>
 
 #include "dataplane/dpdk/eal.hpp"
 #include "dataplane/dpdk/mbuf_pool.hpp"
@@ -12,6 +15,18 @@ namespace {
 
 bool needs_chains(u32 mtu) {
   return max_frame_size(mtu) + RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN > kMbufFrameSpace;
+}
+
+// Before DPDK 26.03, a frame that spans two of memif's buffers leaves a stale flag in the ring,
+// and once the ring has wrapped the receiver runs past its end.
+u32 longest_frame_for(const rte_eth_dev_info& info) {
+  constexpr u32 kDefaultMemifBuffer = 2048;
+  if (std::string_view(info.driver_name) != "net_memif") return UINT32_MAX;
+  const rte_devargs* given = rte_dev_devargs(info.device);
+  const std::unique_ptr<rte_kvargs, decltype(&rte_kvargs_free)> arguments(
+      given != nullptr ? rte_kvargs_parse(given->args, nullptr) : nullptr, rte_kvargs_free);
+  const char* size = arguments ? rte_kvargs_get(arguments.get(), "bsize") : nullptr;
+  return size != nullptr ? std::strtoul(size, nullptr, 10) : kDefaultMemifBuffer;
 }
 
 // A virtual device lacks much that a NIC has, and is none the worse for it.
@@ -33,6 +48,7 @@ Result<Ethdev> Ethdev::open(u16 id, u32 workers) {
       info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP);
   device.can_scatter_ = (info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER) != 0;
   device.can_gather_ = (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0;
+  device.longest_sendable_frame_ = longest_frame_for(info);
   if (device.rx_queues_ == 0 || device.tx_queues_ == 0) {
     return fail(EINVAL, "the device must be able both to receive and to send");
   }

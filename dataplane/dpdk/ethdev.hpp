@@ -23,6 +23,7 @@ class Ethdev {
   [[nodiscard]] u16 tx_queues() const { return tx_queues_; }
   [[nodiscard]] bool is_running() const { return running_; }
   [[nodiscard]] bool sends_chains() const { return sends_chains_at(mtu_); }
+  [[nodiscard]] u32 longest_sendable_frame() const { return longest_sendable_frame_; }
   [[nodiscard]] bool has_carrier() const;
   [[nodiscard]] protocol::DpdkDevice describe() const;
   // Adds the frames that the device had no room for.
@@ -48,6 +49,7 @@ class Ethdev {
   bool can_gather_ = false;
   bool running_ = false;
   u32 mtu_ = 0;
+  u32 longest_sendable_frame_ = 0;
   std::vector<rte_mempool*> rx_pools_;
 };
 

@@ -27,21 +27,32 @@ XB_INLINE void read_first_segment(rte_mbuf& mbuf, Packet& packet) {
   packet.handle = &mbuf;
 }
 
-// Makes the packet's own mbufs describe it. Null if the frame has grown into the private area.
-XB_INLINE rte_mbuf* take_mbufs(Packet& packet) {
+// Whether the frame is still in the mbufs that it came in, and has not grown into the private area.
+XB_INLINE bool is_in_own_mbufs(const Packet& packet) {
+  return packet.can_move_to(&kMbufHome) &&
+         packet.frame.md.data >= buffer_of(*static_cast<rte_mbuf*>(packet.handle));
+}
+
+// Makes the packet's first mbuf describe its linear part.
+XB_INLINE rte_mbuf* take_head(Packet& packet) {
   auto* head = static_cast<rte_mbuf*>(packet.handle);
-  const u32 buffer = buffer_of(*head);
-  if (packet.frame.md.data < buffer) return nullptr;
-  head->data_off = packet.frame.md.data - buffer;
-  head->data_len = packet.linear_size();
-  head->pkt_len = packet.size();
+  const u32 size = packet.linear_size();
+  head->data_off = packet.frame.md.data - buffer_of(*head);
+  head->data_len = size;
+  head->pkt_len = size;
+  packet.taken = true;
+  return head;
+}
+
+rte_mbuf* take_chain(Packet& packet) {
+  rte_mbuf* head = take_head(packet);
   rte_mbuf* segment = head;
   for (const runtime::Fragment& fragment : std::span(packet.fragments, packet.received_fragments)) {
     segment = segment->next;
     segment->data_off = fragment.data - buffer_of(*segment);
     segment->data_len = fragment.size;
+    head->pkt_len += fragment.size;
   }
-  packet.taken = true;
   return head;
 }
 
@@ -99,19 +110,23 @@ void EthdevRxQueue::release(std::span<Packet> received) {
   if (count != 0) rte_pktmbuf_free_bulk(spent.data(), count);
 }
 
+void EthdevOutlet::follow(const Ethdev& device) {
+  chains_allowed_ = device.sends_chains();
+  size_limit_ = device.longest_sendable_frame();
+}
+
 void EthdevOutlet::send(std::span<const Parcel> batch, QueueCounters& counters) {
   std::array<rte_mbuf*, kBurstSize> mbufs;
+  const u32 size_limit = size_limit_;
   u32 count = 0;
   for (const Parcel& parcel : batch) {
     Packet& packet = *parcel.packet;
-    const bool moves =
-        packet.can_move_to(&kMbufHome) && (packet.received_fragments == 0 || chains_allowed_);
-    rte_mbuf* mbuf = moves ? take_mbufs(packet) : nullptr;
-    if (mbuf == nullptr) [[unlikely]] {
-      mbuf = copy(packet, counters);
-      if (mbuf == nullptr) continue;
+    if (packet.received_fragments == 0 && is_in_own_mbufs(packet) &&
+        packet.linear_size() <= size_limit) [[likely]] {
+      mbufs[count++] = take_head(packet);
+    } else if (rte_mbuf* mbuf = prepare_unusual(packet, counters)) {
+      mbufs[count++] = mbuf;
     }
-    mbufs[count++] = mbuf;
   }
 
   const auto lock =
@@ -126,6 +141,14 @@ void EthdevOutlet::send(std::span<const Parcel> batch, QueueCounters& counters) 
   if (sent == count) return;
   counters.drop(DropCause::ring_full, count - sent);
   rte_pktmbuf_free_bulk(&mbufs[sent], count - sent);
+}
+
+rte_mbuf* EthdevOutlet::prepare_unusual(Packet& packet, QueueCounters& counters) const {
+  if (packet.size() > size_limit_) {
+    counters.drop(DropCause::too_large);
+    return nullptr;
+  }
+  return chains_allowed_ && is_in_own_mbufs(packet) ? take_chain(packet) : copy(packet, counters);
 }
 
 rte_mbuf* EthdevOutlet::copy(const Packet& packet, QueueCounters& counters) const {

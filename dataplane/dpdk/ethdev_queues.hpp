@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/workers/wiring.hpp"
 
 struct rte_mbuf;
@@ -36,16 +37,18 @@ class EthdevOutlet final : public Outlet {
       : device_(device), queue_(queue), pool_(pool), queue_lock_(queue_lock) {}
 
   // While no worker uses it.
-  void allow_chains(bool allowed) { chains_allowed_ = allowed; }
+  void follow(const Ethdev& device);
 
   void send(std::span<const Parcel> batch, QueueCounters& counters) override;
 
  private:
+  rte_mbuf* prepare_unusual(Packet& packet, QueueCounters& counters) const;
   rte_mbuf* copy(const Packet& packet, QueueCounters& counters) const;
 
   u16 device_;
   u16 queue_;
   bool chains_allowed_ = false;
+  u32 size_limit_ = 0;
   rte_mempool* pool_;
   std::mutex* queue_lock_;
 };
