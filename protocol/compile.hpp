@@ -47,6 +47,8 @@ struct Levers {
   bool split_stack = true;
   bool alias_information = true;
   bool merge_accesses = true;
+  bool forward_stores = true;
+  bool burst_loop = true;
   bool host_cpu = true;
 };
 

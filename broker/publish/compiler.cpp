@@ -38,6 +38,8 @@ constexpr LeverName kLeverNames[] = {
     {"split-stack", &protocol::Levers::split_stack},
     {"alias-information", &protocol::Levers::alias_information},
     {"merge-accesses", &protocol::Levers::merge_accesses},
+    {"forward-stores", &protocol::Levers::forward_stores},
+    {"burst-loop", &protocol::Levers::burst_loop},
     {"host-cpu", &protocol::Levers::host_cpu},
 };
 

@@ -1,4 +1,5 @@
 compat_sources = files(
+  'bytes_test.cpp',
   'control_flow_test.cpp',
   'features_test.cpp',
   'generator.cpp',

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <elf.h>
 
+#include <atomic>
 #include <cstring>
 
 #include "runtime/control_flow/symbols.hpp"
@@ -21,6 +22,16 @@ struct Stub {
   u8 jump[sizeof(kJumpToNextWord)];
   u64 address;
 };
+
+constexpr u64 kLineSize = 64;
+
+// Where in its first page an image starts. If all started alike, the programs of a chain would
+// compete for the same few sets of every cache and predictor.
+u64 next_colour() {
+  constexpr u64 kStep = 7 * kLineSize;  // Odd, so that it reaches every line of a page.
+  static std::atomic<u64> images = 0;
+  return images++ * kStep % kPageSize;
+}
 
 Failure malformed(const char* what) { return fail(ENOEXEC, "the compiled object {}", what); }
 
@@ -99,7 +110,7 @@ class Linker {
   }
 
   Result<> lay_out() {
-    const u64 stubs_offset = round_up(TRY(place_sections(true, 0)), 64);
+    const u64 stubs_offset = round_up(TRY(place_sections(true, next_colour())), kLineSize);
     code_size_ = round_up(stubs_offset + symbols_.size() * sizeof(Stub), kPageSize);
     const u64 size = round_up(TRY(place_sections(false, code_size_)), kPageSize);
     if (size > kLargestImage) return malformed("is too large");

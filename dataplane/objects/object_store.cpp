@@ -24,7 +24,7 @@ struct ObjectStore::LoadedMap {
 struct ObjectStore::LoadedProgram {
   NativeCode code;
   runtime::Function entry = nullptr;
-  runtime::Function scout = nullptr;
+  Shortcuts shortcuts;
   std::vector<Callback> callbacks;
   std::vector<std::shared_ptr<LoadedMap>> maps;  // The code holds their addresses.
 };
@@ -141,10 +141,15 @@ Result<std::shared_ptr<ObjectStore::LoadedProgram>> ObjectStore::link_program(
     const auto found = relocations.find(name);
     return found != relocations.end() ? found->second : find_native_function(name);
   }));
+  Shortcuts& shortcuts = program->shortcuts;
+  shortcuts.program_id = request.id;
   for (const NativeCode::Function& function : program->code.functions()) {
     const auto address = reinterpret_cast<runtime::Function>(function.address);
     if (function.name == protocol::kEntrySymbol) program->entry = address;
-    if (function.name == protocol::kScoutSymbol) program->scout = address;
+    if (function.name == protocol::kScoutSymbol) shortcuts.scout = address;
+    if (function.name == protocol::kBurstSymbol) {
+      shortcuts.burst = reinterpret_cast<runtime::BurstFunction>(function.address);
+    }
     if (const std::optional<u32> index = protocol::callback_index(function.name)) {
       program->callbacks.push_back({{request.id, *index}, address});
     }
@@ -158,7 +163,7 @@ Result<> ObjectStore::apply(const protocol::LoadProgram& request) {
   add_callbacks(*program);
   perf_map_.add(request.id, request.name, program->code);
   runtime::Objects::Program& cell = objects_.programs[request.id % kMaxObjects];
-  scouts_[request.id % kMaxObjects] = program->scout;
+  shortcuts_[request.id % kMaxObjects] = &program->shortcuts;
   cell.entry = program->entry;
   cell.id = request.id;
   if (std::shared_ptr<LoadedProgram> old = std::exchange(programs_[request.id], program)) {
@@ -177,7 +182,7 @@ Result<> ObjectStore::apply(const protocol::DropProgram& request) {
   if (cell.id == request.id) {
     cell.id = 0;
     cell.entry = nullptr;
-    scouts_[request.id % kMaxObjects] = nullptr;
+    shortcuts_[request.id % kMaxObjects] = nullptr;
   }
   remove_callbacks(*dropped.mapped());
   perf_map_.remove(request.id);

@@ -7,6 +7,7 @@
 #include "dataplane/objects/perf_map.hpp"
 #include "dataplane/objects/reclaimer.hpp"
 #include "protocol/objects.hpp"
+#include "runtime/burst.hpp"
 #include "runtime/xdp_frame.hpp"
 
 namespace xb::dataplane {
@@ -17,6 +18,13 @@ struct CallbackId {
   u32 index = 0;  // The number of the function in its program.
 
   bool operator==(const CallbackId&) const = default;
+};
+
+// What the compiler may have added to a program to speed up bursts.
+struct Shortcuts {
+  u32 program_id = 0;
+  runtime::BurstFunction burst = nullptr;
+  runtime::Function scout = nullptr;
 };
 
 // Owns the loaded maps, code and network mirrors, and publishes them in runtime::Objects.
@@ -30,9 +38,10 @@ class ObjectStore {
 
   // For the holder of a CPU slot; cheap enough for once a burst. Null if it is not mirrored.
   [[nodiscard]] const runtime::Network* find_network(u64 network_id) const;
-  // For the holder of a CPU slot who has found the program. Null if it has none.
-  [[nodiscard]] runtime::Function find_scout(u32 program_id) const {
-    return scouts_[program_id % runtime::kMaxObjects];
+  // For the holder of a CPU slot. None if the program is not loaded.
+  [[nodiscard]] Shortcuts find_shortcuts(u32 program_id) const {
+    const Shortcuts* found = shortcuts_[program_id % runtime::kMaxObjects];
+    return found != nullptr && found->program_id == program_id ? *found : Shortcuts{};
   }
   // For the holder of a CPU slot. Empty or null once the program is gone.
   [[nodiscard]] std::optional<CallbackId> identify_callback(runtime::Function function) const;
@@ -70,7 +79,7 @@ class ObjectStore {
   PerfMap perf_map_;
   std::map<u32, std::shared_ptr<LoadedMap>> maps_;
   std::map<u32, std::shared_ptr<LoadedProgram>> programs_;
-  std::vector<std::atomic<runtime::Function>> scouts_{runtime::kMaxObjects};
+  std::vector<std::atomic<const Shortcuts*>> shortcuts_{runtime::kMaxObjects};
   Published<Networks> networks_;
   Published<std::vector<Callback>> callbacks_;  // The newest code comes first.
   SharedFd doorbell_;

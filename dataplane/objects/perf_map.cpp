@@ -62,7 +62,9 @@ void PerfMap::add(u32 program_id, const std::string& program_name, const NativeC
   if (!file_) return;
   std::string lines;
   for (const NativeCode::Function& function : code.functions()) {
-    const std::string part = function.name == protocol::kEntrySymbol ? "" : ":" + function.name;
+    const bool is_whole =
+        function.name == protocol::kEntrySymbol || function.name == protocol::kBurstSymbol;
+    const std::string part = is_whole ? "" : ":" + function.name;
     lines += fmt::format("{:x} {:x} bpf_prog_{}_{}{}\n", reinterpret_cast<u64>(function.address),
                          function.size, program_id, program_name, part);
   }

@@ -1,17 +1,16 @@
 #pragma once
 
-#include "base/result.hpp"
-#include "runtime/execution.hpp"
+#include "dataplane/objects/program_run.hpp"
 
 namespace xb::dataplane {
 
 // Runs a program a number of times over one context, in turns short enough to share a CPU slot.
 class Repeater {
  public:
-  Repeater(u32 program_id, u32 repeat) : program_id_(program_id), repeat_(repeat) {}
+  explicit Repeater(u32 repeat) : repeat_(repeat) {}
 
-  // For the holder of the slot. Runs the program at least once.
-  Result<> take_turn(runtime::Execution& execution, void* context);
+  // Runs the program at least once.
+  void take_turn(const ProgramRun& run, void* context);
 
   [[nodiscard]] bool finished() const { return done_ >= repeat_; }
   [[nodiscard]] u32 return_value() const { return return_value_; }
@@ -19,7 +18,6 @@ class Repeater {
   [[nodiscard]] u32 mean_nanoseconds() const;
 
  private:
-  u32 program_id_;
   u32 repeat_;
   u32 done_ = 0;
   u32 batch_size_ = 1;  // Runs between two looks at the clock.

@@ -28,12 +28,16 @@ class LaneServer {
   Result<protocol::TestOutcome> run(const protocol::TestJob& job, const Context& context) {
     TestFrame<Context> frame(context, job.frame, {buffer_.data(), buffer_.size()});
     frame.get().mtu = job.mtu;
-    Repeater repeater(job.program_id, job.repeat);
+    Repeater repeater(job.repeat);
     while (true) {
       {
         const CpuSlots::Held slot = slots_.hold(job.cpu % slots_.count());
         frame.get().network = store_.find_network(job.network_id);
-        TRY(repeater.take_turn(slot.execution(), &frame.get()));
+        const ProgramRun run(store_, slot.execution(), job.program_id);
+        if (!run.is_loaded()) {
+          return fail(ENOENT, "program {} is not in the dataplane", job.program_id);
+        }
+        repeater.take_turn(run, &frame.get());
       }
       if (repeater.finished()) break;
       if (is_cancelled()) return fail(EINTR);

@@ -27,6 +27,20 @@ struct OneFrameQueue final : RxQueue {
   u32 released = 0;
 };
 
+// Yields a full burst, whose frames have 60 bytes, 61, and so on.
+struct FullBurstQueue final : RxQueue {
+  u32 receive(std::span<Packet> burst) override {
+    const u32 data = memory.address() + runtime::kXdpHeadroom;
+    u32 size = 60;
+    for (Packet& packet : burst) packet.reset(data, size++, data + 1000, this);
+    return burst.size();
+  }
+  void release(std::span<Packet> /*received*/) override {}
+  Wakeup prepare_to_sleep() override { return {}; }
+
+  LowMemory memory = LowMemory::anonymous(kPageSize).value();
+};
+
 struct RecordingOutlet final : Outlet {
   void send(std::span<const Parcel> batch, QueueCounters& /*counters*/) override {
     for (const Parcel& parcel : batch) sizes.push_back(parcel.packet->size());
@@ -78,7 +92,46 @@ u32 pass_if_it_has_metadata(runtime::Execution& /*execution*/, xdp_md& md) {
                                                                                     : XDP_DROP;
 }
 
+// Runs of three frames have the results 0 to 5, of which the last is no verdict.
+u32 result_for(u32 size) { return size / 3 % 6; }
+
+u32 by_size(runtime::Execution& execution, xdp_md& md) {
+  const u32 size = md.data_end - md.data;
+  execution.redirect = {.kind = runtime::Redirect::Kind::interface, .target = 7 + size % 2};
+  return result_for(size);
+}
+
 }  // namespace
+
+TEST_CASE("each frame of a burst goes its own way, in order") {
+  ForwarderRig rig;
+  FullBurstQueue queue;
+  RecordingOutlet wire;
+  RecordingOutlet other_wire;
+  rig.forwarder->rewire(
+      {.inlets = {{.queue = &queue,
+                   .config = {.ifindex = 7, .program_id = kIngressProgram},
+                   .wire = &wire,
+                   .stack = &rig.stack}},
+       .egresses = {{Wiring::key(0, 7), {&wire}}, {Wiring::key(0, 8), {&other_wire}}}});
+  rig.load<by_size>(kIngressProgram);
+  rig.forwarder->poll();
+
+  std::map<const Outlet*, std::vector<u32>> wanted;
+  u64 aborted = 0;
+  for (u32 size = 60; size < 60 + kBurstSize; ++size) {
+    const u32 result = result_for(size);
+    if (result == XDP_PASS) wanted[&rig.stack].push_back(size);
+    if (result == XDP_TX) wanted[&wire].push_back(size);
+    if (result == XDP_REDIRECT) wanted[size % 2 == 0 ? &wire : &other_wire].push_back(size);
+    if (result == XDP_ABORTED || result > XDP_REDIRECT) ++aborted;
+  }
+  for (const RecordingOutlet* outlet : {&rig.stack, &wire, &other_wire}) {
+    CHECK(outlet->sizes == wanted[outlet]);
+  }
+  CHECK(queue.counters.verdicts[XDP_ABORTED] == aborted);
+  CHECK(queue.counters.frames() == kBurstSize);
+}
 
 TEST_CASE("metadata reaches the program of a map's entry, and the next frame has none") {
   ForwarderRig rig;

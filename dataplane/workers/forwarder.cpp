@@ -1,12 +1,16 @@
 #include "dataplane/workers/forwarder.hpp"
 
 #include "dataplane/frames/checksum.hpp"
-#include "dataplane/objects/object_store.hpp"
-#include "dataplane/workers/run_program.hpp"
+#include "dataplane/objects/program_run.hpp"
 #include "runtime/maps/prefetch.hpp"
 
 namespace xb::dataplane {
 namespace {
+
+// As in the kernel, an unknown one counts as XDP_ABORTED.
+xdp_action verdict_for(u32 result) {
+  return result <= XDP_REDIRECT ? static_cast<xdp_action>(result) : XDP_ABORTED;
+}
 
 template <typename Decide>
 [[gnu::noinline]] xdp_action captured(protocol::CaptureRing& ring, Packet& packet, Decide decide) {
@@ -61,7 +65,7 @@ void Forwarder::forward(std::span<Packet> packets) {
   if (inlet_->config.program_id == 0) {
     forward_without_program(packets);
   } else {
-    scout_and_run(packets, slots_.hold(cpu_).execution());
+    run_program(packets, slots_.hold(cpu_).execution());
     if (!cpu_hops_.empty()) finish_cpu_hops();
   }
   dispatch_.flush();
@@ -83,11 +87,37 @@ void Forwarder::forward_without_program(std::span<Packet> packets) {
   }
 }
 
-void Forwarder::scout_and_run(std::span<Packet> packets, runtime::Execution& execution) {
-  const runtime::Function scout = store_.find_scout(inlet_->config.program_id);
-  if (scout == nullptr || packets.size() < Scouting::kSmallestBurst) {
-    return run_program(packets, execution);
+void Forwarder::run_program(std::span<Packet> packets, runtime::Execution& execution) {
+  const ProgramRun run(store_, execution, inlet_->config.program_id);
+  if (!run.is_loaded()) return inlet_->queue->counters.miss(DropCause::no_program, packets.size());
+  const bool has_fragments = describe(packets);
+  if (inlet_->capture != nullptr || (has_fragments && !inlet_->config.program_has_frags)) {
+    run_one_by_one(packets, run);
+  } else if (run.has_scout() && packets.size() >= Scouting::kSmallestBurst) {
+    scout_and_run(packets, run);
+  } else {
+    run_together(packets, run);
   }
+}
+
+bool Forwarder::describe(std::span<Packet> packets) const {
+  // Copies, since the compiler must take each store to a frame to change the originals.
+  const u32 ifindex = inlet_->config.ifindex;
+  const u32 queue_index = inlet_->queue_index;
+  const u32 mtu = inlet_->config.mtu;
+  const runtime::Network* network = store_.find_network(inlet_->config.network);
+  u32 fragments = 0;
+  for (Packet& packet : packets) {
+    packet.frame.md.ingress_ifindex = ifindex;
+    packet.frame.md.rx_queue_index = queue_index;
+    packet.frame.mtu = mtu;
+    packet.frame.network = network;
+    fragments |= packet.frame.fragment_count;
+  }
+  return fragments != 0;
+}
+
+void Forwarder::scout_and_run(std::span<Packet> packets, const ProgramRun& run) {
   Scouting& scouting = inlet_->queue->scouting;
   const auto now = [&] {
     return scouting.is_trial() ? std::chrono::steady_clock::now()
@@ -96,44 +126,54 @@ void Forwarder::scout_and_run(std::span<Packet> packets, runtime::Execution& exe
   const auto start = now();
   if (scouting.wanted()) {
     for (const auto step : {runtime::PrefetchStep::bucket, runtime::PrefetchStep::element}) {
-      for (Packet& packet : packets) {
-        packet.frame.md.ingress_ifindex = inlet_->config.ifindex;
-        packet.frame.md.rx_queue_index = inlet_->queue_index;
-        scout(&execution, reinterpret_cast<std::uintptr_t>(&packet.frame), static_cast<u64>(step),
-              0, 0, 0);
-      }
+      for (Packet& packet : packets) run.scout(&packet.frame, static_cast<u64>(step));
     }
   }
-  run_program(packets, execution);
+  run_together(packets, run);
   scouting.finish_burst(packets.size(), now() - start);
 }
 
-void Forwarder::run_program(std::span<Packet> packets, runtime::Execution& execution) {
-  // Copies, so that they stay in registers across the calls.
-  const Inlet inlet = *inlet_;
-  QueueCounters& counters = inlet.queue->counters;
-  const ProgramRun run(execution, inlet.config.program_id);
-  if (!run.is_loaded()) return counters.miss(DropCause::no_program, packets.size());
-  const runtime::Network* network = store_.find_network(inlet.config.network);
-
-  for (Packet& received : packets) {
-    const bool linearise = received.frame.fragment_count != 0 && !inlet.config.program_has_frags;
-    Packet& packet = linearise ? linearised_.copy(received) : received;
-    packet.frame.md.ingress_ifindex = inlet.config.ifindex;
-    packet.frame.md.rx_queue_index = inlet.queue_index;
-    packet.frame.mtu = inlet.config.mtu;
-    packet.frame.network = network;
-
-    const xdp_action verdict =
-        inlet.capture == nullptr ? run(packet) : captured(inlet.capture[cpu_], packet, run);
-    ++counters.verdicts[verdict];
-    if (verdict == XDP_TX) {
-      to_wire(*inlet.wire, packet, inlet.config.ifindex);
-    } else if (verdict == XDP_PASS) {
-      to_stack(packet);
-    } else if (verdict == XDP_REDIRECT) {
-      redirect(packet, execution);
+void Forwarder::run_together(std::span<Packet> packets, const ProgramRun& run) {
+  std::array<u32, kBurstSize> results;
+  while (!packets.empty()) {
+    const u32 done =
+        run.on_several(&packets.front().frame, sizeof(Packet), {results.data(), packets.size()});
+    for (u32 first = 0, end = 0; first < done; first = end) {
+      while (end < done && results[end] == results[first]) ++end;
+      carry_out(verdict_for(results[first]), packets.subspan(first, end - first), run.execution());
     }
+    packets = packets.subspan(done);
+  }
+}
+
+void Forwarder::run_one_by_one(std::span<Packet> packets, const ProgramRun& run) {
+  const auto decide = [&](Packet& packet) { return verdict_for(run.on_one(&packet.frame)); };
+  for (Packet& received : packets) {
+    const bool linearise = received.frame.fragment_count != 0 && !inlet_->config.program_has_frags;
+    Packet& packet = linearise ? linearised_.copy(received) : received;
+    const xdp_action verdict = inlet_->capture == nullptr
+                                   ? decide(packet)
+                                   : captured(inlet_->capture[cpu_], packet, decide);
+    carry_out(verdict, {&packet, 1}, run.execution());
+  }
+}
+
+// Only the last frame that the program ran on can be redirected.
+XB_INLINE void Forwarder::carry_out(xdp_action verdict, std::span<Packet> packets,
+                                    runtime::Execution& execution) {
+  const Inlet& inlet = *inlet_;
+  inlet.queue->counters.verdicts[verdict] += packets.size();
+  if (verdict == XDP_TX) {
+    if (inlet.config.partial_checksums) {
+      for (Packet& packet : packets) {
+        if (packet.partial_checksum) finish_checksum(packet);
+      }
+    }
+    dispatch_.add(*inlet.wire, packets, inlet.config.ifindex);
+  } else if (verdict == XDP_PASS) {
+    dispatch_.add(*inlet.stack, packets, inlet.config.ifindex);
+  } else if (verdict == XDP_REDIRECT) {
+    redirect(packets.back(), execution);
   }
 }
 

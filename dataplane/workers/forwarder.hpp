@@ -11,6 +11,7 @@ struct RedirectEntry;
 namespace xb::dataplane {
 
 class ObjectStore;
+class ProgramRun;
 
 // The packet path of one worker: takes a burst from a queue, runs the program on each frame, and
 // carries out the verdicts.
@@ -37,12 +38,18 @@ class Forwarder {
 
   void forward(std::span<Packet> packets);
   void forward_without_program(std::span<Packet> packets);
-  void scout_and_run(std::span<Packet> packets, runtime::Execution& execution);
   void run_program(std::span<Packet> packets, runtime::Execution& execution);
+  // Returns whether any frame has fragments.
+  bool describe(std::span<Packet> packets) const;
+  void scout_and_run(std::span<Packet> packets, const ProgramRun& run);
+  void run_together(std::span<Packet> packets, const ProgramRun& run);
+  void run_one_by_one(std::span<Packet> packets, const ProgramRun& run);
+  void carry_out(xdp_action verdict, std::span<Packet> packets, runtime::Execution& execution);
   void to_stack(Packet& packet);
   void to_wire(Outlet& outlet, Packet& packet, u32 ifindex);
 
   // These are in redirect.cpp.
+  u32 run_entry_program(Packet& packet, u32 program_id, runtime::Execution& execution);
   void redirect(Packet& packet, runtime::Execution& execution);
   void broadcast(Packet& packet, const runtime::Map& map, u32 flags, runtime::Execution& execution);
   void to_device(Packet& packet, const runtime::RedirectEntry& device,

@@ -1,8 +1,7 @@
 #include "runtime/maps/redirect.hpp"
 
-#include "dataplane/objects/object_store.hpp"
+#include "dataplane/objects/program_run.hpp"
 #include "dataplane/workers/forwarder.hpp"
-#include "dataplane/workers/run_program.hpp"
 
 namespace xb::dataplane {
 namespace {
@@ -10,14 +9,14 @@ namespace {
 // A cpumap's program may redirect to a cpumap again; a cycle must not hold the worker for ever.
 constexpr u32 kMaxCpuHops = 8;
 
-// Entries' programs see the frame as the kernel shows it after a redirect: on queue 0.
-xdp_action run_entry_program(Packet& packet, u32 program_id, runtime::Execution& execution) {
-  const ProgramRun run(execution, program_id);
-  packet.frame.md.rx_queue_index = 0;
-  return run.is_loaded() ? run(packet) : XDP_ABORTED;
-}
-
 }  // namespace
+
+// Entries' programs see the frame as the kernel shows it after a redirect: on queue 0.
+u32 Forwarder::run_entry_program(Packet& packet, u32 program_id, runtime::Execution& execution) {
+  const ProgramRun run(store_, execution, program_id);
+  packet.frame.md.rx_queue_index = 0;
+  return run.is_loaded() ? run.on_one(&packet.frame) : XDP_ABORTED;
+}
 
 void Forwarder::redirect(Packet& packet, runtime::Execution& execution) {
   using Kind = runtime::Redirect::Kind;

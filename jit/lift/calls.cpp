@@ -15,14 +15,6 @@ llvm::CallInst* FunctionLifter::call_with(llvm::FunctionCallee callee,
   return call_with_execution(builder_, callee, arguments);
 }
 
-// Another program never sees this one's frame, so the call may be a jump.
-llvm::CallInst* FunctionLifter::call_program(Value* code, llvm::ArrayRef<Value*> arguments) {
-  llvm::FunctionType* type = lifted_.symbols.function_type();
-  llvm::CallInst* call = call_with({type, coerce(builder_, code, type->getPointerTo())}, arguments);
-  call->setTailCall();
-  return call;
-}
-
 std::vector<Value*> FunctionLifter::argument_registers() {
   std::vector<Value*> arguments;
   for (u8 index = 1; index <= kArgumentCount; ++index) {
@@ -40,7 +32,9 @@ void FunctionLifter::divert_to_extension(u32 nth) {
   code->setAtomic(llvm::AtomicOrdering::Acquire);  // Pairs with the object store's publication.
   const std::vector<Value*> arguments = argument_registers();
   return_if(builder_.CreateIsNotNull(code), [&] {
-    llvm::CallInst* call = call_program(code, arguments);
+    llvm::FunctionType* extension = lifted_.symbols.function_type();
+    llvm::CallInst* call =
+        call_with({extension, coerce(builder_, code, extension->getPointerTo())}, arguments);
     call->setTailCall(llvm::none_of(state_.registers, [](const Fact& argument) {
       return argument.may_be(region::kOuterStack);
     }));
@@ -130,7 +124,9 @@ void FunctionLifter::lift_tail_call(const Instruction& call) {
   const std::vector<Value*> arguments = argument_registers();
   llvm::CallInst* target = call_with(lifted_.symbols.helper(call), {arguments[1], arguments[2]});
   target->addFnAttr(llvm::Attribute::AlwaysInline);
-  return_if(builder_.CreateIsNotNull(target), [&] { return call_program(target, arguments[0]); });
+  return_if(builder_.CreateIsNotNull(target), [&] {
+    return continue_in_program(builder_, lifted_.symbols.function_type(), target, arguments[0]);
+  });
   registers_.set(0, builder_.getInt64(0));
 }
 

@@ -18,6 +18,18 @@ llvm::CallInst* call_with_execution(llvm::IRBuilder<>& builder, llvm::FunctionCa
   return builder.CreateCall(callee, converted);
 }
 
+llvm::CallInst* continue_in_program(llvm::IRBuilder<>& builder, llvm::FunctionType* type,
+                                    llvm::Value* code, llvm::Value* context) {
+  // A program reads no argument but its context, so the other registers need not be set.
+  std::vector<llvm::Value*> arguments(type->getNumParams() - 1,
+                                      llvm::UndefValue::get(builder.getInt64Ty()));
+  arguments[0] = context;
+  llvm::CallInst* call =
+      call_with_execution(builder, {type, coerce(builder, code, type->getPointerTo())}, arguments);
+  call->setTailCall();
+  return call;
+}
+
 llvm::Function* export_function(llvm::Function& body, llvm::FunctionType* type,
                                 const llvm::Twine& name) {
   auto* exported =

@@ -30,6 +30,10 @@ inline constexpr Holding kHoldings[] = {
 llvm::CallInst* call_with_execution(llvm::IRBuilder<>& builder, llvm::FunctionCallee callee,
                                     llvm::ArrayRef<llvm::Value*> arguments);
 
+// Calls the target of bpf_tail_call. It never sees the caller's frame, so this may be a jump.
+llvm::CallInst* continue_in_program(llvm::IRBuilder<>& builder, llvm::FunctionType* type,
+                                    llvm::Value* code, llvm::Value* context);
+
 // A runtime::Function that calls `body`.
 llvm::Function* export_function(llvm::Function& body, llvm::FunctionType* type,
                                 const llvm::Twine& name);

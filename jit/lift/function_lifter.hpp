@@ -65,7 +65,6 @@ class FunctionLifter {
   void track_holdings(const Instruction& call, llvm::ArrayRef<llvm::Value*> arguments, bool before);
   // Puts the Execution first, and converts the rest. Missing arguments are 0, spare ones dropped.
   llvm::CallInst* call_with(llvm::FunctionCallee callee, llvm::ArrayRef<llvm::Value*> arguments);
-  llvm::CallInst* call_program(llvm::Value* code, llvm::ArrayRef<llvm::Value*> arguments);
   std::vector<llvm::Value*> argument_registers();
 
   LiftedProgram& lifted_;

@@ -7,7 +7,11 @@
 #include <llvm/IR/Module.h>
 
 #include "base/scope_guard.hpp"
-#include "jit/optimise/copies.hpp"
+#include "jit/burst/burst.hpp"
+#include "jit/merge/copies.hpp"
+#include "jit/merge/forward.hpp"
+#include "jit/merge/gather.hpp"
+#include "jit/merge/recurrences.hpp"
 #include "jit/optimise/guards.hpp"
 
 namespace xb::jit {
@@ -26,7 +30,8 @@ constexpr const char* kReduced = "function(sroa,early-cse,simplifycfg,dce),globa
 // LLVM's -O2 up to the vectorisers, which could do nothing with a loop that has a marker.
 constexpr const char* kSimplify = "always-inline,function(sroa),thinlto-pre-link<O2>";
 constexpr const char* kVectorise =
-    "function(loop(loop-idiom,loop-deletion,loop-rotate),loop-vectorize,instcombine,simplifycfg,"
+    "function(dce,loop(loop-idiom,loop-deletion,loop-rotate),loop-vectorize,instcombine,"
+    "simplifycfg,"
     "slp-vectorizer,vector-combine)";
 constexpr const char* kFinish =
     "function(loop-unroll<O2>,sroa,early-cse<memssa>,instcombine,loop-mssa(licm),dse,instsimplify,"
@@ -78,6 +83,23 @@ class Flattener {
   llvm::DenseMap<const llvm::Function*, u64> sizes_;
 };
 
+Result<> optimise_fully(llvm::Module& module, const Target& target,
+                        const protocol::Levers& levers) {
+  if (levers.inline_functions) Flattener().mark(module);
+  TRY(run_passes(module, target, kSimplify));
+  place_guards(module, true);
+  if (levers.forward_stores) llvm::for_each(module, forward_stores);
+  if (levers.merge_accesses) {
+    release_copies(module);
+    llvm::for_each(module, gather_stores);
+    TRY(run_passes(module, target, kVectorise));
+  }
+  TRY(run_passes(module, target, kFinish));
+  if (levers.forward_stores) llvm::for_each(module, keep_recurrent_loads_apart);
+  if (levers.burst_loop) add_burst_loop(module);
+  return {};
+}
+
 }  // namespace
 
 Effort affordable_effort(size_t bpf_instructions, Effort wanted) {
@@ -90,14 +112,7 @@ Result<> optimise(llvm::Module& module, const Target& target, const protocol::Le
                   Effort effort) {
   TRY(run_passes(module, target, kCleanUp));
   if (effort == Effort::full) {
-    if (levers.inline_functions) Flattener().mark(module);
-    TRY(run_passes(module, target, kSimplify));
-    place_guards(module, true);
-    if (levers.merge_accesses) {
-      release_copies(module);
-      TRY(run_passes(module, target, kVectorise));
-    }
-    TRY(run_passes(module, target, kFinish));
+    TRY(optimise_fully(module, target, levers));
   } else {
     if (effort == Effort::reduced) TRY(run_passes(module, target, kReduced));
     place_guards(module, false);

@@ -97,10 +97,8 @@ class CallBinder {
     llvm::Instruction* end =
         llvm::SplitBlockAndInsertIfThen(builder_.CreateIsNotNull(target), &call_, true);
     builder_.SetInsertPoint(end);
-    llvm::FunctionType* type = callees_.symbols.function_type();
-    llvm::CallInst* result = call_with_execution(
-        builder_, {type, coerce(builder_, target, type->getPointerTo())}, arguments_[0]);
-    result->setTailCall();
+    llvm::CallInst* result =
+        continue_in_program(builder_, callees_.symbols.function_type(), target, arguments_[0]);
     llvm::Type* returned = call_.getFunction()->getReturnType();
     builder_.CreateRet(returned->isVoidTy() ? nullptr : coerce(builder_, result, returned));
     end->eraseFromParent();

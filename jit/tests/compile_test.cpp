@@ -5,7 +5,7 @@
 #include <catch2/catch.hpp>
 
 #include "dataplane/objects/native_code.hpp"
-#include "dataplane/objects/object_store.hpp"
+#include "dataplane/objects/program_run.hpp"
 #include "jit/tests/bytecode.hpp"
 #include "runtime/maps/map.hpp"
 
@@ -20,7 +20,9 @@ Result<protocol::Compiled> try_compile(const protocol::CompileRequest& request) 
 }
 
 std::string ir_of(const protocol::CompileJob& job) {
-  return try_compile({.job = job, .wants_listing = true}).value().listing.ir;
+  return try_compile({.job = job, .levers = {.burst_loop = false}, .wants_listing = true})
+      .value()
+      .listing.ir;
 }
 
 // The parts of a dataplane that run programs.
@@ -126,6 +128,48 @@ TEST_CASE("a copy between maps' values and the packet is merged, but a checked l
   };
   CHECK_THAT(copy_then(set(0, 0)), Contains(" x i64>") && !Contains("volatile"));
   CHECK_THAT(copy_then(jump_if(BPF_JEQ, 0, 5, 1)), Contains("load volatile"));
+}
+
+TEST_CASE("a copy of an unaligned field is made in words", "[jit]") {
+  Code code{load(BPF_W, 2, 1, offsetof(xdp_md, data))};
+  for (const i16 offset : {5, 4, 0, 1, 3, 2}) {
+    code.insert(code.end(), {load(BPF_B, 0, 2, offset), store(BPF_B, 2, offset + 7, 0)});
+  }
+  code.insert(code.end(), {set(0, 0), kExit});
+  CHECK_THAT(ir_of({.instructions = code}),
+             Contains("store i32") && Contains("store i16") && !Contains("store i8"));
+}
+
+TEST_CASE("a word that the program has just written in halves is not loaded", "[jit]") {
+  const std::string ir = ir_of(
+      {.instructions = {load(BPF_W, 2, 1, offsetof(xdp_md, data)), set(3, 1), store(BPF_W, 2, 0, 3),
+                        store(BPF_W, 2, 4, 3), load(BPF_DW, 0, 2, 0), kExit}});
+  CHECK_THAT(ir, Contains("ret i64 4294967297"));
+}
+
+TEST_CASE("a burst runs its frames in turn, up to the first that is redirected", "[jit]") {
+  protocol::CompileRequest request{
+      .job = {.instructions = {load(BPF_W, 0, 1, offsetof(xdp_md, rx_queue_index)), kExit}}};
+  request.levers.burst_loop = GENERATE(true, false);
+  Machine machine;
+  REQUIRE(machine.load_program({.id = 1}, request));
+  CHECK((machine.store.find_shortcuts(1).burst != nullptr) == request.levers.burst_loop);
+
+  const std::vector<u32> wanted{XDP_DROP, 77, XDP_REDIRECT, XDP_PASS, XDP_TX};
+  std::vector<runtime::XdpFrame> frames;
+  for (const u32 verdict : wanted) frames.push_back({.md = {.rx_queue_index = verdict}});
+  const dataplane::CpuSlots::Held slot = machine.slots.hold(0);
+  const dataplane::ProgramRun run(machine.store, slot.execution(), 1);
+  std::vector<u32> verdicts(wanted.size());
+  CHECK(run.on_several(frames.data(), sizeof(frames[0]), verdicts) == 3);
+  CHECK(verdicts[3] == 0);
+
+  slot.execution().tail_calls = 33;
+  slot.execution().redirect.kind = runtime::Redirect::Kind::interface;
+  CHECK(run.on_several(&frames[3], sizeof(frames[0]), std::span(verdicts).subspan(3)) == 2);
+  CHECK(verdicts == wanted);
+  CHECK(slot.execution().tail_calls == 0);
+  CHECK(slot.execution().redirect.kind == runtime::Redirect::Kind::none);
 }
 
 TEST_CASE("only a loop that may be long is guarded", "[jit]") {

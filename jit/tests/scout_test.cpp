@@ -96,9 +96,9 @@ TEST_CASE("a scout changes neither the frame nor a map") {
 
   const dataplane::CpuSlots::Held slot = slots.hold(0);
   const auto context = reinterpret_cast<u64>(&frame);
-  REQUIRE(store.find_scout(1) != nullptr);
+  REQUIRE(store.find_shortcuts(1).scout != nullptr);
   for (const auto step : {runtime::PrefetchStep::bucket, runtime::PrefetchStep::element}) {
-    store.find_scout(1)(&slot.execution(), context, static_cast<u64>(step), 0, 0, 0);
+    store.find_shortcuts(1).scout(&slot.execution(), context, static_cast<u64>(step), 0, 0, 0);
   }
   CHECK(count_changed() == 0);
   objects->find_program(1)(&slot.execution(), context, 0, 0, 0, 0);

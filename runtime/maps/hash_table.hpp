@@ -1,8 +1,6 @@
 #pragma once
 
-#if defined(__SSE2__)
 #include <emmintrin.h>
-#endif
 
 #include "runtime/maps/hashing.hpp"
 #include "runtime/maps/values.hpp"
@@ -78,25 +76,16 @@ struct Layout {
   u64 buckets_offset, keys_offset, values_offset, records_offset, lru_offset, size;
 };
 
-// The first 16 bytes of a bucket, as read at one time.
+// A copy of the first 16 bytes of a bucket.
 class Control {
  public:
   XB_INLINE explicit Control(const Bucket& bucket)
-      : low_(load(reinterpret_cast<const u64*>(&bucket)[0])),
-        high_(load(reinterpret_cast<const u64*>(&bucket)[1])) {}
+      : tags_(load_tags(bucket)), high_(load(reinterpret_cast<const u64*>(&bucket)[1])) {}
 
   // A bit for each slot.
   [[nodiscard]] XB_INLINE u32 tagged(u8 tag) const {
-#if defined(__SSE2__)
-    const __m128i tags = _mm_set_epi64x(static_cast<i64>(high_), static_cast<i64>(low_));
-    const u32 equal = _mm_movemask_epi8(_mm_cmpeq_epi8(tags, _mm_set1_epi8(static_cast<i8>(tag))));
-#else
-    u32 equal = 0;
-    for (u32 slot = 0; slot < kSlots; ++slot) {
-      equal |= u32{static_cast<u8>((slot < 8 ? low_ : high_) >> slot % 8 * 8) == tag} << slot;
-    }
-#endif
-    return equal & kAllSlots;
+    return _mm_movemask_epi8(_mm_cmpeq_epi8(tags_, _mm_set1_epi8(static_cast<i8>(tag)))) &
+           kAllSlots;
   }
   [[nodiscard]] XB_INLINE u32 vacant() const { return tagged(0); }
   [[nodiscard]] XB_INLINE u32 occupied() const { return vacant() ^ kAllSlots; }
@@ -107,7 +96,19 @@ class Control {
 
  private:
   static constexpr u32 kAllSlots = (1U << kSlots) - 1;
-  u64 low_;
+
+  // ThreadSanitizer takes a vector load for a race, so native code reads two words.
+  XB_INLINE static __m128i load_tags(const Bucket& bucket) {
+#ifdef XB_BITCODE
+    return *reinterpret_cast<const volatile __m128i*>(&bucket);
+#else
+    const auto* words = reinterpret_cast<const i64*>(&bucket);
+    const i64 low = load(words[0]);
+    return _mm_set_epi64x(load(words[1]), low);
+#endif
+  }
+
+  __m128i tags_;
   u64 high_;
 };
 

@@ -1,4 +1,4 @@
-#include "jit/optimise/copies.hpp"
+#include "jit/merge/copies.hpp"
 
 #include <llvm/ADT/SmallSet.h>
 #include <llvm/Analysis/ValueTracking.h>

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <chrono>
+
+#include "dataplane/objects/object_store.hpp"
+#include "runtime/run_stats.hpp"
+
+namespace xb::dataplane {
+
+// A program that is about to run. The caller holds the CPU slot throughout.
+class ProgramRun {
+ public:
+  ProgramRun(const ObjectStore& store, runtime::Execution& execution, u32 program_id)
+      : execution_(execution),
+        entry_(execution.objects->find_program(program_id)),
+        shortcuts_(store.find_shortcuts(program_id)),
+        program_id_(program_id),
+        stats_(execution.host->run_stats) {
+    if (stats_ != nullptr && !stats_->enabled) stats_ = nullptr;
+  }
+
+  [[nodiscard]] bool is_loaded() const { return entry_ != nullptr; }
+  [[nodiscard]] bool has_scout() const { return shortcuts_.scout != nullptr; }
+  [[nodiscard]] runtime::Execution& execution() const { return execution_; }
+
+  // As a runtime::BurstFunction, whether or not the program has one.
+  u32 on_several(void* first_context, u64 stride, std::span<u32> verdicts) const {
+    if (stats_ == nullptr) return call(first_context, stride, verdicts);
+    const auto start = std::chrono::steady_clock::now();
+    const u32 done = call(first_context, stride, verdicts);
+    const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
+    stats_->count(program_id_, done, spent.count());
+    return done;
+  }
+
+  u32 on_one(void* context) const {
+    u32 verdict = 0;
+    on_several(context, 0, {&verdict, 1});
+    return verdict;
+  }
+
+  void scout(void* context, u64 step) const {
+    shortcuts_.scout(&execution_, reinterpret_cast<std::uintptr_t>(context), step, 0, 0, 0);
+  }
+
+ private:
+  XB_INLINE u32 call(void* first_context, u64 stride, std::span<u32> verdicts) const {
+    if (shortcuts_.burst != nullptr) {
+      return shortcuts_.burst(&execution_, first_context, stride, verdicts.size(), verdicts.data());
+    }
+    u32 done = 0;
+    while (done < verdicts.size()) {
+      execution_.tail_calls = 0;
+      execution_.redirect.kind = runtime::Redirect::Kind::none;
+      const u64 context = reinterpret_cast<std::uintptr_t>(first_context) + done * stride;
+      verdicts[done] = entry_(&execution_, context, 0, 0, 0, 0);
+      if (verdicts[done++] == XDP_REDIRECT) break;
+    }
+    return done;
+  }
+
+  runtime::Execution& execution_;
+  runtime::Function entry_;
+  Shortcuts shortcuts_;
+  u32 program_id_;
+  runtime::RunStats* stats_;
+};
+
+}  // namespace xb::dataplane
