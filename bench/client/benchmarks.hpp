@@ -12,17 +12,22 @@ using Figures = nlohmann::json;
 enum class Engine { bpf, native };
 
 enum class Method {
-  standard,  // The median of a few long rounds.
-  noisy,     // The best of many short rounds, some of which escape a busy machine's interruptions.
+  standard,  // Long rounds.
+  noisy,     // Short rounds, some of which escape a busy machine's interruptions.
   brief,     // Enough to compare outputs, and not to time.
 };
+
+// Prints what the last round measured, or nothing at first, and waits to be asked for another.
+// False if there is none. So the driver can let several clients take turns.
+bool next_round(const Figures& last);
 
 Figures run_workload(const Workload& workload, Engine engine, Method method);
 bool has_native_build(const Workload& workload);
 
-Figures time_calls();
+// With `filtered`, under a seccomp filter that allows everything.
+Figures time_calls(bool filtered);
 Figures time_load_to_forwarding(u32 instructions);
-// Calls `pause` before it makes a hash map and after it has filled it.
-Figures fill_large_map(const std::function<void()>& pause);
+// Its one round makes a hash map and fills it.
+Figures fill_large_map();
 
 }  // namespace bench

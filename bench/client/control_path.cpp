@@ -1,5 +1,8 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -40,15 +43,18 @@ Handle create_flow_table(u32 max_entries) {
 
 template <typename Call>
 double nanoseconds_per_call(int calls, Call call) {
-  std::vector<double> rounds(7);
-  for (double& round : rounds) {
-    round = nanoseconds_of([&] {
-      for (int each = 0; each < calls; ++each) {
-        if (call(each) < 0) must(outcome_of(-1), "a timed call");
-      }
-    });
-  }
-  return median(rounds) / calls;
+  const double elapsed = nanoseconds_of([&] {
+    for (int each = 0; each < calls; ++each) {
+      if (call(each) < 0) must(outcome_of(-1), "a timed call");
+    }
+  });
+  return elapsed / calls;
+}
+
+void install_empty_filter() {
+  sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+  const sock_fprog filter{.len = 1, .filter = &allow};
+  must(outcome_of(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)), "a seccomp filter");
 }
 
 // Mixes bytes of the frame into r7, and now and then counts in the map. 42 instructions.
@@ -82,7 +88,8 @@ void replace_program(int link, int program) {
 
 }  // namespace
 
-Figures time_calls() {
+Figures time_calls(bool filtered) {
+  if (filtered) install_empty_filter();
   Handle map = create_flow_table(kBatchEntries);
   Entries entries(0, kBatchEntries);
   entries.write_to(map);
@@ -102,11 +109,14 @@ Figures time_calls() {
                          nullptr);
     return count == kBatchEntries ? 0 : -1;
   };
-  return {
-      {"lookup_ns", nanoseconds_per_call(10'000, lookup_one)},
-      {"batch_update_ns", nanoseconds_per_call(300, update_all) / kBatchEntries},
-      {"batch_lookup_ns", nanoseconds_per_call(300, lookup_all) / kBatchEntries},
-      {"untrapped_ns", nanoseconds_per_call(500'000, [](int) { return ::syscall(SYS_getppid); })}};
+  for (Figures last; next_round(last);) {
+    last = {{"lookup_ns", nanoseconds_per_call(10'000, lookup_one)},
+            {"batch_update_ns", nanoseconds_per_call(300, update_all) / kBatchEntries},
+            {"batch_lookup_ns", nanoseconds_per_call(300, lookup_all) / kBatchEntries},
+            {"untrapped_ns",
+             nanoseconds_per_call(500'000, [](int) { return ::syscall(SYS_getppid); })}};
+  }
+  return {};
 }
 
 Figures time_load_to_forwarding(u32 instructions) {
@@ -130,14 +140,14 @@ Figures time_load_to_forwarding(u32 instructions) {
   return figures;
 }
 
-Figures fill_large_map(const std::function<void()>& pause) {
+Figures fill_large_map() {
   constexpr u32 kEntries = 1'000'000;
-  pause();
+  next_round({});
   Handle map = create_flow_table(kEntries);
   for (u32 first = 0; first < kEntries; first += kBatchEntries) {
     Entries(first, kBatchEntries).write_to(map);
   }
-  pause();
+  next_round({});
   return {{"fdinfo", xb::read_file("/proc/self/fdinfo/" + std::to_string(map.fd())).value()}};
 }
 

@@ -8,7 +8,7 @@ namespace bench {
 namespace {
 
 constexpr char kUsage[] =
-    "usage: bench-client list | calls | load INSTRUCTIONS | memory | "
+    "usage: bench-client list | calls [filtered] | load INSTRUCTIONS | memory | "
     "{bpf,native} WORKLOAD [noisy,brief]";
 
 Figures list_workloads() {
@@ -34,25 +34,26 @@ Method method_named(const std::string& name) {
   return name == "noisy" ? Method::noisy : Method::standard;
 }
 
-void wait_for_a_line() {
-  std::puts("paused");
-  std::fflush(stdout);
-  std::getchar();
-}
-
 Figures measure(std::vector<std::string> arguments) {
   arguments.resize(3);
   const std::string& command = arguments[0];
   if (command == "list") return list_workloads();
-  if (command == "calls") return time_calls();
+  if (command == "calls") return time_calls(arguments[1] == "filtered");
   if (command == "load") return time_load_to_forwarding(std::stoul(arguments[1]));
-  if (command == "memory") return fill_large_map(wait_for_a_line);
+  if (command == "memory") return fill_large_map();
   if (command != "bpf" && command != "native") throw std::runtime_error(kUsage);
   return run_workload(workload_named(arguments[1]), command == "bpf" ? Engine::bpf : Engine::native,
                       method_named(arguments[2]));
 }
 
 }  // namespace
+
+bool next_round(const Figures& last) {
+  std::puts(last.dump().c_str());
+  std::fflush(stdout);
+  return std::getchar() != EOF;
+}
+
 }  // namespace bench
 
 int main(int argc, char** argv) {

@@ -11,6 +11,7 @@ namespace bench {
 namespace {
 
 constexpr u32 kShortRound = 30'000;
+constexpr u32 kEmptyRound = 500'000;
 // Random draws reach 95% of the flows in this many passes over their number.
 constexpr u32 kWarmUpPasses = 3;
 
@@ -39,9 +40,9 @@ struct Digest {
   u64 sum = 0;
 };
 
-double reported_for_empty_program(u32 repeat) {
+double reported_for_empty_program() {
   Handle empty = load_program(returning(XDP_PASS));
-  Run run = test_run(empty, {.repeat = repeat});
+  Run run = test_run(empty, {.repeat = kEmptyRound});
   must(run, "BPF_PROG_TEST_RUN");
   return run.duration;
 }
@@ -71,27 +72,18 @@ Figures run_workload(const Workload& workload, Engine engine, Method method) {
   };
 
   u32 repeat = method == Method::standard ? workload.repeat : kShortRound;
-  int rounds = method == Method::standard ? 5 : method == Method::noisy ? 30 : 1;
   if (method != Method::brief) round(std::max(repeat, kWarmUpPasses * workload.flows));
-  std::vector<double> wall, reported, empty;
-  for (int each = 0; each < rounds; ++each) {
-    Timing timing = round(repeat);
-    wall.push_back(timing.wall_ns);
-    reported.push_back(timing.reported_ns);
-    bool measure_loop = engine == Engine::bpf && method != Method::brief;
-    empty.push_back(measure_loop ? reported_for_empty_program(repeat) : 0);
+  const bool measure_loop = engine == Engine::bpf && method != Method::brief;
+  for (Figures last; next_round(last);) {
+    const Timing timing = round(repeat);
+    last = {{"wall_ns", timing.wall_ns},
+            {"reported_ns", timing.reported_ns},
+            {"empty_reported_ns", measure_loop ? reported_for_empty_program() : 0}};
   }
 
   outputs(bytes_of(side->state()), {});
   for (const std::string& map : workload.outputs) side->for_each(map, std::ref(outputs));
-  auto summary = [&](const std::vector<double>& samples) {
-    return method == Method::noisy ? *std::min_element(samples.begin(), samples.end())
-                                   : median(samples);
-  };
-  return {{"wall_ns", summary(wall)},
-          {"reported_ns", summary(reported)},
-          {"empty_reported_ns", summary(empty)},
-          {"outputs", outputs.sum}};
+  return {{"outputs", outputs.sum}};
 }
 
 }  // namespace bench

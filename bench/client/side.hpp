@@ -39,6 +39,5 @@ std::unique_ptr<Side> bpf_side(Object object);
 std::unique_ptr<Side> native_side(Object object, const std::string& library);
 
 double nanoseconds_of(const std::function<void()>& action);
-double median(std::vector<double> samples);
 
 }  // namespace bench

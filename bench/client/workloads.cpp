@@ -62,6 +62,9 @@ void add_prefixes(Side& side) {
   side.fill("rules", contents_of(keys), contents_of(verdicts));
 }
 
+// So that a round of the cheapest programs lasts about as long as one of the others.
+constexpr u32 kCheapRepeats = 5'000'000;
+
 Bytes http_request() {
   std::string text =
       "GET /index.html HTTP/1.1\r\nHost: www.example.org\r\nAccept: text/html\r\n\r\n";
@@ -126,9 +129,10 @@ const std::vector<Workload>& workloads() {
        .typical = true,
        .frame = {.payload = test_frame(560)},
        .verdicts = {XDP_TX}},
-      {.name = "mac_swap", .title = "MAC swap", .verdicts = {XDP_TX}},
+      {.name = "mac_swap", .title = "MAC swap", .repeat = kCheapRepeats, .verdicts = {XDP_TX}},
       {.name = "protocol_counter",
        .title = "Array counter",
+       .repeat = kCheapRepeats,
        .prepare = block_some_protocols,
        .outputs = {"packets"},
        .verdicts = {XDP_PASS, XDP_DROP}},

@@ -8,7 +8,7 @@ import control_path
 import packet_path
 import pages
 import source_ir
-from clients import on_kernel
+from clients import on_kernel, result_of
 
 CONTROL_PARTS = {
     "calls": control_path.calls_table,
@@ -42,7 +42,7 @@ def parse_arguments(workloads: list[str]) -> argparse.Namespace:
 
 
 def main() -> None:
-    workloads = on_kernel("list")
+    workloads = result_of(on_kernel("list"))
     options = parse_arguments([workload["name"] for workload in workloads])
 
     def report(part: str, text: str) -> None:

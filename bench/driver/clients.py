@@ -11,21 +11,62 @@ BUILD = Path(os.environ["BUILD_DIR"])
 CLIENT = str(BUILD / "bench" / "bench-client")
 UNDER_BROKER = [str(BUILD / "xdp-broker"), "run", "--private", "--"]
 
-
-def _figures(command: list[str]) -> Any:
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, input="\n\n")
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(command)} failed")
-    return json.loads(done.stdout.splitlines()[-1])
+Command = list[str]
 
 
-def on_kernel(*arguments: str) -> Any:
-    return _figures([CLIENT, *arguments])
+def on_kernel(*arguments: str) -> Command:
+    return [CLIENT, *arguments]
 
 
-def under_broker(*arguments: str, without: str = "") -> Any:
-    levers = ["env", f"XDP_BROKER_JIT_DISABLE={without}"] if without else []
-    return _figures([*levers, *UNDER_BROKER, CLIENT, *arguments])
+def under_broker(*arguments: str, without: str = "") -> Command:
+    return ["env", f"XDP_BROKER_JIT_DISABLE={without}", *UNDER_BROKER, CLIENT, *arguments]
+
+
+class Client:
+    """It prints a line of JSON when it is ready, after each round, and at its end."""
+
+    def __init__(self, command: Command) -> None:
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        self.rounds: list[dict[str, float]] = []
+        self.result = self._answer()
+
+    def _answer(self) -> Any:
+        assert self.process.stdout
+        line = self.process.stdout.readline()
+        if not line:
+            sys.exit(f"{self.process.args!r} failed")
+        return json.loads(line)
+
+    def run_round(self) -> None:
+        print(file=self.process.stdin, flush=True)
+        self.rounds.append(self._answer())
+
+    def finish(self) -> None:
+        rest = self.process.communicate()[0]
+        if self.process.returncode != 0:
+            sys.exit(f"{self.process.args!r} failed")
+        if rest:
+            self.result = json.loads(rest)
+
+    def series(self, figure: str) -> list[float]:
+        return [each[figure] for each in self.rounds]
+
+
+def in_turns(commands: list[Command], rounds: int) -> list[Client]:
+    """One runs at a time, so whatever slows the machine for a while slows them all alike."""
+    clients = [Client(command) for command in commands]
+    for _ in range(rounds):
+        for client in clients:
+            client.run_round()
+    for client in clients:
+        client.finish()
+    return clients
+
+
+def result_of(command: Command, rounds: int = 0) -> Any:
+    return in_turns([command], rounds)[0].result
 
 
 def _family(process: Path) -> list[Path]:
@@ -49,18 +90,13 @@ def _memory_of_broker(pid: int) -> int:
 
 def large_map_in_broker() -> int:
     """By how many bytes the broker grows."""
-    command = [*UNDER_BROKER, CLIENT, "memory"]
-    sizes = []
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
-        assert client.stdin and client.stdout
-        while client.stdout.readline() == b"paused\n":
-            sizes.append(_memory_of_broker(client.pid))
-            client.stdin.write(b"\n")
-            client.stdin.flush()
-    if client.returncode != 0:
-        sys.exit(f"{' '.join(command)} failed")
-    return sizes[1] - sizes[0]
+    client = Client(under_broker("memory"))
+    before = _memory_of_broker(client.process.pid)
+    client.run_round()
+    after = _memory_of_broker(client.process.pid)
+    client.finish()
+    return after - before
 
 
 def large_map_in_kernel() -> int:
-    return int(on_kernel("memory")["fdinfo"].split("memlock:")[1].split()[0])
+    return int(result_of(on_kernel("memory"), rounds=1)["fdinfo"].split("memlock:")[1].split()[0])

@@ -1,6 +1,16 @@
 """What a control plane pays: calls, load time and memory."""
 
-from clients import large_map_in_broker, large_map_in_kernel, on_kernel, under_broker
+from statistics import median
+
+from clients import (
+    Client,
+    in_turns,
+    large_map_in_broker,
+    large_map_in_kernel,
+    on_kernel,
+    result_of,
+    under_broker,
+)
 from pages import markdown_table
 
 CALLS = {
@@ -9,16 +19,23 @@ CALLS = {
     "batch_update_ns": "Batch update of 1,000, for each entry",
     "untrapped_ns": "A system call that is not trapped (`getppid`)",
 }
+CALL_ROUNDS = 11
 PROGRAM_SIZES = [3_000, 10_000, 30_000, 100_000]
 
 
 def calls_table() -> str:
-    kernel, broker = on_kernel("calls"), under_broker("calls")
+    sides = [on_kernel("calls"), on_kernel("calls", "filtered"), under_broker("calls")]
+    kernel, filtered, broker = in_turns(sides, CALL_ROUNDS)
+
+    def row(title: str, figure: str, reference: Client) -> list[str]:
+        theirs, ours = median(reference.series(figure)), median(broker.series(figure))
+        return [title, f"{theirs:.0f}", f"{ours:.0f}", f"{ours / theirs:.2f}"]
+
     return markdown_table(
         ["Call", "Kernel, ns", "Broker, ns", "Broker / kernel"],
         [
-            [title, f"{kernel[key]:.0f}", f"{broker[key]:.0f}", f"{broker[key] / kernel[key]:.2f}"]
-            for key, title in CALLS.items()
+            *(row(title, figure, kernel) for figure, title in CALLS.items()),
+            row("The same, beside a seccomp filter that allows all", "untrapped_ns", filtered),
         ],
     )
 
@@ -26,7 +43,7 @@ def calls_table() -> str:
 def load_table() -> str:
     lines = []
     for size in PROGRAM_SIZES:
-        kernel, broker = on_kernel("load", str(size)), under_broker("load", str(size))
+        kernel, broker = (result_of(side("load", str(size))) for side in (on_kernel, under_broker))
         seconds = kernel["cold_s"], broker["cold_s"], broker["cached_s"]
         lines.append([f"{size:,}", *(f"{each:.3f}" for each in seconds)])
     return markdown_table(

@@ -2,10 +2,10 @@
 
 import sys
 from dataclasses import dataclass
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
-from clients import on_kernel, under_broker
+from clients import Client, Command, in_turns, on_kernel, under_broker
 from pages import markdown_table
 
 # The names that $XDP_BROKER_JIT_DISABLE takes.
@@ -17,8 +17,11 @@ LEVERS = {
     "split-stack": "Stack slots in registers",
     "alias-information": "Alias information",
     "merge-accesses": "Adjacent loads and stores merged",
+    "forward-stores": "Loads take bytes from earlier stores",
+    "burst-loop": "The loop compiled with the program",
     "host-cpu": "This CPU's instructions",
 }
+ROUNDS = {"standard": 11, "noisy": 30, "brief": 1}
 # They take seconds to set up, and wait for memory more than for code.
 TOO_LARGE_FOR_LEVERS = {"million_flows", "router"}
 
@@ -32,37 +35,42 @@ class Row:
     loop_ns: float
     broker_ns: float
     native_ns: float | None
-    outputs: int
 
     @property
     def speedup(self) -> float:
         return self.kernel_ns / self.broker_ns
 
 
-def require_agreement(name: str, expected: int, figures: Any, side: str) -> None:
-    if figures["outputs"] != expected:
-        sys.exit(f"{name}: the outputs {side} differ from the kernel's")
+def compare(name: str, sides: dict[str, Command], method: str) -> dict[str, Client]:
+    """Ends the run unless every side's outputs are those of the first."""
+    clients = dict(zip(sides, in_turns(list(sides.values()), ROUNDS[method]), strict=True))
+    first, *others = clients
+    for side in others:
+        if clients[side].result["outputs"] != clients[first].result["outputs"]:
+            sys.exit(f"{name}: the outputs of '{side}' differ from those of '{first}'")
+    return clients
+
+
+def typical(client: Client, method: str, figure: str = "wall_ns") -> float:
+    return min(client.series(figure)) if method == "noisy" else median(client.series(figure))
 
 
 def measure(workload: Any, method: str) -> Row:
     name = workload["name"]
-    arguments = name, method
-    kernel = on_kernel("bpf", *arguments)
-    broker = under_broker("bpf", *arguments)
-    require_agreement(name, kernel["outputs"], broker, "under the broker")
-    native = on_kernel("native", *arguments) if workload["has_native"] else None
-    if native:
-        require_agreement(name, kernel["outputs"], native, "of native C")
+    sides = {"kernel": on_kernel("bpf", name, method), "broker": under_broker("bpf", name, method)}
+    if workload["has_native"]:
+        sides["native C"] = on_kernel("native", name, method)
+    clients = compare(name, sides, method)
+    loop_ns = typical(clients["kernel"], method, "empty_reported_ns")
     return Row(
         name,
         workload["title"],
         workload["typical"],
         # The kernel reports whole nanoseconds, so a cheap program can seem to cost nothing.
-        kernel_ns=max(kernel["reported_ns"] - kernel["empty_reported_ns"], 0),
-        loop_ns=kernel["empty_reported_ns"],
-        broker_ns=broker["wall_ns"],
-        native_ns=native and native["wall_ns"],
-        outputs=kernel["outputs"],
+        kernel_ns=max(typical(clients["kernel"], method, "reported_ns") - loop_ns, 0),
+        loop_ns=loop_ns,
+        broker_ns=typical(clients["broker"], method),
+        native_ns=typical(clients["native C"], method) if workload["has_native"] else None,
     )
 
 
@@ -82,23 +90,25 @@ def table(rows: list[Row]) -> str:
             for row in rows
         ],
     )
-    typical = [row.speedup for row in rows if row.typical]
-    if len(typical) > 1:
+    starred = [row.speedup for row in rows if row.typical]
+    if len(starred) > 1:
         text += (
-            f"\n\\* The geometric mean of these speed-ups is **{geometric_mean(typical):.2f}**.\n"
+            f"\n\\* The geometric mean of these speed-ups is **{geometric_mean(starred):.2f}**.\n"
         )
     return text
 
 
 def lever_table(rows: list[Row], method: str) -> str:
-    rows = [row for row in rows if row.name not in TOO_LARGE_FOR_LEVERS]
+    slowdowns: dict[str, dict[str, float]] = {lever: {} for lever in LEVERS}
+    for name in (row.name for row in rows if row.name not in TOO_LARGE_FOR_LEVERS):
+        sides = {"all levers": under_broker("bpf", name, method)}
+        sides |= {lever: under_broker("bpf", name, method, without=lever) for lever in LEVERS}
+        times = {side: typical(each, method) for side, each in compare(name, sides, method).items()}
+        for lever in LEVERS:
+            slowdowns[lever][name] = times[lever] / times["all levers"]
     lines = []
     for lever, meaning in LEVERS.items():
-        slowdown = {}
-        for row in rows:
-            figures = under_broker("bpf", row.name, method, without=lever)
-            require_agreement(row.name, row.outputs, figures, f"without {lever}")
-            slowdown[row.name] = figures["wall_ns"] / row.broker_ns
+        slowdown = slowdowns[lever]
         worst = max(slowdown, key=slowdown.__getitem__)
         mean = geometric_mean(slowdown.values())
         lines.append([f"{meaning} (`{lever}`)", f"{mean:.2f}", f"{slowdown[worst]:.2f}", worst])

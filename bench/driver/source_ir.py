@@ -1,7 +1,5 @@
 """Bytecode against source IR, each with and without the helpers inlined."""
 
-import json
-import os
 import platform
 import shutil
 import subprocess
@@ -9,12 +7,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
-from clients import BUILD, CLIENT
-from packet_path import TOO_LARGE_FOR_LEVERS, Row, require_agreement
+from clients import BUILD, CLIENT, Command
+from packet_path import TOO_LARGE_FOR_LEVERS, Row, compare, typical
 from pages import markdown_table
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -35,45 +32,47 @@ def _build_signed(scratch: Path) -> Path:
 
 
 @contextmanager
-def _serving(arguments: list[str], without: str, log: Path) -> Iterator[None]:
-    environment = {**os.environ, "XDP_BROKER_JIT_DISABLE": without}
+def _serving(arguments: list[str], without: str, directory: Path) -> Iterator[Command]:
+    """Yields what runs a command under this broker."""
+    directory.mkdir()
+    command = [
+        "env",
+        f"XDP_BROKER_DIR={directory}/run",
+        f"XDP_BROKER_JIT_DISABLE={without}",
+        COMMAND,
+    ]
+    log = directory / "log"
     with log.open("w") as file:
-        broker = subprocess.Popen([COMMAND, "serve", *arguments], env=environment, stderr=file)
+        broker = subprocess.Popen([*command, "serve", *arguments], stderr=file)
     try:
-        while subprocess.run([COMMAND, "status"], capture_output=True).returncode != 0:
+        while subprocess.run([*command, "status"], capture_output=True).returncode != 0:
             if broker.poll() is not None:
                 sys.exit(f"the broker exited:\n{log.read_text()}")
             time.sleep(0.05)
-        yield
+        yield [*command, "run", "--"]
     finally:
         broker.terminate()
         broker.wait()
-
-
-def _time(client: Path, row: Row, method: str) -> float:
-    command = [COMMAND, "run", "--", str(client), "bpf", row.name, method]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    figures: Any = json.loads(output.splitlines()[-1])
-    require_agreement(row.name, row.outputs, figures, "of the signed object")
-    return float(figures["wall_ns"])
+    if "--trust" in arguments and FALLBACK in log.read_text():
+        sys.exit(f"a workload's source IR was not used:\n{log.read_text()}")
 
 
 def source_table(rows: list[Row], method: str) -> str:
-    rows = [row for row in rows if row.name not in TOO_LARGE_FOR_LEVERS]
-    columns = []
-    with tempfile.TemporaryDirectory() as directory:
+    lines = []
+    with tempfile.TemporaryDirectory() as directory, ExitStack() as brokers:
         scratch = Path(directory)
-        client, log = _build_signed(scratch), scratch / "log"
-        for trust in ([], ["--trust", str(scratch / "key.pub")]):
-            for without in ("inline-helpers", ""):
-                with _serving(trust, without, log):
-                    columns.append([_time(client, row, method) for row in rows])
-                if trust and FALLBACK in log.read_text():
-                    sys.exit(f"a workload's source IR was not used:\n{log.read_text()}")
-    return markdown_table(
-        ["Workload", "Bytecode, ns", "inlined", "Source IR, ns", "inlined", "Gain, inlined"],
-        [
-            [row.title, *(f"{each:.1f}" for each in times), f"{times[1] / times[3]:.2f}"]
-            for row, times in zip(rows, zip(*columns, strict=True), strict=True)
-        ],
-    )
+        client = str(_build_signed(scratch))
+        forms = {"bytecode": [], "source": ["--trust", str(scratch / "key.pub")]}
+        runners = {
+            f"{form}-{helpers}": brokers.enter_context(
+                _serving(trust, without, scratch / f"{form}-{helpers}")
+            )
+            for form, trust in forms.items()
+            for helpers, without in (("called", "inline-helpers"), ("inlined", ""))
+        }
+        for row in (row for row in rows if row.name not in TOO_LARGE_FOR_LEVERS):
+            sides = {side: [*run, client, "bpf", row.name, method] for side, run in runners.items()}
+            times = [typical(each, method) for each in compare(row.name, sides, method).values()]
+            lines.append([row.title, *(f"{ns:.1f}" for ns in times), f"{times[1] / times[3]:.2f}"])
+    heading = ["Workload", "Bytecode, ns", "inlined", "Source IR, ns", "inlined", "Gain, inlined"]
+    return markdown_table(heading, lines)

@@ -6,6 +6,7 @@ import re
 import subprocess
 import time
 from collections.abc import Iterator
+from statistics import median
 
 from harness import Namespace, connect, wait_until
 from pages import markdown_table
@@ -25,6 +26,7 @@ MEMIF = "net_memif0,role=server"
 # Without hugepages, testpmd's default puts one mbuf on each page, where they alias in the cache.
 TUNED = "--burst=64 --mp-alloc=anon --no-iova-contig"
 WARM_UP_SECONDS = 0.5
+ROUNDS = 7
 
 
 class Testpmd:
@@ -93,16 +95,27 @@ def broker_rate(device: str, seconds: float) -> float:
         return rate_of(lambda: sum(counts(broker.run)), seconds)
 
 
+def forwarding_row(device: str, seconds: float) -> list[str]:
+    """The three take turns, each started afresh, since the machine's speed drifts."""
+    rounds = [
+        (
+            testpmd_rate(device, "", seconds),
+            testpmd_rate(device, TUNED, seconds),
+            broker_rate(device, seconds),
+        )
+        for _ in range(ROUNDS)
+    ]
+    rates = [f"{median(side):.1f}" for side in zip(*rounds, strict=True)]
+    ratios = [[each[2] / each[theirs] for each in rounds] for theirs in (0, 1)]
+    return [*rates, *(f"{median(x):.2f} ({min(x):.2f} to {max(x):.2f})" for x in ratios)]
+
+
 def forwarding_table(seconds: float) -> str:
-    rows = []
-    for name, device in ("net_null", NULL), ("memif", MEMIF):
-        default, tuned = (testpmd_rate(device, options, seconds) for options in ("", TUNED))
-        ours = broker_rate(device, seconds)
-        figures = [default, tuned, ours]
-        ratios = [ours / default, ours / tuned]
-        rows.append([name, *(f"{x:.1f}" for x in figures), *(f"{x:.2f}" for x in ratios)])
+    devices = {"net_null": NULL, "memif": MEMIF}
     heading = ["Device", "testpmd, Mpps", "testpmd tuned", "Broker", "Ratio", "Ratio to tuned"]
-    return markdown_table(heading, rows)
+    return markdown_table(
+        heading, [[name, *forwarding_row(device, seconds / 2)] for name, device in devices.items()]
+    )
 
 
 def exact_rate(cpus: list[int], seconds: float) -> float:
