@@ -156,8 +156,8 @@ TEST_CASE("a burst runs its frames in turn, up to the first that is redirected",
   CHECK((machine.store.find_shortcuts(1).burst != nullptr) == request.levers.burst_loop);
 
   const std::vector<u32> wanted{XDP_DROP, 77, XDP_REDIRECT, XDP_PASS, XDP_TX};
-  std::vector<runtime::XdpFrame> frames;
-  for (const u32 verdict : wanted) frames.push_back({.md = {.rx_queue_index = verdict}});
+  std::vector<runtime::XdpFrame> frames(wanted.size());
+  for (size_t i = 0; i < wanted.size(); ++i) frames[i].md.rx_queue_index = wanted[i];
   const dataplane::CpuSlots::Held slot = machine.slots.hold(0);
   const dataplane::ProgramRun run(machine.store, slot.execution(), 1);
   std::vector<u32> verdicts(wanted.size());
