@@ -38,7 +38,7 @@ class Creation {
     Reply reply = TRY(request_.hand_out_new(map, access));
     // Only now is it known to be within the caller's quota.
     if (runtime::memory_size(shape()) >= kSlowMapSize) request_.call.let_others_run();
-    map->storage().preallocate();
+    TRY(map->storage().preallocate());
     return reply;
   }
 

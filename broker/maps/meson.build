@@ -3,6 +3,7 @@ broker_sources += files(
   'btf_fields.cpp',
   'element_commands.cpp',
   'elements.cpp',
+  'free_memory.cpp',
   'map.cpp',
   'map_commands.cpp',
   'print.cpp',
@@ -11,3 +12,4 @@ broker_sources += files(
   'targets.cpp',
   'types.cpp',
 )
+unit_test_sources += files('tests/free_memory_test.cpp')

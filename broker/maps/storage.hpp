@@ -21,8 +21,8 @@ class MapStorage {
   // What it takes of the host's memory, or is entitled to.
   [[nodiscard]] u64 footprint() const;
 
-  // Puts a large map that does not grow with use into huge pages.
-  void preallocate() const;
+  // Gives a large map that does not grow with use its memory, in huge pages if possible.
+  Result<> preallocate() const;
   // Moves what a map that grows with use has filled into huge pages. Call it after many updates.
   void gather_pages() const;
 
