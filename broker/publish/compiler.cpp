@@ -3,8 +3,12 @@
 #include <sodium.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
+#include <iterator>
+#include <sstream>
 
+#include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/scope_guard.hpp"
 
@@ -15,6 +19,8 @@ constexpr size_t kCacheBytes = 32 << 20;
 constexpr size_t kCacheEntries = 1024;
 // A busy host may take this many times a job's CPU budget to give it that much.
 constexpr int kPatience = 10;
+// A compiler never waits for anything, so one that is not runnable for this long is stuck.
+constexpr u32 kStuckSeconds = 2;
 
 struct Attempt {
   protocol::Effort effort;
@@ -46,6 +52,24 @@ constexpr LeverName kLeverNames[] = {
 // What a process that was killed, or that never answers, looks like from here.
 bool means_no_answer(const Error& error) {
   return error.code == EPIPE || error.code == ECONNRESET || error.code == ETIMEDOUT;
+}
+
+// Whether the process, or one that it has forked, runs or waits for the CPU or a disk.
+bool is_working(pid_t process) {
+  const std::string task = fmt::format("/proc/{0}/task/{0}/", process);
+  const auto status = read_file(task + "stat");
+  if (!status) return false;
+  const char state = status->at(status->rfind(')') + 2);
+  const auto listing = read_file(task + "children");
+  if (state == 'R' || state == 'D' || !listing) return true;
+  std::istringstream children(*listing);
+  return std::any_of(std::istream_iterator<pid_t>(children), {}, is_working);
+}
+
+// A job that was stopped as it began has not yet asked to end with its parent.
+void kill_with_jobs(Process& jit) {
+  if (jit) ::killpg(jit.pid(), SIGKILL);
+  jit.kill_and_reap();
 }
 
 }  // namespace
@@ -98,7 +122,7 @@ Result<protocol::Compiled> Compiler::compile_within_budget(const protocol::Compi
     request.budget_seconds = next.budget_seconds;
     Result<protocol::Compiled> compiled = attempt(request);
     if (compiled || !means_no_answer(compiled.error())) return compiled;
-    log::warning("program '{}': the compiler died or used up its {} s", job.name,
+    log::warning("program '{}': the compiler died, stalled or used up its {} s", job.name,
                  next.budget_seconds);
   }
   return fail(EIO, "program '{}' could not be compiled, even without optimisation", job.name);
@@ -107,8 +131,19 @@ Result<protocol::Compiled> Compiler::compile_within_budget(const protocol::Compi
 Result<protocol::Compiled> Compiler::attempt(const protocol::CompileRequest& request) {
   free_jobs_.acquire();
   const ScopeGuard release([&] { free_jobs_.release(); });
-  const int timeout_ms = static_cast<int>(request.budget_seconds) * kPatience * 1000;
-  return TRY(open_job_channel()).call<protocol::Compiled>(request, timeout_ms);
+  const Channel job = TRY(open_job_channel());
+  TRY(job.send(request));
+  u32 idle_seconds = 0;
+  for (u32 second = 0; second < request.budget_seconds * kPatience; ++second) {
+    Result<protocol::Compiled> compiled = job.await<protocol::Compiled>(1000);
+    if (compiled || compiled.error().code != ETIMEDOUT) return compiled;
+    const std::lock_guard lock(jit_mutex_);
+    idle_seconds = is_working(jit_.pid()) ? 0 : idle_seconds + 1;
+    if (idle_seconds < kStuckSeconds) continue;
+    kill_with_jobs(jit_);
+    break;
+  }
+  return fail(ETIMEDOUT);
 }
 
 Result<Channel> Compiler::open_job_channel() {
@@ -117,10 +152,11 @@ Result<Channel> Compiler::open_job_channel() {
   const std::lock_guard lock(jit_mutex_);
   if (jit_ && jit_channel_.send(start)) return std::move(job.first);
 
-  jit_.kill_and_reap();
+  kill_with_jobs(jit_);
   std::pair<Channel, Channel> control = TRY(Channel::create_pair());
   jit_ = TRY(spawn({.path = TRY(sibling_executable("xdp-broker-jit")),
-                    .fds = {{control.second.fd(), protocol::kJitChannelFd}}}));
+                    .fds = {{control.second.fd(), protocol::kJitChannelFd}},
+                    .own_process_group = true}));
   jit_channel_ = std::move(control.first);
   TRY(jit_channel_.send(start));
   return std::move(job.first);

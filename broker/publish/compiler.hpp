@@ -12,7 +12,8 @@
 
 namespace xb::broker {
 
-// Has xdp-broker-jit compile jobs, several at a time. If it dies or stalls, that one job fails.
+// Has xdp-broker-jit compile jobs, several at a time. A job that dies or stalls starts again with
+// less effort, and fails after the least.
 // $XDP_BROKER_JIT_DISABLE lists the optimisations to leave out.
 class Compiler {
  public:
