@@ -1,6 +1,11 @@
 // A loader that needs no library, for containers. It answers each line of its input:
 //
 //   attach INTERFACE   attaches a program that counts frames
+//   redirect INDEX     makes the next such program redirect to that interface
+//   leak               loads a program that takes CAP_PERFMON
+//   devmap INTERFACE   puts that in a devmap
+//   btf                loads 15 MiB of BTF, and keeps it
+//   links              prints how many links it can list
 //   pin PATH           pins the counter
 //   count              prints it
 //   map ENTRIES        creates a map, and keeps it
@@ -9,6 +14,7 @@
 //   storm              checks that signals never make a call run twice
 #include <errno.h>
 #include <linux/bpf.h>
+#include <linux/btf.h>
 #include <net/if.h>
 #include <signal.h>
 #include <stdint.h>
@@ -19,6 +25,7 @@
 #include <unistd.h>
 
 static int counter = -1;
+static int redirect_index = 0;
 
 static int bpf(int command, union bpf_attr* attr) {
   return (int)syscall(SYS_bpf, command, attr, sizeof(*attr));
@@ -48,21 +55,61 @@ static int access_element(int command, int map, uint32_t key, uint64_t* value, i
   return bpf(command, attr);
 }
 
+static int load_program(const struct bpf_insn* code, size_t size) {
+  union bpf_attr* attr = new_attr();
+  attr->prog_type = BPF_PROG_TYPE_XDP;
+  attr->insns = (uintptr_t)code;
+  attr->insn_cnt = size / sizeof(*code);
+  attr->license = (uintptr_t) "GPL";
+  return bpf(BPF_PROG_LOAD, attr);
+}
+
 static int load_counting_program(void) {
+  const struct bpf_insn pass = {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, XDP_PASS};
+  const struct bpf_insn redirect = {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_redirect};
   const struct bpf_insn code[] = {
       {BPF_LD | BPF_DW | BPF_IMM, BPF_REG_1, BPF_PSEUDO_MAP_VALUE, 0, counter},
       {0},
       {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_2, 0, 0, 1},
       {BPF_STX | BPF_DW | BPF_ATOMIC, BPF_REG_1, BPF_REG_2, 0, BPF_ADD},
-      {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, XDP_PASS},
+      {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_1, 0, 0, redirect_index},
+      {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_2, 0, 0, 0},
+      redirect_index != 0 ? redirect : pass,
       {BPF_JMP | BPF_EXIT},
   };
+  return load_program(code, sizeof(code));
+}
+
+static int load_leaking_program(void) {
+  const struct bpf_insn code[] = {
+      {BPF_ALU | BPF_MOV | BPF_X, BPF_REG_0, BPF_REG_10},
+      {BPF_JMP | BPF_EXIT},
+  };
+  return load_program(code, sizeof(code));
+}
+
+// One integer type, and strings that are nearly all empty.
+static int load_large_btf(void) {
+  static struct {
+    struct btf_header header;
+    struct btf_type type;
+    uint32_t bits;
+    char strings[15 << 20];
+  } blob;
+  const uint32_t types = sizeof(blob.type) + sizeof(blob.bits);
+  blob.header = (struct btf_header){BTF_MAGIC, BTF_VERSION, 0,     sizeof(blob.header),
+                                    0,         types,       types, sizeof(blob.strings)};
+  blob.type = (struct btf_type){.info = BTF_KIND_INT << 24, .size = 4};
+  blob.bits = 32;
   union bpf_attr* attr = new_attr();
-  attr->prog_type = BPF_PROG_TYPE_XDP;
-  attr->insns = (uintptr_t)code;
-  attr->insn_cnt = sizeof(code) / sizeof(*code);
-  attr->license = (uintptr_t) "GPL";
-  return bpf(BPF_PROG_LOAD, attr);
+  attr->btf = (uintptr_t)&blob;
+  attr->btf_size = sizeof(blob);
+  return bpf(BPF_BTF_LOAD, attr);
+}
+
+static int put_in_devmap(const char* interface) {
+  const int map = create_map(BPF_MAP_TYPE_DEVMAP, 1);
+  return access_element(BPF_MAP_UPDATE_ELEM, map, 0, &(uint64_t){if_nametoindex(interface)}, 0);
 }
 
 static int attach(const char* interface) {
@@ -83,10 +130,10 @@ static int pin(const char* path) {
   return bpf(BPF_OBJ_PIN, attr);
 }
 
-static int list_maps(void) {
+static int count_ids(int get_next_id) {
   union bpf_attr* attr = new_attr();
   int count = 0;
-  for (; bpf(BPF_MAP_GET_NEXT_ID, attr) == 0; ++count) attr->start_id = attr->next_id;
+  for (; bpf(get_next_id, attr) == 0; ++count) attr->start_id = attr->next_id;
   return errno == ENOENT ? count : -1;
 }
 
@@ -131,7 +178,17 @@ int main(void) {
     } else if (sscanf(line, "open %d", &number) == 1) {
       report(open_map(number));
     } else if (strcmp(line, "list\n") == 0) {
-      printf("%d\n", list_maps());
+      printf("%d\n", count_ids(BPF_MAP_GET_NEXT_ID));
+    } else if (strcmp(line, "links\n") == 0) {
+      printf("%d\n", count_ids(BPF_LINK_GET_NEXT_ID));
+    } else if (sscanf(line, "redirect %d", &redirect_index) == 1) {
+      report(0);
+    } else if (sscanf(line, "devmap %255s", argument) == 1) {
+      report(put_in_devmap(argument));
+    } else if (strcmp(line, "leak\n") == 0) {
+      report(load_leaking_program());
+    } else if (strcmp(line, "btf\n") == 0) {
+      report(load_large_btf());
     } else if (strcmp(line, "storm\n") == 0) {
       report(storm());
     } else if (access_element(BPF_MAP_LOOKUP_ELEM, counter, 0, &count, 0) < 0) {

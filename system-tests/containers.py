@@ -79,9 +79,11 @@ class Container:
         print(line, file=self.process.stdin, flush=True)
         return self.read()
 
-    def plug_into(self, peer: Namespace) -> None:
-        """eth0 is 10.1.0.1, and the peer has 10.1.0.2."""
-        peer.run(f"ip link add c0 up type veth peer name eth0 netns {self.pid}")
+    def plug_into(self, peer: Namespace, index: int = 10) -> None:
+        """eth0 is 10.1.0.1, and the peer's c0 is 10.1.0.2."""
+        peer.run(
+            f"ip link add c0 index 99 up type veth peer name eth0 index {index} netns {self.pid}"
+        )
         peer.run("ip address add 10.1.0.2/24 dev c0")
         setup = "address add 10.1.0.1/24 dev eth0\nlink set eth0 up\n"
         execute(f"nsenter --target={self.pid} --net ip -batch -", stdin=setup)

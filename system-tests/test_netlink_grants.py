@@ -5,8 +5,8 @@ import re
 import shutil
 
 import pytest
-from containers import client, new_container  # noqa: F401
-from harness import example
+from containers import both_runtimes, client, new_container  # noqa: F401
+from harness import example, wait_until
 from harness.commands import execute
 
 # Answers each command with "ok", or with the last line of its complaint.
@@ -16,11 +16,6 @@ while read -r line; do
   if said=$($line 2>&1); then echo ok; else echo "$said" | busybox tail -n 1; fi
 done
 """
-
-
-@pytest.fixture
-def runtime():
-    return "crun"
 
 
 @pytest.fixture
@@ -39,6 +34,7 @@ def start_with_ip(container, name):
     return container.configure(["sh", "-c", SHELL], capabilities=[], patch=f"--name {name}").start()
 
 
+@both_runtimes
 def test_a_grant_lets_ip_change_only_xdp_on_a_listed_interface(broker, new_container, peer):
     other = start_with_ip(new_container(), "other")
     assert "not permitted" in other.ask("/bin/ip link set dev lo xdp off")
@@ -52,3 +48,12 @@ def test_a_grant_lets_ip_change_only_xdp_on_a_listed_interface(broker, new_conta
     assert not peer.ping("10.1.0.1", timeout=1)
     assert web.ask("/bin/ip link set dev eth0 xdp off") == "ok"
     assert peer.ping("10.1.0.1")
+
+    # As the host's administrator, in the container's network namespace.
+    broker.run(f"nsenter -t {web.pid} -n ip link set dev eth0 xdp obj {example('drop')} sec xdp")
+    assert "another's program" in web.ask("/bin/ip link set dev eth0 xdp off")
+    assert "another's" in web.ask("/bin/ip -force link set dev eth0 xdp obj /drop.o sec xdp")
+
+    web.process.stdin.close()
+    wait_until(lambda: "c0" not in peer.run("ip link").stdout, "its namespace to go", timeout=30)
+    wait_until(lambda: not any(broker.status()[kind] for kind in ("ports", "programs")), "quiet")

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811  # A test names its fixtures.
 import os
+import select
 import signal
 
 import pytest
@@ -12,6 +13,7 @@ from containers import (  # noqa: F401
     new_container,
 )
 from harness import wait_until
+from traffic import frame_socket, numbered_frame
 
 DENIED = "Operation not permitted"
 GRANT = """
@@ -20,6 +22,16 @@ container = "web"
 interfaces = ["eth0"]
 max_map_bytes = 1_000_000
 max_objects = 8
+
+[[grant]]
+container = "trusted"
+interfaces = ["*"]
+perfmon = true
+
+[[grant]]
+container = "idle"
+interfaces = ["*"]
+max_compile_seconds_per_minute = 0
 """
 
 
@@ -46,9 +58,42 @@ def test_a_grant_works_for_its_container_on_its_interface_only(broker, new_conta
     web.plug_into(peer)
     assert web.ask("attach lo") == DENIED
     assert web.ask("attach eth0") == "ok"
+    assert web.ask("links") == "1"
     assert peer.ping("10.1.0.1")
     assert int(web.ask("count")) > 0
     assert {program["container"] for program in broker.status()["programs"]} == {"web"}
+
+
+def test_a_grant_limits_redirects_and_pointer_leaks(new_container, peer):
+    web, trusted = (start_powerless(new_container, name) for name in ("web", "trusted"))
+    web.plug_into(peer)
+    assert (web.ask("devmap eth0"), web.ask("devmap lo")) == ("ok", DENIED)
+    assert (web.ask("redirect 1"), web.ask("attach eth0")) == ("ok", DENIED)
+    assert (web.ask("leak"), trusted.ask("leak")) == ("Permission denied", "ok")
+
+
+@both_runtimes
+@pytest.mark.parametrize(("target", "arrives"), [(10, True), (20, False)], ids=["own", "anothers"])
+def test_a_tenant_redirects_only_in_its_namespace(new_container, new_namespace, target, arrives):
+    sender, other = (start_powerless(new_container, name) for name in ("trusted", "web"))
+    peers = new_namespace(), new_namespace()
+    sender.plug_into(peers[0], index=10)
+    other.plug_into(peers[1], index=20)
+    assert other.ask("attach eth0") == "ok"
+    assert (sender.ask(f"redirect {target}"), sender.ask("attach eth0")) == ("ok", "ok")
+    with frame_socket(peers[0], "c0") as own, frame_socket(peers[1], "c0") as anothers:
+        for number in range(1, 4):
+            own.send(numbered_frame(number))
+            wait_until(lambda sent=number: int(sender.ask("count")) >= sent, "the frame")
+        assert peers[1].ping("10.1.0.1")  # The worker has been round every port since.
+        assert select.select([own, anothers], [], [], 0)[0] == ([own] if arrives else [])
+
+
+def test_compile_time_and_btf_are_limited(new_container):
+    idle = start_powerless(new_container, "idle")
+    assert idle.ask("attach lo") == "Disk quota exceeded"
+    assert idle.ask("links") == "0"
+    assert [idle.ask("btf") for _ in range(18)] == ["ok"] * 17 + ["Cannot allocate memory"]
 
 
 def test_quotas_hold_across_a_restart(broker, new_container):
@@ -73,6 +118,7 @@ def test_sighup_withdraws_a_grant_for_good(broker, new_container, tmp_path):
     assert broker.status()["programs"] == []
 
 
+@both_runtimes
 def test_a_tenant_cannot_list_or_open_anothers_maps(broker, new_container):
     capabilities = [*LOADER_CAPABILITIES, "CAP_SYS_ADMIN"]
     owner, other = (new_container().configure(["client"], capabilities).start() for _ in range(2))

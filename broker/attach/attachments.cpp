@@ -11,6 +11,7 @@
 #include "broker/publish/dataplane_link.hpp"
 #include "broker/publish/publisher.hpp"
 #include "broker/supervisor/vault.hpp"
+#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 namespace {
@@ -182,6 +183,11 @@ Result<XdpMode> Attachments::check(const InterfaceRef& interface, const Change& 
        .expected_attach_type = program != nullptr ? program->expected_attach_type() : 0,
        .expected_program_id = change.expected_program_id,
        .by_link = change.link_id != 0}));
+  if (const auto current = attachment_at(interface);
+      current && !change.only_of_tenant.empty() &&
+      broker_.tenants->owner_of(*current->program) != change.only_of_tenant) {
+    return fail(EPERM, "{} runs another's program, which a grant cannot replace", device.name);
+  }
   // We cannot detach what the kernel runs, and must not seem to.
   if (program == nullptr && device.kernel_program_id != 0 &&
       !may_be_steering_program(device.kernel_program_id)) {

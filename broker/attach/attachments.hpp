@@ -33,6 +33,7 @@ class Attachments {
     u32 link_id = 0;                   // The new link that will hold it, if any.
     // Our predecessor died in this change. If it finds its own result, its flags do not refuse it.
     bool may_be_done = false;
+    std::string only_of_tenant;  // If set, it replaces or detaches no program of anyone else.
   };
 
   explicit Attachments(Broker& broker) : broker_(broker) {}

@@ -104,10 +104,12 @@ Result<Reply> create_xdp_link(Request& request, const std::shared_ptr<Program>& 
   TRY(broker.tenants->limit_to_granted(request.call, interface));
   const auto link =
       TRY(make_xdp_link(broker, TRY(broker.registry->new_id(XdpLink::kKind)), program));
+  // A link past its tenant's quota must not be live even for a moment.
+  Reply reply = TRY(request.hand_out_new(link, Access::read));
   TRY(broker.attachments->change(
       interface,
       {.flags = request.attr.link_create.flags, .program = program, .link_id = link->id()}));
-  return request.hand_out(link, Access::read);
+  return reply;
 }
 
 }  // namespace xb::broker

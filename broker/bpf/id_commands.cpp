@@ -42,10 +42,7 @@ Result<Reply> get_next_id_of(Request& request, ObjectKind kind) {
   if (attr.id >= INT_MAX) return fail(EINVAL);
   TRY(require_id_access(request));
   request.broker.handles->settle();
-  auto next = request.broker.registry->next(kind, attr.id);
-  while (next && !request.broker.tenants->may_see(request.call, *next)) {
-    next = request.broker.registry->next(kind, next->id());
-  }
+  const auto next = request.broker.tenants->next_visible(request.call, kind, attr.id);
   if (!next) return fail(ENOENT);
   attr.next_id = next->id();
   TRY(request.write_back(attr.next_id));

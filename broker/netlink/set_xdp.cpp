@@ -91,7 +91,7 @@ Result<> check_grant(const Call& call, const InterfaceRef& interface,
 }
 
 Result<> set_xdp_on(Call& call, const InterfaceRef& interface, const NetlinkMessage& request,
-                    bool may_be_done) {
+                    bool may_be_done, const std::string& only_of_tenant) {
   const XdpAttribute xdp = TRY(parse_xdp_attribute(request));
   if (!xdp.fd) return {};
   const auto program = TRY(xdp_program_at(call, *xdp.fd));
@@ -100,7 +100,8 @@ Result<> set_xdp_on(Call& call, const InterfaceRef& interface, const NetlinkMess
                                       {.flags = xdp.flags,
                                        .program = program,
                                        .expected_program_id = expected ? expected->id() : 0,
-                                       .may_be_done = may_be_done}));
+                                       .may_be_done = may_be_done,
+                                       .only_of_tenant = only_of_tenant}));
   announce_change(interface);
   return {};
 }
@@ -115,7 +116,8 @@ Result<> set_xdp(Call& call, const std::shared_ptr<NetworkNamespace>& network,
     const InterfaceRef interface = {network, target.index};
     TRY(is_administrator ? make_other_changes(interface, request)
                          : check_grant(call, interface, request));
-    TRY(set_xdp_on(call, interface, request, may_be_done));
+    TRY(set_xdp_on(call, interface, request, may_be_done,
+                   is_administrator ? "" : call.options.container));
   }
   return {};
 }

@@ -1,7 +1,5 @@
 #include "broker/publish/code_source.hpp"
 
-#include <chrono>
-
 #include "base/shared_memory.hpp"
 #include "broker/store/stored_code.hpp"
 #include "broker/tenants/tenants.hpp"
@@ -31,11 +29,8 @@ Result<Bytes> CodeSource::find_or_compile(const Object& program, const protocol:
 }
 
 Result<Bytes> CodeSource::compile(const Object& program, const protocol::CompileJob& job) {
-  TRY(broker_.tenants->check_compile_time(program));
-  const auto start = std::chrono::steady_clock::now();
-  Result<Bytes> object = compiler_.compile(job, Tuning::this_cpu);
-  broker_.tenants->charge_compile_time(program, std::chrono::steady_clock::now() - start);
-  return object;
+  return broker_.tenants->compile_within_quota(
+      program, [&] { return compiler_.compile(job, Tuning::this_cpu); });
 }
 
 }  // namespace xb::broker

@@ -6,6 +6,8 @@
 
 #include "broker/maps/map.hpp"
 #include "broker/objects/registry.hpp"
+#include "broker/programs/btf.hpp"
+#include "broker/programs/program.hpp"
 #include "broker/supervisor/vault.hpp"
 
 namespace xb::broker {
@@ -13,14 +15,24 @@ namespace {
 
 constexpr std::string_view kClaimPrefix = "claim/";
 constexpr std::chrono::seconds kQuotaPeriod(60);
+// For a grant's programs and BTF together. The largest BTF is 16 MiB, and the longest program 8.
+constexpr u64 kMaxCodeBytes = u64{256} << 20;
 
 std::string claim_key(ObjectKind kind, u32 id) {
   return fmt::format("{}{}{}", kClaimPrefix, record_prefix(kind), id);
 }
 
-u64 map_bytes_of(const Object& object) {
-  if (object.kind() != Map::kKind) return 0;
-  return runtime::memory_size(static_cast<const Map&>(object).shape());
+u64 size_of(const Object& object) {
+  switch (object.kind()) {
+    case ObjectKind::map:
+      return runtime::memory_size(static_cast<const Map&>(object).shape());
+    case ObjectKind::program:
+      return encode(static_cast<const Program&>(object).record()).bytes.size();
+    case ObjectKind::btf:
+      return static_cast<const Btf&>(object).blob()->size();
+    default:
+      return 0;
+  }
 }
 
 bool lists(const protocol::Grant& grant, std::string_view name) {
@@ -59,31 +71,41 @@ const protocol::Grant* Tenants::grant_of_owner(const Object& object) const {
   return claim == claims_.end() ? nullptr : grant_of(claim->second.tenant);
 }
 
+Result<> Tenants::check_quota(const Claim& claim) const {
+  const protocol::Grant* grant = grant_of(claim.tenant);
+  if (grant == nullptr) return {};
+  const Usage nothing;
+  const Usage& used = usage_.contains(claim.tenant) ? usage_.at(claim.tenant) : nothing;
+  if (used.objects.size() >= grant->max_objects) {
+    return fail(EDQUOT, "container '{}' has its {} objects; raise max_objects in its grant",
+                claim.tenant, grant->max_objects);
+  }
+  if (claim.kind == ObjectKind::map && used.map_bytes + claim.bytes > grant->max_map_bytes) {
+    return fail(ENOMEM,
+                "container '{}' would have {} bytes of maps; raise max_map_bytes in its grant",
+                claim.tenant, used.map_bytes + claim.bytes);
+  }
+  if (claim.kind != ObjectKind::map && used.code_bytes + claim.bytes > kMaxCodeBytes) {
+    return fail(ENOMEM, "container '{}' would have more than {} MiB of programs and BTF",
+                claim.tenant, kMaxCodeBytes >> 20);
+  }
+  return {};
+}
+
 void Tenants::enter(Claim claim) {
-  Usage& usage = usage_[claim.tenant];
-  ++usage.objects;
-  usage.map_bytes += claim.map_bytes;
   const ObjectKey key(claim.kind, claim.id);
+  Usage& usage = usage_[claim.tenant];
+  usage.objects.insert(key);
+  usage.bytes_of(claim.kind) += claim.bytes;
   claims_.emplace(key, std::move(claim));
 }
 
 Result<> Tenants::claim(const Call& call, const Object& object) {
   const std::string& tenant = call.options.container;
   if (tenant.empty()) return {};
-  Claim claim{object.kind(), object.id(), tenant, map_bytes_of(object)};
+  Claim claim{object.kind(), object.id(), tenant, size_of(object)};
   const std::lock_guard lock(mutex_);
-  if (const protocol::Grant* grant = grant_of(tenant)) {
-    const Usage used = usage_.contains(tenant) ? usage_.at(tenant) : Usage{};
-    if (used.objects >= grant->max_objects) {
-      return fail(EDQUOT, "container '{}' has its {} objects; raise max_objects in its grant",
-                  tenant, grant->max_objects);
-    }
-    if (claim.map_bytes > 0 && used.map_bytes + claim.map_bytes > grant->max_map_bytes) {
-      return fail(ENOMEM,
-                  "container '{}' would have {} bytes of maps; raise max_map_bytes in its grant",
-                  tenant, used.map_bytes + claim.map_bytes);
-    }
-  }
+  TRY(check_quota(claim));
   TRY(broker_.vault->keep(claim_key(claim.kind, claim.id), claim));
   enter(std::move(claim));
   return {};
@@ -95,8 +117,9 @@ void Tenants::release(ObjectKind kind, u32 id) {
   if (!claim) return;
   broker_.vault->forget(claim_key(kind, id));
   Usage& usage = usage_[claim.mapped().tenant];
-  usage.map_bytes -= claim.mapped().map_bytes;
-  if (--usage.objects == 0) usage_.erase(claim.mapped().tenant);
+  usage.bytes_of(kind) -= claim.mapped().bytes;
+  usage.objects.erase(claim.key());
+  if (usage.objects.empty()) usage_.erase(claim.mapped().tenant);
 }
 
 std::string Tenants::owner_of(const Object& object) const {
@@ -107,6 +130,18 @@ std::string Tenants::owner_of(const Object& object) const {
 
 bool Tenants::may_see(const Call& call, const Object& object) const {
   return call.options.container.empty() || call.options.container == owner_of(object);
+}
+
+std::shared_ptr<Object> Tenants::next_visible(const Call& call, ObjectKind kind, u32 id) const {
+  if (call.options.container.empty()) return broker_.registry->next(kind, id);
+  const std::lock_guard lock(mutex_);
+  const auto usage = usage_.find(call.options.container);
+  if (usage == usage_.end()) return nullptr;
+  const std::set<ObjectKey>& own = usage->second.objects;
+  for (auto key = own.upper_bound({kind, id}); key != own.end() && key->first == kind; ++key) {
+    if (auto object = broker_.registry->find(kind, key->second)) return object;
+  }
+  return nullptr;
 }
 
 bool Tenants::has_grant(const Call& call) const {
@@ -146,26 +181,31 @@ Result<> Tenants::limit_to_granted(const Call& call,
   return require_granted(call, interface);
 }
 
-Result<> Tenants::check_compile_time(const Object& program) {
-  const std::lock_guard lock(mutex_);
-  const protocol::Grant* grant = grant_of_owner(program);
-  if (grant == nullptr) return {};
-  const bool allowed = grant->max_compile_seconds_per_minute > 0 &&
-                       compile_debt_[grant->container] < Clock::now() + kQuotaPeriod;
-  if (allowed) return {};
-  return fail(EDQUOT,
-              "container '{}' has used its compile time; wait, or raise "
-              "max_compile_seconds_per_minute in its grant",
-              grant->container);
-}
+Result<Bytes> Tenants::compile_within_quota(const Object& program,
+                                            const std::function<Result<Bytes>()>& compile) {
+  std::unique_lock lock(mutex_);
+  const protocol::Grant* current = grant_of_owner(program);
+  if (current == nullptr) {
+    lock.unlock();
+    return compile();
+  }
+  const protocol::Grant grant = *current;
+  CompileAccount& account = compile_accounts_[grant.container];
+  lock.unlock();
 
-void Tenants::charge_compile_time(const Object& program, std::chrono::nanoseconds used) {
-  const std::lock_guard lock(mutex_);
-  const protocol::Grant* grant = grant_of_owner(program);
-  if (grant == nullptr || grant->max_compile_seconds_per_minute == 0) return;
-  Clock::time_point& paid_off = compile_debt_[grant->container];
-  paid_off = std::max(paid_off, Clock::now()) +
-             used * kQuotaPeriod.count() / grant->max_compile_seconds_per_minute;
+  const std::lock_guard turn(account.turn);
+  const Clock::time_point start = Clock::now();
+  if (grant.max_compile_seconds_per_minute == 0 || account.paid_off >= start + kQuotaPeriod) {
+    return fail(EDQUOT,
+                "container '{}' has used its compile time; wait, or raise "
+                "max_compile_seconds_per_minute in its grant",
+                grant.container);
+  }
+  Result<Bytes> object = compile();
+  const Clock::time_point end = Clock::now();
+  account.paid_off = std::max(account.paid_off, end) +
+                     (end - start) * kQuotaPeriod.count() / grant.max_compile_seconds_per_minute;
+  return object;
 }
 
 }  // namespace xb::broker
