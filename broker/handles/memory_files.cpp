@@ -19,6 +19,9 @@ namespace {
 // between the two gets this long.
 constexpr std::chrono::seconds kLongestClose{1};
 constexpr int kRecheckMs = 100;
+// Only the newest doubts are looked into at every call, so that its cost does not grow with the
+// number of maps. The others wait until their time is up.
+constexpr size_t kUrgentDoubts = 16;
 
 bool has_open_files(const Fd& memory) {
   const bool locked = ::flock(memory.get(), LOCK_EX | LOCK_NB) == 0;
@@ -74,13 +77,18 @@ bpffs::ObjectRef MemoryFiles::find(const bpffs::Location& file) const {
 std::vector<bpffs::ObjectRef> MemoryFiles::take_released() {
   const std::lock_guard lock(mutex_);
   if (watched_.empty()) doubts_.clear();
+  const auto first_urgent =
+      static_cast<long>(doubts_.size() - std::min(doubts_.size(), kUrgentDoubts));
   read_events();
   const Clock::time_point certain = Clock::now() - kLongestClose;
   std::vector<bpffs::ObjectRef> released;
-  std::erase_if(doubts_, [&](const Doubt& doubt) {
+  const auto is_resolved = [&](const Doubt& doubt) {
     if (const bpffs::ObjectRef object = unwatch_if_unused(doubt.watch)) released.push_back(object);
     return doubt.since < certain || !watched_.contains(doubt.watch);
-  });
+  };
+  doubts_.erase(std::remove_if(doubts_.begin() + first_urgent, doubts_.end(), is_resolved),
+                doubts_.end());
+  while (!doubts_.empty() && is_resolved(doubts_.front())) doubts_.pop_front();
   return released;
 }
 
@@ -121,8 +129,6 @@ void MemoryFiles::read_events() {
       if ((event.mask & IN_Q_OVERFLOW) != 0) {
         for (const auto& [watch, watched] : watched_) doubts_.push_back({watch, now});
       } else if ((event.mask & IN_CLOSE) != 0) {
-        std::erase_if(doubts_,
-                      [watch = event.wd](const Doubt& doubt) { return doubt.watch == watch; });
         doubts_.push_back({event.wd, now});
       }
     }
