@@ -1,11 +1,10 @@
 """Many clients and many objects leave nothing behind. SCALE_CYCLES chooses a longer run."""
 
 import os
-import re
 import subprocess
-from pathlib import Path
 
 from harness import wait_until
+from harness.processes import status_of
 
 CYCLES = int(os.environ.get("SCALE_CYCLES", "2000"))
 
@@ -22,7 +21,7 @@ def count_fds(pids):
 
 
 def heap_kib(pid):
-    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+    return int(status_of(pid)["RssAnon"].split()[0])
 
 
 def settle(broker):

@@ -3,6 +3,7 @@
 SOAK_KILLS and SOAK_SEED choose a longer or another run; `pytest -s` prints the recovery times.
 """
 
+import collections
 import contextlib
 import json
 import os
@@ -16,12 +17,13 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 from harness import patiently, wait_until
+from harness.processes import descendants_of, has_ended
 
 KILLS = int(os.environ.get("SOAK_KILLS", "16"))
 SEED = int(os.environ.get("SOAK_SEED", "1"))
+VICTIMS = ["broker", "dataplane"] * 2 + ["compiler", "compiler", "writer", "loader"]
 PINS = "/sys/fs/bpf/xdp/globals"  # Where ip pins maps.
 
 # Changing `variant` makes each load new to the compiler's cache.
@@ -61,20 +63,13 @@ for key in itertools.count(int(sys.argv[1])):
 """
 
 
-def children_of(pid):
-    found = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):
-            found += map(int, listing.read_text().split())
-    return found
-
-
 class Soak:
     def __init__(self, broker, veth, program, scratch):
         self.broker, self.veth, self.program, self.scratch = broker, veth, program, scratch
         self.acknowledged = scratch / "acknowledged"
         self.random = random.Random(SEED)
-        self.recoveries = {"broker": [], "dataplane": []}
+        self.recoveries = collections.defaultdict(list)
+        self.compilers = set()
         self.generation = 0
         self.ending = threading.Event()
         assert self.start_loader().wait(patiently(60)) == 0
@@ -106,28 +101,45 @@ class Soak:
         [port] = self.broker.status()["ports"]
         return port["counters"]["verdicts"]["drop"]
 
-    def kill_one(self):
-        pids = self.broker.status()["pids"]
+    def keep_loading(self):
         if self.loader.poll() is not None:
             self.loader = self.start_loader()
-        time.sleep(self.random.uniform(0, 0.08))
-        victim = self.random.choice(["broker", "dataplane"] * 2 + ["compiler", "writer", "loader"])
-        killed = time.monotonic()
-        if victim in self.recoveries:
-            os.kill(pids[victim], signal.SIGKILL)
-            wait_until(lambda: self.broker.status()["pids"][victim] not in (pids[victim], None))
-            self.recoveries[victim].append(time.monotonic() - killed)
-        elif victim == "compiler":
-            for compiler in children_of(pids["broker"]):
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(self.random.choice([compiler, *children_of(compiler)]), signal.SIGKILL)
+
+    def kill_job_or_compiler(self, broker_pid):
+        """In the middle of a job. False if there is none just now."""
+        self.keep_loading()
+        compilers = descendants_of(broker_pid)
+        with contextlib.suppress(ProcessLookupError):
+            if len(compilers) > 1:
+                os.kill(self.random.choice(compilers), signal.SIGKILL)
+                return True
+        return False
+
+    def kill(self, victim, pids):
+        if victim == "compiler":
+            wait_until(lambda: self.kill_job_or_compiler(pids["broker"]), "a job", timeout=60)
         elif victim == "loader":
+            self.keep_loading()
             self.loader.kill()
-        else:
+        elif victim == "writer":
             assert self.writer.poll() is None
             self.writer.kill()
+            self.writer.wait(patiently(10))
             self.writer = self.start_writer()
+        else:
+            os.kill(pids[victim], signal.SIGKILL)
+
+    def kill_one(self, victim):
+        pids = self.broker.status()["pids"]
+        self.keep_loading()
+        time.sleep(self.random.uniform(0, 0.08))
+        self.compilers.update(descendants_of(pids["broker"]))
+        self.kill(victim, pids)
+        killed = time.monotonic()
+        if victim in pids:
+            wait_until(lambda: self.broker.status()["pids"][victim] not in (pids[victim], None))
         self.await_progress(victim)
+        self.recoveries[victim].append(time.monotonic() - killed)
 
     def await_progress(self, victim):
         drops, written = self.drops(), self.acknowledged.stat().st_size
@@ -147,8 +159,8 @@ def test_random_kills_lose_no_update_pass_no_frame_and_hang_nothing(
     flood = threading.Thread(target=soak.flood)
     flood.start()
     try:
-        for _ in range(KILLS):
-            soak.kill_one()
+        for victim in random.Random(SEED).sample((VICTIMS * KILLS)[:KILLS], KILLS):
+            soak.kill_one(victim)
     finally:
         soak.ending.set()
         flood.join()
@@ -167,5 +179,16 @@ def test_random_kills_lose_no_update_pass_no_frame_and_hang_nothing(
     assert len(broker.status()["programs"]) == 1
     deaths = re.findall(r"the \w+ (.*); restarting it", broker.log())
     assert set(deaths) <= {"was killed by SIGKILL"}
-    for name, times in soak.recoveries.items():
-        print(f"{name}: {len(times)} kills, back within {max(times, default=0):.3f} s")
+
+    running = set(descendants_of(broker.status()["pids"]["broker"]))
+    assert len(running) <= 1
+    assert [pid for pid in soak.compilers - running if not has_ended(pid)] == []
+    # The flood would have shown.
+    broker.run("ip link set dev v0 xdp off")
+    with veth.peer.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+        sender.sendto(b"passes", (veth.address, 9))
+    assert stack.recv(100) == b"passes"
+
+    print(f"\n{len(keys)} acknowledged updates")
+    for name, times in sorted(soak.recoveries.items()):
+        print(f"{name}: {len(times)} kills; frames and updates seen within {max(times):.2f} s")

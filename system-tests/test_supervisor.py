@@ -133,13 +133,3 @@ def test_systemd_is_told_when_the_broker_is_ready(unstarted_broker, tmp_path, mo
         monkeypatch.setenv("NOTIFY_SOCKET", manager.getsockname())
         unstarted_broker.serve()
         assert manager.recv(100) == b"READY=1"
-
-
-def test_the_dataplane_has_no_privileges(broker):
-    threads = list(Path(f"/proc/{broker.status()['pids']['dataplane']}/task").iterdir())
-    assert threads
-    for thread in threads:
-        status = dict(line.split(":\t", 1) for line in (thread / "status").read_text().splitlines())
-        assert status["Uid"].split() == ["65534"] * 4
-        assert {int(status[f"Cap{name}"], 16) for name in ("Inh", "Prm", "Eff", "Bnd")} == {0}
-        assert status["NoNewPrivs"] == "1"

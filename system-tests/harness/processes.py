@@ -1,5 +1,6 @@
 """Looking at processes, and suspending them."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
@@ -22,6 +23,22 @@ def state_of(task: Path) -> str:
 
 def has_ended(pid: int) -> bool:
     return state_of(Path(f"/proc/{pid}")) == "Z"
+
+
+def status_of(pid: int) -> dict[str, str]:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def descendants_of(pid: int) -> list[int]:
+    """Those that live, each before its own children."""
+    children: list[int] = []
+    with contextlib.suppress(OSError):
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            with contextlib.suppress(OSError):
+                children += map(int, listing.read_text().split())
+    living = (child for child in children if not has_ended(child))
+    return [each for child in living for each in (child, *descendants_of(child))]
 
 
 def suspend(pid: int) -> None:
