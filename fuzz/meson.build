@@ -1,4 +1,4 @@
-# Only the parsers are built with coverage and sanitizers, so this needs no build of its own.
+# Each target compiles what it tests with coverage and sanitizers, so this needs no build of its own.
 sanitize = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']
 instrumented = declare_dependency(
   compile_args: [sanitize, '-g1', '-ffunction-sections'],
@@ -33,4 +33,33 @@ foreach name, parsers : {
     build_by_default: false,
   )
 endforeach
+
+# A library, so that the linker takes the stand-in verifier and leaves the kernel's out.
+instrumented_broker = static_library(
+  'instrumented_broker',
+  broker_sources,
+  runtime_sources,
+  runtime_native_sources,
+  cpp_args: ['-fno-strict-aliasing', '-fpch-instantiate-templates'],
+  cpp_pch: library_header,
+  dependencies: instrumented,
+  override_options: 'optimization=0',
+  build_by_default: false,
+)
+bpf_attr_client = executable(
+  'fuzz-bpf_attr-client',
+  'bpf_attr/client.cpp',
+  dependencies: [base, libbpf],
+  build_by_default: false,
+)
+fuzzers += executable(
+  'fuzz-bpf_attr',
+  files('bpf_attr/target.cpp', 'bpf_attr/verifier.cpp', 'entry.cpp'),
+  cpp_args: '-DXB_FUZZ_TARGET=try_bpf_attr',
+  link_with: instrumented_broker,
+  link_depends: bpf_attr_client,
+  dependencies: instrumented,
+  override_options: ['optimization=0', 'b_lundef=false'],
+  build_by_default: false,
+)
 alias_target('fuzzers', fuzzers)

@@ -8,6 +8,7 @@
 namespace xb::fuzz {
 
 // Each executable calls one of these. Besides not crashing, it must keep what it `require`s.
+void try_bpf_attr(ByteView input);
 void try_btf(ByteView input);
 void try_bytecode(ByteView input);
 void try_config(ByteView input);

@@ -37,6 +37,7 @@ int read_element(const Map& map, const void* key, void* value, Slice slice, u64 
 int write_element(const Map& map, const Update& update) { return apply(map, update); }
 
 int erase_element(const Map& map, const void* key) {
+  if (map.shape.key_size == 0) return -EINVAL;  // Its key is null, which not even memcpy may get.
   if (!is_sparse_array(map.shape)) return erase(map, key);
   u8* value = array::value_at(map, read_unaligned<u32>(key));
   if (value == nullptr) return -E2BIG;

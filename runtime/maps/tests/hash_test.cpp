@@ -147,4 +147,9 @@ TEST_CASE("a bloom filter has no false negatives and few false positives", "[map
   CHECK(count_present(kValues) < kValues / 25);
 }
 
+TEST_CASE("a map without keys has nothing to erase", "[maps]") {
+  const TestMap queue({.type = BPF_MAP_TYPE_QUEUE, .value_size = 4, .max_entries = 1});
+  CHECK(erase_element(queue, nullptr) == -EINVAL);
+}
+
 }  // namespace xb::runtime
