@@ -15,6 +15,14 @@ add_project_arguments(
 )
 source_root = include_directories('.')
 
+# Precompiled headers halve the time of the second, sanitized build that CI makes.
+library_header = meson.project_source_root() / 'base/precompiled/library.hpp'
+is_sanitized = get_option('b_sanitize') != 'none'
+library_pch = is_sanitized ? library_header : []
+if is_sanitized
+  add_project_arguments('-fno-sanitize-recover=all', '-fpch-instantiate-templates', language: 'cpp')
+endif
+
 # Compiles the runtime to bitcode, so it must match the LLVM that the jit links.
 clang = find_program('clang-14')
 
@@ -79,7 +87,10 @@ executable(
   'unit-tests',
   unit_test_sources,
   dependencies: [catch2, unit_test_dependencies],
+  cpp_args: is_sanitized ? '-DXB_TESTS_CONFINEMENT' : [],
+  cpp_pch: is_sanitized ? 'base/precompiled/tests.hpp' : [],
   override_options: test_options,
+  build_by_default: false,  # scripts/unit-tests builds it with sanitizers.
 )
 executable(
   'map-thread-tests',

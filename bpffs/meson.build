@@ -10,7 +10,7 @@ bpffs_sources = files(
   'tree.cpp',
 )
 bpffs = declare_dependency(
-  link_with: static_library('bpffs', bpffs_sources, dependencies: [base, fuse]),
+  link_with: static_library('bpffs', bpffs_sources, dependencies: [base, fuse], cpp_pch: library_pch),
   dependencies: base,
 )
 

@@ -26,7 +26,12 @@ subdir('tenants')
 subdir('store')
 
 broker = declare_dependency(
-  link_with: static_library('broker', broker_sources, dependencies: broker_dependencies),
+  link_with: static_library(
+    'broker',
+    broker_sources,
+    dependencies: broker_dependencies,
+    cpp_pch: library_pch,
+  ),
   dependencies: broker_dependencies,
 )
 unit_test_dependencies += broker

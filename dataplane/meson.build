@@ -25,7 +25,12 @@ subdir('test_run')
 subdir('timers')
 
 dataplane = declare_dependency(
-  link_with: static_library('dataplane', dataplane_sources, dependencies: dataplane_dependencies),
+  link_with: static_library(
+    'dataplane',
+    dataplane_sources,
+    dependencies: dataplane_dependencies,
+    cpp_pch: library_pch,
+  ),
   dependencies: dataplane_dependencies,
 )
 dataplane_main = files('main.cpp')

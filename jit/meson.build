@@ -43,7 +43,13 @@ jit_sources = files(
 )
 jit_dependencies = [protocol, llvm, confinement]
 jit = declare_dependency(
-  link_with: static_library('jit', jit_sources, embedded_bitcode, dependencies: jit_dependencies),
+  link_with: static_library(
+    'jit',
+    jit_sources,
+    embedded_bitcode,
+    dependencies: jit_dependencies,
+    cpp_pch: is_sanitized ? 'precompiled/llvm.hpp' : [],
+  ),
   dependencies: jit_dependencies,
 )
 jit_main = files('main.cpp')

@@ -15,6 +15,7 @@ runtime = declare_dependency(
     runtime_native_sources,
     dependencies: base,
     cpp_args: '-fno-strict-aliasing',
+    cpp_pch: library_pch,
   ),
   dependencies: base,
 )

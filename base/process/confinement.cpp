@@ -11,7 +11,12 @@
 namespace xb {
 namespace {
 
-constexpr bool kHasSanitizer = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+// A sanitizer must open files and run a symbolizer to report anything.
+#if (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer)) && !XB_TESTS_CONFINEMENT
+constexpr bool kSpareSanitizer = true;
+#else
+constexpr bool kSpareSanitizer = false;
+#endif
 
 using Names = std::initializer_list<const char*>;
 
@@ -89,7 +94,7 @@ class AllowList {
 }  // namespace
 
 Result<> confine(const Liberties& liberties) {
-  if (kHasSanitizer) return {};
+  if (kSpareSanitizer) return {};
   // Each reads a file when it is first used.
   ::tzset();
   possible_cpus();

@@ -58,7 +58,6 @@ TEST_CASE("dropping privileges fails while an earlier thread could regain them")
   CHECK_FALSE(holds_in_child(drop_with_thread));
 }
 
-#if !__has_feature(address_sanitizer) && !__has_feature(thread_sanitizer)
 TEST_CASE("a confined process has only the liberties that it was given") {
   const auto can = [](Liberties liberties, const std::function<bool()>& act) {
     return holds_in_child([&] { return confine(liberties) && act(); });
@@ -78,7 +77,6 @@ TEST_CASE("a confined process has only the liberties that it was given") {
   CHECK(can({.drive_devices = true}, make_socket));
   CHECK_FALSE(can({.fork = true, .drive_devices = true}, exec));
 }
-#endif
 
 }  // namespace
 }  // namespace xb
