@@ -6,6 +6,13 @@ instrumented = declare_dependency(
   dependencies: cli,
 )
 
+custom_target(
+  input: 'seeds/types.bpf.c',
+  output: 'types.bpf.o',
+  depfile: 'types.bpf.d',
+  command: compile_bpf,
+)
+
 fuzzers = []
 foreach name, parsers : {
   'btf': ['broker/maps/btf_fields.cpp'],
