@@ -17,13 +17,13 @@ struct timed {
   struct bpf_timer timer;
 };
 
-struct bpf_list_head {
+struct bpf_wq {
   __u64 opaque[2];
 };
 
 struct nested {
   struct locked inner[1];
-  struct bpf_list_head list;
+  struct bpf_wq work;
   struct timed __attribute__((btf_type_tag("kptr"))) * pointer;
   union {
     __u8 bytes[4];
