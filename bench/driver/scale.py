@@ -16,6 +16,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from clients import BUILD, UNDER_BROKER
 from pages import markdown_table
@@ -89,8 +90,18 @@ def cpu_seconds(pids: list[int]) -> float:
     return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
 
 
+def cost_of_restart(pids: dict[str, int], call: Callable[[], object]) -> float:
+    supervisor = pids["supervisor"]
+    started = cpu_seconds([supervisor])
+    os.kill(pids["broker"], signal.SIGKILL)
+    call()
+    children = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
+    [successor] = set(map(int, children)) - {pids["dataplane"]}
+    return cpu_seconds([supervisor, successor]) - started
+
+
 def serve_as_client(objects: int, repeats: int) -> None:
-    """Answers the name of a call with its cost, and `kill` with the time to recover."""
+    """Answers the name of a call with its cost, and `kill` with that of a restart."""
     _, most_fds = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_fds, most_fds))
     pids = json.loads(subprocess.check_output([BUILD / "xdp-broker", "status", "--json"]))["pids"]
@@ -98,10 +109,7 @@ def serve_as_client(objects: int, repeats: int) -> None:
     print(json.dumps(list(calls)), flush=True)
     for name in map(str.strip, sys.stdin):
         if name == "kill":
-            started = time.monotonic()
-            os.kill(pids["broker"], signal.SIGKILL)
-            calls["Look up an element"]()
-            print(time.monotonic() - started, flush=True)
+            print(cost_of_restart(pids, calls["Look up an element"]), flush=True)
             continue
         started = cpu_seconds(list(pids.values()))
         for _ in range(repeats):
@@ -136,7 +144,7 @@ def compare(objects: int, repeats: int, rounds: int) -> None:
         rows.append([name, *costs, f"{statistics.median(b / a for a, b in pairs):.2f}"])
     titles = [f"{count:,} objects, µs" for count in (objects, 10 * objects)]
     print(markdown_table(["Call", *titles, "Ratio"], rows))
-    print(f"Served again after a SIGKILL in {few.ask('kill'):.2f} s and {many.ask('kill'):.2f} s")
+    print(f"Restarting the broker: {few.ask('kill'):.2f} s and {many.ask('kill'):.2f} s of CPU")
     for client in few, many:
         client.process.communicate()
 
