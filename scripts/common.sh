@@ -27,7 +27,9 @@ install_packages() {
   # Scripts may run side by side, and apt does not wait for its own locks.
   as_root flock /run/lock/xdp-broker-apt env DEBIAN_FRONTEND=noninteractive sh -c \
     'apt-get update -qq && apt-get install -qq --no-install-recommends "$@" >/dev/null' \
-    sh "${missing[@]}"
+    sh "${missing[@]}" && return 0
+  echo "apt needs Debian 12's main and security suites (bookworm, bookworm-security)" >&2
+  return 1
 }
 
 # Puts promtool on the PATH. Installing its package would start a server, so that is only unpacked.

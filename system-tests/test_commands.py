@@ -80,6 +80,7 @@ def test_the_compatibility_page_is_current():
         ("doctor l0", 1, "did you mean lo?"),
         ("serve --config /no/such/file", 1, "cannot read the config file"),
         ("serve --metrics 192.0.2.1:9464", 1, "cannot listen on 192.0.2.1:9464"),
+        ("serve --check --trust /", 1, "cannot read the key /: Is a directory"),
         ("oci-patch /no/such/file", 1, "cannot read /no/such/file"),
         ("run", 125, "needs a command"),
         ("run --privat true", 2, "xdp-broker run --help"),
@@ -161,6 +162,12 @@ def test_doctor_passes_a_good_host_and_names_the_cure_for_a_bad_one(unstarted_br
     report = unstarted_broker.cli("doctor v0").stdout
     assert re.search(r"^ok +v0 driver +veth$", report, re.M)
     assert "ip link set dev v0 up" in report and "xdp.frags" in report
+    [cure] = re.findall(r"`(ethtool -K .*)`", report)
+    veth.host.run(cure)
+    assert re.search(r"^ok +v0 VLAN", unstarted_broker.cli("doctor v0").stdout, re.M)
+
+    veth.host.run("ip tuntap add tun0 mode tun")
+    assert "not Ethernet" in unstarted_broker.cli("doctor tun0", check=False).stderr
 
     veth.host.run("mount -t tmpfs none /dev")
     done = unstarted_broker.cli("doctor", check=False)

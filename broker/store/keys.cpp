@@ -28,7 +28,13 @@ struct EnvelopeHeader {
 static_assert(sizeof(EnvelopeHeader) == 56);
 
 Result<KeyBytes> read_key_file(const std::string& path, std::string_view label) {
-  const std::string text = TRY(read_file(path));
+  const Result<std::string> contents = read_file(path);
+  if (!contents) {
+    const Error cause{contents.error().code};
+    return fail(cause.code, "cannot read the key {}: {}; name a file from `xdp-broker keygen`",
+                path, cause.text());
+  }
+  const std::string& text = *contents;
   const size_t start = text.find(label);
   if (start == std::string::npos) {
     return fail(EINVAL, "{} is not {} from `xdp-broker keygen`", path,

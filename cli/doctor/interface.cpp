@@ -69,8 +69,8 @@ class InterfaceExam {
     ethtool_drvinfo about{.cmd = ETHTOOL_GDRVINFO};
     query(SIOCETHTOOL, &about);
     return judge(name_ + " driver", type == ARPHRD_ETHER || type == ARPHRD_LOOPBACK,
-                 about.driver[0] != '\0' ? about.driver : "built in", note,
-                 "not Ethernet, which most XDP programs expect; choose the interface beneath it");
+                 about.driver[0] != '\0' ? about.driver : "built in", problem,
+                 "not Ethernet, so it cannot be a port; choose the interface beneath it");
   }
 
   [[nodiscard]] Finding state() const {
@@ -98,6 +98,16 @@ class InterfaceExam {
         fmt::format("{}, so a frame may span buffers; use Linux 6.6 or later and an xdp.frags "
                     "program, or `ip link set dev {} mtu 1500`",
                     mtu, name_));
+  }
+
+  [[nodiscard]] Finding vlan_tags() const {
+    ethtool_value offloads{.cmd = ETHTOOL_GFLAGS};
+    query(SIOCETHTOOL, &offloads);
+    return judge(
+        name_ + " VLAN", (offloads.data & ETH_FLAG_RXVLAN) == 0, "tags stay in the frame", note,
+        fmt::format(
+            "tags are offloaded, and so lost; for tagged traffic run `ethtool -K {} rxvlan off`",
+            name_));
   }
 
   [[nodiscard]] Finding xdp(u32 ifindex) const {
@@ -132,7 +142,8 @@ class InterfaceExam {
 Result<Findings> examine_interface(const std::string& name) {
   const u32 ifindex = TRY(find_interface(name));
   const InterfaceExam exam(name);
-  return Findings{exam.driver(), exam.state(), exam.queues(), exam.mtu(), exam.xdp(ifindex)};
+  return Findings{exam.driver(), exam.state(),     exam.queues(),
+                  exam.mtu(),    exam.vlan_tags(), exam.xdp(ifindex)};
 }
 
 }  // namespace xb::cli
