@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, example, patiently, wait_until
-from harness.processes import has_ended
+from harness.processes import has_ended, suspend
 
 PIN = "/sys/fs/bpf/kept"
 
@@ -61,7 +61,7 @@ sys.stdin.readline()
 def test_an_interface_that_goes_while_no_broker_runs_is_released(broker, veth):
     attach(broker, "drop")
     pid = broker.status()["pids"]["broker"]
-    os.kill(pid, signal.SIGSTOP)
+    suspend(pid)
     veth.host.run("ip link delete v0")
     os.kill(pid, signal.SIGKILL)
     wait_until(lambda: broker.status()["programs"] == [], "its program to go")

@@ -1,7 +1,5 @@
 """Test runs and timers when a process dies."""
 
-import os
-import signal
 import subprocess
 
 import pytest
@@ -61,17 +59,6 @@ class Ticker:
         entry = self.broker.json("bpftool --json map dump pinned /sys/fs/bpf/maps/state")[0]
         return entry["formatted"]["value"][field]
 
-    def kill(self, process):
-        victim = self.broker.status()["pids"][process]
-        os.kill(victim, signal.SIGKILL)
-        wait_until(
-            lambda: (
-                self.broker.answers()
-                and self.broker.status()["pids"][process] not in (victim, 0, None)
-            ),
-            f"a new {process}",
-        )
-
 
 @pytest.fixture
 def ticker(broker, compile_bpf, tmp_path):
@@ -85,7 +72,7 @@ def ticker(broker, compile_bpf, tmp_path):
 def test_a_timer_outlives(ticker, process):
     assert ticker.run("start") == 2
     wait_until(lambda: ticker.read("ticks") > 0, "the first tick")
-    ticker.kill(process)
+    ticker.broker.restart(process)
     before = ticker.read("ticks")
     wait_until(lambda: ticker.read("ticks") > before + 2, "more ticks")
 
@@ -98,7 +85,7 @@ def test_a_run_ends_with_its_client(ticker):
 @pytest.mark.parametrize("process", ["dataplane", "broker"])
 def test_a_run_is_interrupted_by_the_death_of(ticker, process):
     client = ticker.start_endless_run()
-    ticker.kill(process)
+    ticker.broker.restart(process)
     assert "Interrupted system call" in client.communicate(timeout=30)[0]
     before = ticker.read("runs")
     assert ticker.run("count") == 1

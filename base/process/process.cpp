@@ -1,6 +1,5 @@
 #include "base/process/process.hpp"
 
-#include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -58,11 +57,6 @@ Result<Process> Process::open(pid_t pid) {
 Result<> Process::send_signal(int signal) const {
   TRY(checked(::syscall(SYS_pidfd_send_signal, fd(), signal, nullptr, 0), "send a signal"));
   return {};
-}
-
-bool Process::ends_within(int timeout_ms) const {
-  pollfd ended{.fd = fd(), .events = POLLIN};
-  return !pidfd_ || TEMP_FAILURE_RETRY(::poll(&ended, 1, timeout_ms)) > 0;
 }
 
 Result<Exit> Process::reap() {

@@ -31,8 +31,6 @@ class Process {
   [[nodiscard]] int fd() const { return pidfd_.get(); }
 
   Result<> send_signal(int signal) const;
-  // -1 waits for ever.
-  [[nodiscard]] bool ends_within(int timeout_ms) const;
 
   // For a child: waits until it has ended, and leaves this object empty.
   Result<Exit> reap();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <string_view>
+#include "broker/btf_types.hpp"
 
 namespace xb::broker {
 namespace {
@@ -15,17 +16,6 @@ constexpr std::string_view kForeignStructs[] = {
     "bpf_list_head", "bpf_list_node", "bpf_rb_root",  "bpf_rb_node",       "bpf_refcount",
     "bpf_wq",        "bpf_task_work", "bpf_rcu_head", "bpf_res_spin_lock",
 };
-constexpr u32 kDeepestNesting = 32;
-
-// The type behind variables, typedefs and qualifiers, or null.
-const btf_type* underlying_type(const ::btf* types, u32 id) {
-  const btf_type* type = btf__type_by_id(types, id);
-  for (u32 depth = 0;
-       type != nullptr && (btf_is_mod(type) || btf_is_typedef(type) || btf_is_var(type)); ++depth) {
-    type = depth < kDeepestNesting ? btf__type_by_id(types, type->type) : nullptr;
-  }
-  return type;
-}
 
 bool has_size(const ::btf* types, u32 id, u32 size) {
   return underlying_type(types, id) != nullptr && btf__resolve_size(types, id) == size;
@@ -46,7 +36,8 @@ class FieldFinder {
   SpecialFields search(u32 id, u32 depth) {
     const btf_type* type = btf__type_by_id(types_, id);
     if (type == nullptr) return {};
-    if (depth > kDeepestNesting * kDeepestNesting) return {.foreign = "type nested too deeply"};
+    if (depth > kDeepestBtfNesting * kDeepestBtfNesting)
+      return {.foreign = "type nested too deeply"};
     if (btf_is_ptr(type)) return {.foreign = is_kernel_pointer(*type) ? "kptr" : ""};
     if (btf_is_var(type)) return fields_of(type->type, depth + 1);
     if (btf_is_array(type)) return in_array(*btf_array(type), depth);
@@ -59,16 +50,11 @@ class FieldFinder {
     return {};
   }
 
-  [[nodiscard]] std::string_view name_of(const btf_type& type) const {
-    const char* name = btf__name_by_offset(types_, type.name_off);
-    return name != nullptr ? name : "";
-  }
-
   [[nodiscard]] bool is_kernel_pointer(const btf_type& pointer) const {
     const btf_type* target = btf__type_by_id(types_, pointer.type);
-    for (u32 depth = 0; target != nullptr && depth < kDeepestNesting; ++depth) {
+    for (u32 depth = 0; target != nullptr && depth < kDeepestBtfNesting; ++depth) {
       if (!btf_is_mod(target) && !btf_is_typedef(target)) break;
-      const std::string_view tag = btf_is_type_tag(target) ? name_of(*target) : "";
+      const std::string_view tag = btf_is_type_tag(target) ? btf_name_of(types_, target) : "";
       if (tag.find("kptr") != std::string_view::npos || tag == "uptr") return true;
       target = btf__type_by_id(types_, target->type);
     }
@@ -93,7 +79,7 @@ class FieldFinder {
   }
 
   SpecialFields in_struct(const btf_type* type, u32 depth) {
-    const std::string_view name = name_of(*type);
+    const std::string_view name = btf_name_of(types_, type);
     // The value itself is never the field.
     if (depth > 0 && name == "bpf_spin_lock") {
       return {.spin_lock_offset = type->size == sizeof(bpf_spin_lock) ? 0 : kNoField};

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/bytes.hpp"
+#include "broker/btf_types.hpp"
 #include "runtime/maps/elements.hpp"
 
 namespace xb::broker {
@@ -57,11 +58,6 @@ class DataPrinter {
     return static_cast<i64>(static_cast<u64>(bits_of(data, 0, 64)) << unused) >> unused;
   }
 
-  [[nodiscard]] const char* name_at(u32 offset) const {
-    const char* name = btf__name_by_offset(types_, offset);
-    return name != nullptr ? name : "";
-  }
-
   void print_integer(const btf_type* type, ByteView data) {
     const u32 bits = btf_int_bits(type);
     const Wide value = bits_of(data, btf_int_offset(type), bits);
@@ -77,8 +73,8 @@ class DataPrinter {
       const u64 known = wide ? btf_enum64_value(btf_enum64(type) + index)
                              : static_cast<u32>(btf_enum(type)[index].val);
       if (known != value) continue;
-      return put("{}",
-                 name_at(wide ? btf_enum64(type)[index].name_off : btf_enum(type)[index].name_off));
+      return put("{}", btf_name_at(types_, wide ? btf_enum64(type)[index].name_off
+                                                : btf_enum(type)[index].name_off));
     }
     if (btf_kflag(type)) return put("{}", signed_value(data));
     put("{}", value);
@@ -116,7 +112,7 @@ class DataPrinter {
   }
 
   void print_section(const btf_type* section, ByteView data) {
-    put("section (\"{}\") = {{", name_at(section->name_off));
+    put("section (\"{}\") = {{", btf_name_at(types_, section->name_off));
     for (u32 index = 0; index < btf_vlen(section); ++index) {
       const btf_var_secinfo& variable = btf_var_secinfos(section)[index];
       if (index > 0) text_ += ',';

@@ -28,8 +28,6 @@ std::optional<Interface> parse_interface(const NetlinkMessage& message) {
       .group = number(IFLA_GROUP),
       .master = number(IFLA_MASTER),
       .master_kind = attributes.nested(IFLA_LINKINFO).string(IFLA_INFO_SLAVE_KIND),
-      .peer = number(IFLA_LINK),
-      .peer_network = attributes.value<i32>(IFLA_LINK_NETNSID),
       .kernel_program_id = attributes.nested(IFLA_XDP).value<u32>(IFLA_XDP_PROG_ID).value_or(0),
   };
   const ByteView address = attributes.payload(IFLA_ADDRESS);

@@ -22,9 +22,7 @@ struct Interface {
   u32 group = 0;
   u32 master = 0;
   std::string master_kind;
-  u32 peer = 0;                     // IFLA_LINK: a veth's peer, or the device below.
-  std::optional<i32> peer_network;  // The peer's netnsid, if it lies in another namespace.
-  u32 kernel_program_id = 0;        // What the kernel's own XDP hook holds.
+  u32 kernel_program_id = 0;  // What the kernel's own XDP hook holds.
 };
 
 // Nothing unless it is an RTM_NEWLINK or RTM_DELLINK about the interface itself.

@@ -71,13 +71,6 @@ Result<Interface> NetworkNamespace::interface_named(const std::string& name) con
   return query_one(request);
 }
 
-Result<Interface> NetworkNamespace::peer_of(const Interface& interface) const {
-  if (interface.peer == 0) return fail(ENODEV);
-  NetlinkRequest request = link_query(interface.peer);
-  if (interface.peer_network) request.put_value(IFLA_TARGET_NETNSID, *interface.peer_network);
-  return query_one(request);
-}
-
 Result<std::vector<Interface>> NetworkNamespace::interfaces() const {
   return query(link_query(0, NLM_F_DUMP));
 }

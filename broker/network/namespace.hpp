@@ -35,7 +35,6 @@ class NetworkNamespace {
   // These give ENODEV if there is none.
   [[nodiscard]] Result<Interface> interface(u32 index) const;
   [[nodiscard]] Result<Interface> interface_named(const std::string& name) const;
-  [[nodiscard]] Result<Interface> peer_of(const Interface& interface) const;
   [[nodiscard]] Result<std::vector<Interface>> interfaces() const;
 
   // The netnsid by which this namespace knows another, if it has given it one.

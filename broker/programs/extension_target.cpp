@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "broker/btf_types.hpp"
 #include "broker/programs/btf.hpp"
 #include "broker/programs/program.hpp"
 
@@ -21,33 +22,22 @@ class BtfFunction {
     return BtfFunction(btf.types(), type);
   }
 
-  [[nodiscard]] std::string_view name() const { return name_of(function_); }
+  [[nodiscard]] std::string_view name() const { return btf_name_of(types_, function_); }
   [[nodiscard]] bool is_global() const { return btf_vlen(function_) == BTF_FUNC_GLOBAL; }
   [[nodiscard]] u16 argument_count() const { return btf_vlen(prototype_); }
-  [[nodiscard]] u32 result_kind() const { return plain(prototype_->type)->info; }
+  [[nodiscard]] u32 result_kind() const { return underlying_type(types_, prototype_->type)->info; }
 
   [[nodiscard]] bool takes_xdp_context_alone() const {
     if (argument_count() != 1) return false;
-    const btf_type* argument = plain(btf_params(prototype_)->type);
+    const btf_type* argument = underlying_type(types_, btf_params(prototype_)->type);
     if (!btf_is_ptr(argument)) return false;
-    const btf_type* pointee = plain(argument->type);
-    return btf_is_struct(pointee) && name_of(pointee) == "xdp_md";
+    const btf_type* pointee = underlying_type(types_, argument->type);
+    return btf_is_struct(pointee) && btf_name_of(types_, pointee) == "xdp_md";
   }
 
  private:
   BtfFunction(const btf* types, const btf_type* function)
       : types_(types), function_(function), prototype_(::btf__type_by_id(types, function->type)) {}
-
-  [[nodiscard]] std::string_view name_of(const btf_type* type) const {
-    return ::btf__name_by_offset(types_, type->name_off);
-  }
-
-  // Without typedefs and qualifiers.
-  [[nodiscard]] const btf_type* plain(u32 id) const {
-    const btf_type* type = ::btf__type_by_id(types_, id);
-    while (btf_is_mod(type) || btf_is_typedef(type)) type = ::btf__type_by_id(types_, type->type);
-    return type;
-  }
 
   const btf* types_;
   const btf_type* function_;

@@ -3,15 +3,11 @@
 #include <bpf/btf.h>
 
 #include "base/log.hpp"
+#include "broker/btf_types.hpp"
 #include "broker/source_ir/binding.hpp"
 
 namespace xb::broker {
 namespace {
-
-std::string_view btf_name_of(const ::btf* types, const btf_type* type) {
-  const char* name = type != nullptr ? ::btf__name_by_offset(types, type->name_off) : nullptr;
-  return name != nullptr ? name : "";
-}
 
 std::optional<std::string_view> find_source_ir_tag(const ::btf* types, u32 function) {
   for (u32 id = 1; id < ::btf__type_cnt(types); ++id) {

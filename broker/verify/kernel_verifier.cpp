@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/shared_memory.hpp"
+#include "broker/btf_types.hpp"
 #include "broker/client/credentials.hpp"
 #include "broker/verify/instructions.hpp"
 #include "broker/verify/twins.hpp"
@@ -143,9 +144,8 @@ class KernelVerifier final : public Verifier {
 
   std::string kernel_symbol_name(u32 btf_id) override {
     static const btf* const kernel_types = ::btf__load_vmlinux_btf();
-    const btf_type* type =
-        kernel_types != nullptr ? ::btf__type_by_id(kernel_types, btf_id) : nullptr;
-    return type != nullptr ? ::btf__name_by_offset(kernel_types, type->name_off) : "";
+    if (kernel_types == nullptr) return "";
+    return std::string(btf_name_of(kernel_types, ::btf__type_by_id(kernel_types, btf_id)));
   }
 
   Result<> check_map(const MapDescription& map, u64 capabilities) override {

@@ -30,7 +30,6 @@ TEST_CASE("a netlink message reads back as it was built, and the last duplicate 
   CHECK(interface->name == "odd");
   CHECK(interface->kind == "veth");
   CHECK(interface->mtu == 9000);
-  CHECK_FALSE(interface->peer_network);
 }
 
 TEST_CASE("a bridge's report on a port is no news of the interface") {
