@@ -1,6 +1,7 @@
 base_sources = files(
   'channel.cpp',
   'files.cpp',
+  'kernel_version.cpp',
   'log.cpp',
   'procfs.cpp',
   'replace_file.cpp',

@@ -7,6 +7,7 @@
 #include <system_error>
 #include <thread>
 
+#include "base/kernel_version.hpp"
 #include "base/log.hpp"
 #include "broker/calls/dispatch.hpp"
 
@@ -20,6 +21,16 @@ constexpr u64 kSynchronousWakeUp = 1;
 constexpr auto kFollowerLifetime = std::chrono::seconds(5);
 
 bool holds_call(const seccomp_notif& notification) { return notification.data.arch != 0; }
+
+// False if none will ever come.
+bool wait_for_call(int listener) {
+  for (;;) {
+    pollfd watched{.fd = listener, .events = POLLIN};
+    if (::poll(&watched, 1, -1) < 0) continue;
+    if ((watched.revents & POLLIN) != 0) return true;
+    if ((watched.revents & (POLLHUP | POLLNVAL)) != 0) return false;
+  }
+}
 
 }  // namespace
 
@@ -111,16 +122,13 @@ void Session::lead(seccomp_notif& notification) {
 
 // False once no process is left behind the listener.
 bool Session::receive(seccomp_notif& notification) const {
-  for (;;) {
-    // Before Linux 6.11 only poll() notices that the last process has gone.
-    pollfd listener{.fd = record_.listener->get(), .events = POLLIN};
-    if (::poll(&listener, 1, -1) < 0) continue;
-    if ((listener.revents & POLLIN) == 0) {
-      if ((listener.revents & (POLLHUP | POLLNVAL)) != 0) return false;
-      continue;
-    }
-    if (::ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_RECV, &notification) == 0) return true;
-    // ENOENT: a signal took the call back.
+  // On older kernels only poll() notices that the last process has gone.
+  static const bool must_poll = !kernel_is_at_least(6, 11);
+  const int listener = record_.listener->get();
+  for (bool poll_first = must_poll;; poll_first = true) {
+    if (poll_first && !wait_for_call(listener)) return false;
+    if (::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notification) == 0) return true;
+    // ENOENT: a signal took the call back, or the last process has gone.
     if (errno != ENOENT && errno != EINTR) {
       log::error("{}", fail_errno("receive a trapped call").value().why);
       return false;

@@ -137,9 +137,19 @@ Result<Fd> Handles::open_in_bpffs(const std::shared_ptr<Object>& object, Access 
 
 Result<ObjectFile> Handles::resolve(const Client& client, int fd) const {
   if (fd < 0) return fail(EBADF);
-  Result<ObjectFile> file = resolve_link(AT_FDCWD, client.proc_path("fd/" + std::to_string(fd)));
-  if (!client.is_waiting()) return fail(EBADF);  // Its thread id may be another's by now.
-  return file;
+  // Calls tend to come from one thread. Its directory stays its own even if its id is reused, and
+  // is empty once it has ended, so whatever is found there needs no further check.
+  thread_local pid_t last_thread = 0;
+  thread_local Fd last_fds;
+  const std::string link = std::to_string(fd);
+  if (client.thread() == last_thread) {
+    if (Result<ObjectFile> file = resolve_link(last_fds.get(), link)) return file;
+  }
+  Result<Fd> fds = client.open_proc("fd", O_PATH | O_DIRECTORY);
+  if (!fds) return fail(EBADF);
+  last_thread = client.thread();
+  last_fds = std::move(*fds);
+  return resolve_link(last_fds.get(), link);
 }
 
 Result<std::shared_ptr<Object>> Handles::resolve_kind(const Client& client, int fd, ObjectKind kind,

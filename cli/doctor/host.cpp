@@ -4,11 +4,9 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
-
-#include <cstdio>
 
 #include "base/files.hpp"
+#include "base/kernel_version.hpp"
 #include "base/process/privileges.hpp"
 #include "base/process/process.hpp"
 #include "base/procfs.hpp"
@@ -36,14 +34,11 @@ Finding check_capabilities() {
 }
 
 Finding check_kernel_version() {
-  utsname host{};
-  ::uname(&host);
-  std::pair<int, int> version;
-  std::sscanf(host.release, "%d.%d", &version.first, &version.second);
-  return judge("kernel", version >= std::pair(6, 9), fmt::format("Linux {}", host.release), note,
+  const std::string release = kernel_release();
+  return judge("kernel", kernel_is_at_least(6, 9), fmt::format("Linux {}", release), note,
                fmt::format("Linux {}; upgrade to 6.9 or later for faster calls, jumbo frames and "
                            "shared ring buffers",
-                           host.release));
+                           release));
 }
 
 // The kernel checks the flags before it looks for the filter.
