@@ -50,9 +50,16 @@ TEST_CASE("maps with random faults are created or refused as by Linux") {
       for (u32 faults = 1 + dice.below(2); faults > 0; --faults) spoil(spec, dice);
       // What is too large for one machine is not for another.
       if (u64{spec.value_size} * spec.max_entries >> 24 != 0) spec.max_entries = 1;
+      if (type == BPF_MAP_TYPE_CPUMAP) spec.max_entries = std::min(spec.max_entries, 8U);
       observe_creation(transcript, spec);
     }
   }
+}
+
+TEST_CASE("a cpumap has at most as many entries as the kernel was built for CPUs") {
+  const u32 limit = std::stoul(shell("cat /sys/devices/system/cpu/kernel_max")) + 1;
+  CHECK_THAT(create_map({.type = BPF_MAP_TYPE_CPUMAP, .max_entries = limit}), Succeeds());
+  CHECK_THAT(create_map({.type = BPF_MAP_TYPE_CPUMAP, .max_entries = limit + 1}), FailsWith(E2BIG));
 }
 
 TEST_CASE("each map type needs the capabilities that Linux asks for") {
