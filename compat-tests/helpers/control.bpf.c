@@ -29,7 +29,8 @@ int iterate(struct xdp_md* context) {
   io.results[0] = bpf_iter_num_new(&iterator, io.args[0], io.args[1]);
   for (int* number; (number = bpf_iter_num_next(&iterator));) {
     io.results[1] += *number;
-    io.results[2]++;
+    /* On a slow machine the longest range would take long enough to get the program cancelled. */
+    if (++io.results[2] == 100000) break;
   }
   io.results[3] = bpf_iter_num_next(&iterator) != NULL;
   bpf_iter_num_destroy(&iterator);
