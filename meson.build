@@ -15,7 +15,7 @@ add_project_arguments(
 )
 source_root = include_directories('.')
 
-# Precompiled headers halve the time of the second, sanitized build that CI makes.
+# Precompiled headers shorten the second, sanitized build that CI makes.
 library_header = meson.project_source_root() / 'base/precompiled/library.hpp'
 is_sanitized = get_option('b_sanitize') != 'none'
 library_pch = is_sanitized ? library_header : []

@@ -1,5 +1,6 @@
 #include "base/process/process.hpp"
 
+#include <pthread.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -62,20 +63,26 @@ TEST_CASE("a confined process has only the liberties that it was given") {
   const auto can = [](Liberties liberties, const std::function<bool()>& act) {
     return holds_in_child([&] { return confine(liberties) && act(); });
   };
-  const auto start_thread = [] { return std::thread([] {}).join(), true; };
+  // Not std::thread, whose type UBSan checks by way of a pipe.
+  const auto start_thread = [] {
+    pthread_t thread{};
+    return ::pthread_create(
+               &thread, nullptr, [](void* nothing) { return nothing; }, nullptr) == 0 &&
+           ::pthread_join(thread, nullptr) == 0;
+  };
   const auto open = [] { return open_file("/dev/null", O_RDONLY).has_value(); };
   const auto make_socket = [] { return ::socket(AF_UNIX, SOCK_STREAM, 0) >= 0; };
   const auto fork = [] { return ::fork() >= 0; };
   const auto exec = [] { return ::execl("/bin/true", "true", nullptr) == 0; };
 
   CHECK(can({}, start_thread));
-  CHECK_FALSE(can({}, open));
-  CHECK_FALSE(can({}, make_socket));
-  CHECK_FALSE(can({}, fork));
+  CHECK(can({}, std::not_fn(open)));
+  CHECK(can({}, std::not_fn(make_socket)));
+  CHECK(can({}, std::not_fn(fork)));
   CHECK(can({.fork = true}, fork));
   CHECK(can({.drive_devices = true}, open));
   CHECK(can({.drive_devices = true}, make_socket));
-  CHECK_FALSE(can({.fork = true, .drive_devices = true}, exec));
+  CHECK(can({.fork = true, .drive_devices = true}, std::not_fn(exec)));
 }
 
 }  // namespace
