@@ -75,11 +75,17 @@ TEST_CASE("under a signal storm each update applies exactly once") {
   REQUIRE(::sigaction(SIGUSR1, &restart, &previous) == 0);
   u32 failures = 0;
   {
-    const Meanwhile storm([victim = ::pthread_self()] {
+    std::atomic<u32> sent = 0;
+    auto pause = 1us;
+    // A trapped call that a signal finds still queued starts again. On a slow machine a steady
+    // storm would find every one so, and this one eases while no call gets through.
+    const Meanwhile storm([&, victim = ::pthread_self()] {
+      const u32 before = sent;
       ::pthread_kill(victim, SIGUSR1);
-      std::this_thread::sleep_for(1us);
+      std::this_thread::sleep_for(pause);
+      pause = sent == before ? std::min(2 * pause, 100'000us) : std::max(pause / 4, 1us);
     });
-    for (u32 value = 0; value < kValues; ++value) failures += !update(queue, nullptr, value).ok();
+    for (; sent < kValues; ++sent) failures += !update(queue, nullptr, sent.load()).ok();
   }
   ::sigaction(SIGUSR1, &previous, nullptr);
   CHECK(failures == 0);
