@@ -60,7 +60,7 @@ class CaptureReader {
   [[nodiscard]] std::string summary() const {
     u64 lost = 0;
     for (const protocol::CaptureRing& ring : rings_) lost += ring.lost();
-    const std::string captured = fmt::format("{} frames captured", captured_);
+    std::string captured = fmt::format("{} frames captured", captured_);
     if (lost == 0) return captured;
     return fmt::format("{}; {} more, filter or not, came too fast to copy", captured, lost);
   }
