@@ -12,6 +12,7 @@ import re
 import select
 import signal
 import socket
+import statistics
 import struct
 import subprocess
 import sys
@@ -191,4 +192,5 @@ def test_random_kills_lose_no_update_pass_no_frame_and_hang_nothing(
 
     print(f"\n{len(keys)} acknowledged updates")
     for name, times in sorted(soak.recoveries.items()):
-        print(f"{name}: {len(times)} kills; frames and updates seen within {max(times):.2f} s")
+        spread = f"{statistics.median(times):.2f} s, at most {max(times):.2f} s"
+        print(f"{name}: {len(times)} kills; frames and updates seen after a median of {spread}")

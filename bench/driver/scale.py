@@ -59,6 +59,8 @@ def populate(objects: int) -> dict[str, Callable[[], object]]:
     for fd in hashes:
         checked(libbpf.bpf_map_update_elem(fd, word, word, 0))
         checked(libbpf.bpf_obj_pin(fd, b"%b%d" % (PINS, fd)))
+        # The first open fills the kernel's cache of names, which rounds would do only for a few.
+        os.close(checked(libbpf.bpf_obj_get(b"%b%d" % (PINS, fd))))
     fds = itertools.cycle(hashes)
     hash_ids, array_ids = (itertools.cycle(map(id_of, kind)) for kind in (hashes, arrays))
     for _ in hashes:  # A cycle keeps what it has been through.
