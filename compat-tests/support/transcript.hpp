@@ -39,7 +39,7 @@ class Transcript {
 }  // namespace compat
 
 // For a transcript that older kernels write otherwise. There the broker is held to one that a newer
-// kernel has left, as scripts/vm-test arranges.
+// kernel has left, as scripts/vm-test arranges. It must come before the Transcript is made.
 #define COMPARE_WITH_LINUX(major, minor)                                                       \
   SKIP_UNLESS(::compat::kernel_at_least(major, minor) || ::compat::Transcript::is_on_record(), \
               "it compares with Linux " #major "." #minor " or later")
