@@ -197,6 +197,11 @@ TEST_CASE("a jumbo veth takes only a program with frags in native mode") {
   const VethPair veth({.mtu = 9000});
   const Handle plain = load_program(returning(XDP_PASS));
   check_refusal(set_xdp(veth.ifindex(), plain), ERANGE, "veth: Peer MTU is too large to set XDP");
+  if (!carries_jumbo_frames()) {
+    check_refusal(set_xdp(veth.ifindex(), plain, XDP_FLAGS_SKB_MODE), EOPNOTSUPP,
+                  "xdp-broker needs Linux 6.6 for an MTU above 3818; lower the MTU");
+    return;
+  }
   CHECK_THAT(
       set_xdp(veth.ifindex(), load_program(returning(XDP_PASS), {.flags = BPF_F_XDP_HAS_FRAGS})),
       Succeeds());

@@ -12,6 +12,8 @@ bool kernel_at_least(int major, int minor);
 bool behaves_as_at_least(int major, int minor);
 // Only for a feature that, on some kernel, one side has and the other lacks.
 bool under_broker();
+// The broker needs AF_XDP sockets that take a frame in several buffers.
+inline bool carries_jumbo_frames() { return !under_broker() || kernel_at_least(6, 6); }
 // Some hosts refuse the helper even to root, and their refusal stands under the broker.
 bool host_allows_adjust_meta();
 

@@ -33,9 +33,6 @@ void send_udp(const VethPair& veth, u16 port) {
   REQUIRE(::sendto(udp_socket_in(veth.peer), "hello", 5, 0, &address, sizeof(address)) == 5);
 }
 
-// The broker needs AF_XDP sockets that take a frame in several buffers.
-bool carries_jumbo_frames() { return !under_broker() || kernel_at_least(6, 6); }
-
 }  // namespace
 
 TEST_CASE("each verdict takes a frame to its place, in either mode") {
