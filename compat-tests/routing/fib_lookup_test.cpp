@@ -179,10 +179,11 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup follows routes that compete for a 
 TEST_CASE("fib_lookup chooses a source among an interface's addresses") {
   COMPARE_WITH_LINUX(6, 7);
   ComparedRouting routing;
-  Routing::ip("address add 10.0.3.1/24 dev b\naddress add 10.0.3.9/24 dev b\naddress add fd03::1/64 dev b "
-     "nodad\n"
-     "route add 10.7.0.0/16 via 10.0.3.2\nroute add 10.8.0.0/16 dev b\n"
-     "route add 10.9.0.0/16 via 10.5.5.5 dev b onlink");
+  Routing::ip(
+      "address add 10.0.3.1/24 dev b\naddress add 10.0.3.9/24 dev b\naddress add fd03::1/64 dev b "
+      "nodad\n"
+      "route add 10.7.0.0/16 via 10.0.3.2\nroute add 10.8.0.0/16 dev b\n"
+      "route add 10.9.0.0/16 via 10.5.5.5 dev b onlink");
   for (const char* destination :
        {"10.0.3.5", "10.7.0.1", "10.8.0.1", "10.9.0.1", "fd02::7", "fd03::7"}) {
     routing.observe({destination, kNoNeighbour | abi::kFibSource});
