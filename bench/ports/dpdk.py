@@ -2,11 +2,14 @@
 
 import contextlib
 import itertools
+import os
 import re
+import signal
 import subprocess
 import time
-from collections.abc import Iterator
-from statistics import median
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from statistics import median, quantiles
 
 from harness import Namespace, connect, wait_until
 from pages import markdown_table
@@ -26,7 +29,7 @@ MEMIF = "net_memif0,role=server"
 # Without hugepages, testpmd's default puts one mbuf on each page, where they alias in the cache.
 TUNED = "--burst=64 --mp-alloc=anon --no-iova-contig"
 WARM_UP_SECONDS = 0.5
-ROUNDS = 7
+ROUNDS = 31
 
 
 class Testpmd:
@@ -38,6 +41,7 @@ class Testpmd:
             stdin=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
         )
+        self.pid = self._process.pid
         self.frames("RX")
 
     def tell(self, command: str) -> None:
@@ -68,53 +72,81 @@ def testpmd(where: Namespace, cpu: int, device: str, options: str) -> Iterator[T
         yield running
 
 
-def memif_round_trips(host: Namespace, seconds: float) -> float:
-    """Frames circle between the server and a testpmd that only forwards, so none is dropped."""
-    # It polls before it sends: until then it has offered no buffers, and what returns is lost.
-    with testpmd(host, GENERATOR_CPU, "net_memif0", TUNED) as generator:
-        generator.tell("stop\nstart tx_first 12")
-        time.sleep(WARM_UP_SECONDS)
-        return rate_of(lambda: generator.frames("RX"), seconds)
+@dataclass(frozen=True)
+class Side:
+    """A forwarder with its traffic. It is stopped except during its turns."""
+
+    pids: list[int]
+    frames: Callable[[], int]
+
+    def signal(self, number: int) -> None:
+        for pid in self.pids:
+            os.kill(pid, number)
+
+    def take_turn(self, seconds: float) -> float:
+        self.signal(signal.SIGCONT)
+        time.sleep(seconds / 8)
+        rate = rate_of(self.frames, seconds)
+        self.signal(signal.SIGSTOP)
+        return rate
 
 
-def testpmd_rate(device: str, options: str, seconds: float) -> float:
+@contextlib.contextmanager
+def with_traffic(host: Namespace, device: str, side: Side) -> Iterator[Side]:
+    with contextlib.ExitStack() as stack:
+        if device == MEMIF:
+            # Frames circle through a testpmd that only forwards, so none is dropped. It polls
+            # before it sends: until then it has offered no buffers, and what returns is lost.
+            generator = stack.enter_context(testpmd(host, GENERATOR_CPU, "net_memif0", TUNED))
+            generator.tell("stop\nstart tx_first 12")
+            time.sleep(WARM_UP_SECONDS)
+            side = Side([*side.pids, generator.pid], lambda: generator.frames("RX"))
+        side.signal(signal.SIGSTOP)
+        stack.callback(side.signal, signal.SIGCONT)
+        yield side
+
+
+@contextlib.contextmanager
+def testpmd_side(device: str, options: str) -> Iterator[Side]:
     with (
         namespaces() as (host, _),
         testpmd(host, WORKER_CPU, device, f"--forward-mode=macswap {options}") as forwarder,
+        with_traffic(host, device, Side([forwarder.pid], lambda: forwarder.frames("TX"))) as side,
     ):
-        if device == MEMIF:
-            return memif_round_trips(host, seconds)
-        return rate_of(lambda: forwarder.frames("TX"), seconds)
+        yield side
 
 
-def broker_rate(device: str, seconds: float) -> float:
+@contextlib.contextmanager
+def broker_side(device: str) -> Iterator[Side]:
     with namespaces() as (host, _), serving(host, f"--port dp0={device}") as broker:
         attach(broker.run, "dp0", "swap")
-        if device == MEMIF:
-            return memif_round_trips(host, seconds)
-        return rate_of(lambda: sum(counts(broker.run)), seconds)
+        worker = Side([broker.status()["pids"]["dataplane"]], lambda: sum(counts(broker.run)))
+        with with_traffic(host, device, worker) as side:
+            yield side
 
 
 def forwarding_row(device: str, seconds: float) -> list[str]:
-    """The three take turns, each started afresh, since the machine's speed drifts."""
-    rounds = [
-        (
-            testpmd_rate(device, "", seconds),
-            testpmd_rate(device, TUNED, seconds),
-            broker_rate(device, seconds),
-        )
-        for _ in range(ROUNDS)
-    ]
-    rates = [f"{median(side):.1f}" for side in zip(*rounds, strict=True)]
-    ratios = [[each[2] / each[theirs] for each in rounds] for theirs in (0, 1)]
-    return [*rates, *(f"{median(x):.2f} ({min(x):.2f} to {max(x):.2f})" for x in ratios)]
+    """The turns are short, because the machine's speed changes every few seconds."""
+    with (
+        testpmd_side(device, "") as default,
+        testpmd_side(device, TUNED) as tuned,
+        broker_side(device) as ours,
+    ):
+        rounds = [
+            [side.take_turn(seconds) for side in (default, tuned, ours)] for _ in range(ROUNDS)
+        ]
+    cells = [f"{median(rates):.1f}" for rates in zip(*rounds, strict=True)]
+    for theirs in 0, 1:
+        low, middle, high = quantiles(rates[2] / rates[theirs] for rates in rounds)
+        cells.append(f"{middle:.2f} ({low:.2f} to {high:.2f})")
+    return cells
 
 
 def forwarding_table(seconds: float) -> str:
     devices = {"net_null": NULL, "memif": MEMIF}
     heading = ["Device", "testpmd, Mpps", "testpmd tuned", "Broker", "Ratio", "Ratio to tuned"]
     return markdown_table(
-        heading, [[name, *forwarding_row(device, seconds / 2)] for name, device in devices.items()]
+        heading, [[name, *forwarding_row(device, seconds / 8)] for name, device in devices.items()]
     )
 
 
