@@ -156,7 +156,8 @@ void TimerThread::visit(runtime::Execution& execution, const TimerPlace& place) 
 runtime::Function TimerThread::callback_or_park(CallbackId id, const TimerPlace& place) {
   const std::lock_guard lock(mutex_);
   const runtime::Function callback = store_.find_callback(id);
-  if (callback != nullptr) return callback;
+  // A callback is known just before its program is, and could not yet start its timer again.
+  if (callback != nullptr && objects_.find_program(id.program_id) != nullptr) return callback;
   if (parked_.empty()) log::info("timers wait for program {}, which is not loaded", id.program_id);
   parked_.insert(place);
   return nullptr;
