@@ -85,7 +85,9 @@ def test_the_command_inherits_exactly_the_callers_fds_and_signal_state(unstarted
 
 @both_ways
 def test_a_pipe_ends_when_the_command_closes_it(unstarted_broker, flags):
-    process = start(unstarted_broker, flags, "echo last; exec >&-; read -r _", stdin=subprocess.PIPE)
+    process = start(
+        unstarted_broker, flags, "echo last; exec >&-; read -r _", stdin=subprocess.PIPE
+    )
     assert process.stdout.read() == "last\n"
     assert process.poll() is None
     process.stdin.close()
