@@ -35,19 +35,23 @@ class Row:
     loop_ns: float
     broker_ns: float
     native_ns: float | None
+    kernel_outputs: Any
 
     @property
     def speedup(self) -> float:
         return self.kernel_ns / self.broker_ns
 
 
-def compare(name: str, sides: dict[str, Command], method: str) -> dict[str, Client]:
-    """Ends the run unless every side's outputs are those of the first."""
+def compare(
+    name: str, sides: dict[str, Command], method: str, kernel_outputs: Any = None
+) -> dict[str, Client]:
+    """Ends the run unless every side's outputs are the kernel's, given or from its own side."""
     clients = dict(zip(sides, in_turns(list(sides.values()), ROUNDS[method]), strict=True))
-    first, *others = clients
-    for side in others:
-        if clients[side].result["outputs"] != clients[first].result["outputs"]:
-            sys.exit(f"{name}: the outputs of '{side}' differ from those of '{first}'")
+    if kernel_outputs is None:
+        kernel_outputs = clients["kernel"].result["outputs"]
+    for side, client in clients.items():
+        if client.result["outputs"] != kernel_outputs:
+            sys.exit(f"{name}: the outputs of '{side}' differ from the kernel's")
     return clients
 
 
@@ -71,6 +75,7 @@ def measure(workload: Any, method: str) -> Row:
         loop_ns=loop_ns,
         broker_ns=typical(clients["broker"], method),
         native_ns=typical(clients["native C"], method) if workload["has_native"] else None,
+        kernel_outputs=clients["kernel"].result["outputs"],
     )
 
 
@@ -100,10 +105,12 @@ def table(rows: list[Row]) -> str:
 
 def lever_table(rows: list[Row], method: str) -> str:
     slowdowns: dict[str, dict[str, float]] = {lever: {} for lever in LEVERS}
-    for name in (row.name for row in rows if row.name not in TOO_LARGE_FOR_LEVERS):
+    for row in (row for row in rows if row.name not in TOO_LARGE_FOR_LEVERS):
+        name = row.name
         sides = {"all levers": under_broker("bpf", name, method)}
         sides |= {lever: under_broker("bpf", name, method, without=lever) for lever in LEVERS}
-        times = {side: typical(each, method) for side, each in compare(name, sides, method).items()}
+        clients = compare(name, sides, method, row.kernel_outputs)
+        times = {side: typical(each, method) for side, each in clients.items()}
         for lever in LEVERS:
             slowdowns[lever][name] = times[lever] / times["all levers"]
     lines = []

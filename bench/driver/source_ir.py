@@ -72,7 +72,8 @@ def source_table(rows: list[Row], method: str) -> str:
         }
         for row in (row for row in rows if row.name not in TOO_LARGE_FOR_LEVERS):
             sides = {side: [*run, client, "bpf", row.name, method] for side, run in runners.items()}
-            times = [typical(each, method) for each in compare(row.name, sides, method).values()]
+            clients = compare(row.name, sides, method, row.kernel_outputs)
+            times = [typical(each, method) for each in clients.values()]
             lines.append([row.title, *(f"{ns:.1f}" for ns in times), f"{times[1] / times[3]:.2f}"])
     heading = ["Workload", "Bytecode, ns", "inlined", "Source IR, ns", "inlined", "Gain, inlined"]
     return markdown_table(heading, lines)
