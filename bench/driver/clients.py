@@ -39,9 +39,12 @@ class Client:
             sys.exit(f"{self.process.args!r} failed")
         return json.loads(line)
 
+    def ask(self, line: str) -> Any:
+        print(line, file=self.process.stdin, flush=True)
+        return self._answer()
+
     def run_round(self) -> None:
-        print(file=self.process.stdin, flush=True)
-        self.rounds.append(self._answer())
+        self.rounds.append(self.ask(""))
 
     def finish(self) -> None:
         rest = self.process.communicate()[0]

@@ -18,7 +18,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from clients import BUILD, UNDER_BROKER
+from clients import BUILD, UNDER_BROKER, Client
 from pages import markdown_table
 
 HASH, ARRAY, XDP, MMAPABLE = 1, 2, 6, 1 << 10
@@ -120,27 +120,15 @@ def serve_as_client(objects: int, repeats: int) -> None:
         print((cpu_seconds(list(pids.values())) - started) / repeats, flush=True)
 
 
-class Client:
-    def __init__(self, objects: int, repeats: int) -> None:
-        command = [sys.executable, __file__, f"--client={objects}", f"--repeats={repeats}"]
-        self.process = subprocess.Popen(
-            [*UNDER_BROKER, *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
-        self.calls: list[str] = json.loads(self._read())
-
-    def _read(self) -> str:
-        assert self.process.stdout
-        return self.process.stdout.readline() or sys.exit("a client failed")
-
-    def ask(self, name: str) -> float:
-        print(name, file=self.process.stdin, flush=True)
-        return float(self._read())
+def start_client(objects: int, repeats: int) -> Client:
+    command = [sys.executable, __file__, f"--client={objects}", f"--repeats={repeats}"]
+    return Client([*UNDER_BROKER, *command])
 
 
 def compare(objects: int, repeats: int, rounds: int) -> None:
-    few, many = Client(objects, repeats), Client(10 * objects, repeats)
+    few, many = start_client(objects, repeats), start_client(10 * objects, repeats)
     rows = []
-    for name in few.calls:
+    for name in few.result:
         pairs = [(few.ask(name), many.ask(name)) for _ in range(rounds)]
         costs = (f"{statistics.median(side) * 1e6:.0f}" for side in zip(*pairs, strict=True))
         rows.append([name, *costs, f"{statistics.median(b / a for a, b in pairs):.2f}"])

@@ -78,8 +78,7 @@ Result<Bytes> find_stored_code(const Store& store, const protocol::CompileJob& j
     }
   }
   return fail(ENOENT,
-              "the store has no usable object for it; sign it on a host with "
-              "{} possible CPUs",
+              "the store has no usable object for it; sign it on a host with {} possible CPUs",
               possible_cpus());
 }
 

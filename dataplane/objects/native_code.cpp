@@ -8,6 +8,7 @@
 
 #include "runtime/control_flow/symbols.hpp"
 #include "runtime/helpers/table.hpp"
+#include "runtime/maps/shared.hpp"
 
 namespace xb::dataplane {
 namespace {
@@ -23,12 +24,10 @@ struct Stub {
   u64 address;
 };
 
-constexpr u64 kLineSize = 64;
-
 // Where in its first page an image starts. If all started alike, the programs of a chain would
 // compete for the same few sets of every cache and predictor.
 u64 next_colour() {
-  constexpr u64 kStep = 7 * kLineSize;  // Odd, so that it reaches every line of a page.
+  constexpr u64 kStep = 7 * runtime::kCacheLine;  // Odd, so that it reaches every line of a page.
   static std::atomic<u64> images = 0;
   return images++ * kStep % kPageSize;
 }
@@ -110,7 +109,8 @@ class Linker {
   }
 
   Result<> lay_out() {
-    const u64 stubs_offset = round_up(TRY(place_sections(true, next_colour())), kLineSize);
+    const u64 stubs_offset =
+        round_up(TRY(place_sections(true, next_colour())), runtime::kCacheLine);
     code_size_ = round_up(stubs_offset + symbols_.size() * sizeof(Stub), kPageSize);
     const u64 size = round_up(TRY(place_sections(false, code_size_)), kPageSize);
     if (size > kLargestImage) return malformed("is too large");

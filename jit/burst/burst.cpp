@@ -4,6 +4,7 @@
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "jit/lift/storage.hpp"
 #include "protocol/native_object.hpp"
 #include "runtime/burst.hpp"
 
@@ -40,9 +41,8 @@ llvm::CallInst* start_program(llvm::IRBuilder<>& builder, llvm::Function& entry,
                               llvm::Value* execution, llvm::Value* context) {
   for (const size_t field : {offsetof(Execution, tail_calls),
                              offsetof(Execution, redirect) + offsetof(runtime::Redirect, kind)}) {
-    llvm::Value* address = builder.CreateConstGEP1_64(builder.getInt8Ty(), execution, field);
-    builder.CreateStore(builder.getInt32(0),
-                        builder.CreateBitCast(address, builder.getInt32Ty()->getPointerTo()));
+    builder.CreateStore(builder.getInt32(0), address_in(builder, execution, static_cast<i64>(field),
+                                                        builder.getInt32Ty()));
   }
   std::vector<llvm::Value*> arguments{execution, context};
   arguments.resize(entry.arg_size(), builder.getInt64(0));

@@ -15,6 +15,12 @@ Value* coerce(llvm::IRBuilder<>& builder, Value* value, llvm::Type* type) {
   return builder.CreateBitCast(value, type);
 }
 
+Value* address_in(llvm::IRBuilder<>& builder, Value* base, i64 offset, llvm::Type* type) {
+  Value* start = builder.CreateBitOrPointerCast(base, builder.getInt8PtrTy());
+  return builder.CreateBitCast(builder.CreateConstGEP1_64(builder.getInt8Ty(), start, offset),
+                               type->getPointerTo());
+}
+
 llvm::Type* type_for(llvm::IRBuilder<>& builder, const Fact& fact) {
   if (fact.pointers() != 0) return builder.getInt8PtrTy();
   return builder.getInt64Ty();

@@ -11,6 +11,10 @@ namespace xb::jit {
 // Converts between pointers and integers of any width.
 llvm::Value* coerce(llvm::IRBuilder<>& builder, llvm::Value* value, llvm::Type* type);
 
+// A pointer to the `type` that lies `offset` bytes from `base`.
+llvm::Value* address_in(llvm::IRBuilder<>& builder, llvm::Value* base, i64 offset,
+                        llvm::Type* type);
+
 // i8* for what may be a pointer, so that LLVM sees what it points into; i64 otherwise.
 llvm::Type* type_for(llvm::IRBuilder<>& builder, const Fact& fact);
 

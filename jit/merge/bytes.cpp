@@ -4,6 +4,8 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/PatternMatch.h>
 
+#include "jit/lift/storage.hpp"
+
 namespace xb::jit {
 namespace {
 
@@ -14,13 +16,6 @@ constexpr u32 kDeepestTrace = 12;
 u32 size_in_bytes(const llvm::Type& type) {
   const u32 bits = type.isIntegerTy() ? type.getIntegerBitWidth() : 0;
   return bits % 8 == 0 && bits / 8 <= kWidestAccess ? bits / 8 : 0;
-}
-
-llvm::Value* address_in(llvm::IRBuilder<>& builder, llvm::Value* base, i64 offset,
-                        llvm::Type* type) {
-  llvm::Value* start = builder.CreateBitOrPointerCast(base, builder.getInt8PtrTy());
-  return builder.CreateBitCast(builder.CreateConstGEP1_64(builder.getInt8Ty(), start, offset),
-                               type->getPointerTo());
 }
 
 bool is_zero(const ByteOrigin& origin) { return origin.value == nullptr && origin.constant == 0; }

@@ -14,6 +14,7 @@
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 
 #include "jit/lift/markers.hpp"
+#include "jit/lift/storage.hpp"
 #include "protocol/native_object.hpp"
 #include "runtime/execution.hpp"
 
@@ -87,11 +88,9 @@ class LoopSurvey {
 
 void count_round(llvm::Instruction* before, llvm::Value* execution) {
   llvm::IRBuilder<> builder(before);
-  llvm::Value* counter = builder.CreateBitCast(
-      builder.CreateConstGEP1_64(builder.getInt8Ty(),
-                                 builder.CreateBitCast(execution, builder.getInt8PtrTy()),
-                                 offsetof(Execution, guard) + offsetof(Guard, rounds_left)),
-      builder.getInt32Ty()->getPointerTo());
+  llvm::Value* counter =
+      address_in(builder, execution, offsetof(Execution, guard) + offsetof(Guard, rounds_left),
+                 builder.getInt32Ty());
   llvm::Value* left = builder.CreateSub(builder.CreateLoad(builder.getInt32Ty(), counter, true),
                                         builder.getInt32(1));
   builder.CreateStore(left, counter, true);

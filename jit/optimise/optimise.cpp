@@ -31,8 +31,7 @@ constexpr const char* kReduced = "function(sroa,early-cse,simplifycfg,dce),globa
 constexpr const char* kSimplify = "always-inline,function(sroa),thinlto-pre-link<O2>";
 constexpr const char* kVectorise =
     "function(dce,loop(loop-idiom,loop-deletion,loop-rotate),loop-vectorize,instcombine,"
-    "simplifycfg,"
-    "slp-vectorizer,vector-combine)";
+    "simplifycfg,slp-vectorizer,vector-combine)";
 constexpr const char* kFinish =
     "function(loop-unroll<O2>,sroa,early-cse<memssa>,instcombine,loop-mssa(licm),dse,instsimplify,"
     "div-rem-pairs,simplifycfg),globaldce";
