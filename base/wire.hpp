@@ -11,7 +11,8 @@
 #include "base/bytes.hpp"
 #include "base/fd.hpp"
 
-// Encodes values that pass between the processes of one build; it is no storage format.
+// Encodes values for another process, or for a record. Reading is strict: it takes only what
+// writing can give.
 //
 // Trivially copyable types travel as their bytes. Any other struct lists its members:
 //
@@ -40,7 +41,7 @@ inline constexpr bool kIs = false;
 template <template <typename...> typename Template, typename... Args>
 inline constexpr bool kIs<Template<Args...>, Template> = true;
 
-// One walk over a value serves both directions. A failed read leaves `ok()` false.
+// One walk over a value serves both directions.
 template <bool kReading>
 class Coder {
  public:
@@ -51,13 +52,18 @@ class Coder {
   void operator()(Values&... values) {
     (code(values), ...);
   }
-  [[nodiscard]] bool ok() const { return ok_; }
+  [[nodiscard]] bool has_read_exactly_all() const {
+    return ok_ && offset_ == message_.bytes.size() && next_fd_ == message_.fds.size();
+  }
 
  private:
   template <typename T>
   void code(T& value) {
     if constexpr (std::is_same_v<T, SharedFd>) {
       code_fd(value);
+    } else if constexpr (std::is_same_v<T, bool>) {
+      const bool is_set = flag(value);
+      if constexpr (kReading) value = is_set;
     } else if constexpr (std::is_same_v<T, Error>) {
       (*this)(value.code, value.why);
     } else if constexpr (kIs<T, std::vector> || kIs<T, std::basic_string>) {
@@ -81,6 +87,7 @@ class Coder {
   bool flag(bool written) {
     u8 byte = written ? 1 : 0;
     code(byte);
+    ok_ = ok_ && byte <= 1;
     return byte != 0;
   }
 
@@ -158,7 +165,7 @@ Result<T> decode(const Message& message) {
   T value{};
   wire::Coder<true> reader(message);
   reader(value);
-  if (!reader.ok()) return fail(EPROTO, "a malformed message");
+  if (!reader.has_read_exactly_all()) return fail(EPROTO, "a malformed message");
   return value;
 }
 

@@ -8,6 +8,7 @@
 #include "base/process/process.hpp"
 #include "dataplane/control_loop.hpp"
 #include "dataplane/timers/timer_thread.hpp"
+#include "protocol/build.hpp"
 
 namespace xb::dataplane {
 namespace {
@@ -21,6 +22,7 @@ void exit_unless(const Result<>& result, int status) {
 
 Result<> run(const Channel& supervisor) {
   TRY(forbid_new_privileges());
+  exit_unless(protocol::require_same_build(supervisor), protocol::kExitBadSettings);
   const auto settings = TRY(supervisor.receive<protocol::Settings>());
   if (settings.log_level) log::set_level(*settings.log_level);
 

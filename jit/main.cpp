@@ -1,6 +1,7 @@
 #include "base/log.hpp"
 #include "base/process/privileges.hpp"
 #include "jit/server.hpp"
+#include "protocol/build.hpp"
 #include "protocol/compile.hpp"
 
 // Started by the broker, with their channel at kJitChannelFd.
@@ -8,7 +9,10 @@ int main() {
   using namespace xb;
   log::start("jit");
   const Channel broker{Fd(protocol::kJitChannelFd)};
-  const Result<> served = drop_privileges().and_then([&] { return jit::serve(broker); });
+  const Result<> served =
+      protocol::require_same_build(broker).and_then(drop_privileges).and_then([&] {
+        return jit::serve(broker);
+      });
   if (!served) log::error("{}", served.error().text());
   return served ? 0 : 1;
 }

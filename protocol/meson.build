@@ -1,2 +1,10 @@
-# Headers only: the messages between the broker and the processes that it may not link.
-protocol = declare_dependency(dependencies: [base, runtime])
+# The messages between the processes, which may not link one another.
+build_id = vcs_tag(
+  command: meson.project_source_root() / 'scripts/build-id',
+  input: 'build_id.cpp.in',
+  output: 'build_id.cpp',
+)
+protocol = declare_dependency(
+  link_with: static_library('build_id', build_id),
+  dependencies: [base, runtime],
+)

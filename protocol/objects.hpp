@@ -26,7 +26,7 @@ struct LoadProgram {
   std::string name;
   SharedFd object;                 // What the jit made of a CompileJob.
   std::vector<u32> map_ids;        // One for each of the job's maps.
-  std::vector<u32> extension_ids;  // One for each of the job's replaced functions.
+  std::vector<u32> extension_ids;  // One for each of the job's replaced functions; 0 for none.
   XB_WIRE_FIELDS(id, name, object, map_ids, extension_ids)
 };
 

@@ -40,6 +40,20 @@ TEST_CASE("a message that is cut short is refused", "[base]") {
   }
 }
 
+TEST_CASE("a message with more than its type holds is refused", "[base]") {
+  Message message = encode(Parcel{"name", {}, 1, nullptr});
+  REQUIRE(decode<Parcel>(message));
+  SECTION("a byte") { message.bytes.push_back(0); }
+  SECTION("an fd") { message.fds.push_back(share(Fd())); }
+  CHECK(decode<Parcel>(message).error().code == EPROTO);
+}
+
+TEST_CASE("a truth value is 0 or 1", "[base]") {
+  CHECK(decode<bool>({{1}}).value());
+  CHECK(decode<bool>({{2}}).error().code == EPROTO);
+  CHECK(decode<std::optional<u8>>({{2, 0}}).error().code == EPROTO);
+}
+
 TEST_CASE("an answer carries its error", "[base]") {
   auto [near, far] = Channel::create_pair().value();
   REQUIRE(far.answer(Result<u32>(fail(EBUSY, "in use by {}", 3))));

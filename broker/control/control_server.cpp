@@ -10,6 +10,7 @@
 #include "broker/control/requests.hpp"
 #include "broker/control/sockets.hpp"
 #include "broker/handles/handles.hpp"
+#include "broker/network/netlink_message.hpp"
 #include "broker/objects/registry.hpp"
 #include "broker/ports/ports.hpp"
 #include "broker/programs/program.hpp"
@@ -52,7 +53,7 @@ class ControlConnection {
     const Message message = TRY(channel_.receive_message(kRequestTimeoutMs));
     peer_ = TRY(trusted_peer(channel_.fd()));
     Result<control::Request> request = decode<control::Request>(message);
-    if (TRY(decode<u32>(message)) != control::kVersion &&
+    if (leading_value<u32>(message.bytes) != control::kVersion &&
         !(request && std::holds_alternative<control::Stop>(request->body))) {
       return fail(EPROTO, "the running broker is version " XB_VERSION
                           " and this command is not; end it with `xdp-broker stop`");

@@ -11,6 +11,7 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/scope_guard.hpp"
+#include "protocol/build.hpp"
 
 namespace xb::broker {
 namespace {
@@ -154,6 +155,7 @@ Result<Channel> Compiler::open_job_channel() {
 
   kill_with_jobs(jit_);
   std::pair<Channel, Channel> control = TRY(Channel::create_pair());
+  TRY(protocol::announce_build(control.first));
   jit_ = TRY(spawn({.path = TRY(sibling_executable("xdp-broker-jit")),
                     .fds = {{control.second.fd(), protocol::kJitChannelFd}},
                     .own_process_group = true}));

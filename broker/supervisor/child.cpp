@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "protocol/build.hpp"
 #include "protocol/supervisor.hpp"
 
 namespace xb::broker {
@@ -31,6 +32,7 @@ Result<> Child::start() {
   const timeval patience{.tv_sec = 10};
   TRY(checked(::setsockopt(ours.fd(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)),
               "SO_SNDTIMEO"));
+  TRY(protocol::announce_build(ours));
   Command command = command_;
   command.fds = {{theirs.fd(), protocol::kSupervisorFd}};
   command.own_process_group = true;

@@ -1,6 +1,7 @@
 #include "broker/supervisor/inheritance.hpp"
 
 #include "broker/supervisor/messages.hpp"
+#include "protocol/build.hpp"
 
 namespace xb::broker {
 
@@ -8,6 +9,7 @@ Result<Inheritance> inherit_from_supervisor() {
   TRY(checked(::fcntl(protocol::kSupervisorFd, F_SETFD, FD_CLOEXEC),
               "only the supervisor starts a broker; use `xdp-broker serve`"));
   Channel supervisor{Fd(protocol::kSupervisorFd)};
+  TRY(protocol::require_same_build(supervisor));
   auto welcome = TRY(supervisor.receive<supervision::Welcome>());
   if (welcome.settings.log_level) log::set_level(*welcome.settings.log_level);
   Vault::Records records;

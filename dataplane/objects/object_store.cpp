@@ -132,8 +132,11 @@ Result<std::shared_ptr<ObjectStore::LoadedProgram>> ObjectStore::link_program(
     relocations[protocol::map_id_symbol(index)] = view.id;
   }
   for (u32 nth = 0; nth < request.extension_ids.size(); ++nth) {
-    relocations[protocol::extension_symbol(nth)] =
-        reinterpret_cast<u64>(&objects_.programs[request.extension_ids[nth] % kMaxObjects].entry);
+    // The function's own body runs while its cell is empty, and this one always is.
+    static const runtime::Objects::Program no_extension{};
+    const u32 id = request.extension_ids[nth];
+    const auto& cell = id != 0 ? objects_.programs[id % kMaxObjects] : no_extension;
+    relocations[protocol::extension_symbol(nth)] = reinterpret_cast<u64>(&cell.entry);
   }
 
   const std::string object = TRY(read_all(request.object->get()));
