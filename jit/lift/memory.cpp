@@ -98,8 +98,9 @@ void FunctionLifter::lift_atomic(const Instruction& atomic) {
         0, coerce(builder_, builder_.CreateExtractValue(outcome, 0), builder_.getInt64Ty()));
     return;
   }
-  Value* old = builder_.CreateAtomicRMW(atomic_operation(atomic.immediate), at.address, value,
-                                        at.alignment, kOrder);
+  llvm::AtomicRMWInst* old = builder_.CreateAtomicRMW(atomic_operation(atomic.immediate),
+                                                      at.address, value, at.alignment, kOrder);
+  old->setMetadata(llvm::LLVMContext::MD_tbaa, at.alias_tag);
   if ((atomic.immediate & BPF_FETCH) != 0) {
     registers_.set(atomic.src, coerce(builder_, old, builder_.getInt64Ty()));
   }

@@ -36,12 +36,10 @@ llvm::StringRef name_of_callee(const llvm::CallBase& call) {
   return callee != nullptr ? callee->getName() : "";
 }
 
-// The lifter tags a store with the one region that it can reach.
-Treatment treatment_of_store(const llvm::StoreInst& store) {
-  if (llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(store.getPointerOperand()))) {
-    return Treatment::keep;
-  }
-  const llvm::MDNode* tag = store.getMetadata(llvm::LLVMContext::MD_tbaa);
+// The lifter tags a write with the one region that it can reach.
+Treatment treatment_of_write(const llvm::Instruction& write, const llvm::Value* address) {
+  if (llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(address))) return Treatment::keep;
+  const llvm::MDNode* tag = write.getMetadata(llvm::LLVMContext::MD_tbaa);
   if (tag == nullptr) return Treatment::stop;
   const auto* type = llvm::cast<llvm::MDNode>(tag->getOperand(0));
   const llvm::StringRef region = llvm::cast<llvm::MDString>(type->getOperand(0))->getString();
@@ -67,11 +65,12 @@ Treatment treatment_of_call(const llvm::CallBase& call) {
 
 Treatment treatment_of(const llvm::Instruction& instruction) {
   if (const auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction))
-    return treatment_of_store(*store);
+    return treatment_of_write(*store, store->getPointerOperand());
   if (const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction))
     return treatment_of_call(*call);
-  // To the verifier, what an atomic operation leaves and returns is any number.
-  if (llvm::isa<llvm::AtomicRMWInst>(instruction)) return Treatment::skip;
+  // The verifier knows what an atomic operation returns from the stack, but not from a map.
+  if (const auto* atomic = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction))
+    return treatment_of_write(*atomic, atomic->getPointerOperand());
   return llvm::isa<llvm::LoadInst>(instruction) || !instruction.mayWriteToMemory()
              ? Treatment::keep
              : Treatment::stop;
