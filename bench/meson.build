@@ -59,3 +59,6 @@ executable(
 )
 
 subdir('ports')
+if libdpdk.found()
+  subdir('racing')
+endif
