@@ -10,7 +10,9 @@
 #include "dataplane/objects/native_code.hpp"
 #include "protocol/native_object.hpp"
 #include "runtime/helpers/timers.hpp"
+#include "runtime/maps/kinds.hpp"
 #include "runtime/maps/memory.hpp"
+#include "runtime/maps/released.hpp"
 #include "runtime/run_stats.hpp"
 
 namespace xb::dataplane {
@@ -101,6 +103,7 @@ Result<> ObjectStore::apply(const protocol::LoadMap& request) {
   std::shared_ptr<LoadedMap> map = TRY(open_map(request));
   std::shared_ptr<LoadedMap>& loaded = maps_[request.id];
   if (loaded != nullptr && loaded->inode == map->inode) return {};
+  if (released_code_reaches_all_maps_) admit_released_code(map->view);
   objects_.maps[request.id % kMaxObjects] = &map->view;
   reclaimer_.retire(std::exchange(loaded, map));
   if (host_.timers != nullptr) host_.timers->on_map_loaded(map->view);
@@ -140,7 +143,9 @@ Result<std::shared_ptr<ObjectStore::LoadedProgram>> ObjectStore::link_program(
   }
 
   const std::string object = TRY(read_all(request.object->get()));
+  bool is_released = false;
   program->code = TRY(NativeCode::load(contents_of(object), [&](const std::string& name) {
+    is_released = is_released || runtime::marks_released_code(name);
     const auto found = relocations.find(name);
     return found != relocations.end() ? found->second : find_native_function(name);
   }));
@@ -158,7 +163,24 @@ Result<std::shared_ptr<ObjectStore::LoadedProgram>> ObjectStore::link_program(
     }
   }
   if (program->entry == nullptr) return fail(ENOEXEC, "the compiled object has no entry");
+  if (!is_released) return program;
+  for (const std::shared_ptr<LoadedMap>& map : program->maps) {
+    admit_released_code(map->view);
+    if (runtime::holds_maps(map->view.shape)) released_code_reaches_all_maps_ = true;
+  }
+  if (released_code_reaches_all_maps_) {
+    for (const auto& [id, map] : maps_) admit_released_code(map->view);
+  }
   return program;
+}
+
+void ObjectStore::admit_released_code(const runtime::Map& map) {
+  // No program may point at a value while it moves.
+  std::vector<std::unique_ptr<CpuSlots::Held>> paused;
+  for (u32 cpu = 0; cpu < slots_.count() && runtime::released_code_moves_values(map); ++cpu) {
+    paused.emplace_back(new CpuSlots::Held(slots_.hold(cpu)));
+  }
+  runtime::admit_released_code(map);
 }
 
 Result<> ObjectStore::apply(const protocol::LoadProgram& request) {

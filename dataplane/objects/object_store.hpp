@@ -69,6 +69,7 @@ class ObjectStore {
 
   static Result<std::shared_ptr<LoadedMap>> open_map(const protocol::LoadMap& request);
   Result<std::shared_ptr<LoadedProgram>> link_program(const protocol::LoadProgram& request);
+  void admit_released_code(const runtime::Map& map);
   void add_callbacks(const LoadedProgram& program);
   void remove_callbacks(const LoadedProgram& program);
 
@@ -82,6 +83,7 @@ class ObjectStore {
   std::vector<std::atomic<const Shortcuts*>> shortcuts_{runtime::kMaxObjects};
   Published<Networks> networks_;
   Published<std::vector<Callback>> callbacks_;  // The newest code comes first.
+  bool released_code_reaches_all_maps_ = false;
   SharedFd doorbell_;
   std::shared_ptr<LoadedMap> trace_;
   std::shared_ptr<Mapping> run_stats_;

@@ -102,7 +102,7 @@ Entry copy_key_from(const Table& table, u32 position, void* key) {
 
 }  // namespace
 
-u8* xb_hash_search(const Map* map, const void* key, u32 hash, u32 cpu) {
+u8* xb_hash_find(const Map* map, const void* key, u32 hash, u32 cpu) {
   const Table table(*map);
   const Entry entry = find(table, key, hash);
   if (!entry) return nullptr;

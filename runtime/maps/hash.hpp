@@ -7,7 +7,7 @@ namespace xb::runtime::hash {
 
 extern "C" {
 // The whole of `lookup`.
-u8* xb_hash_search(const Map* map, const void* key, u32 hash, u32 cpu);
+u8* xb_hash_find(const Map* map, const void* key, u32 hash, u32 cpu);
 int xb_hash_update(const Map* map, const Update* update, u32 hash);
 int xb_hash_erase(const Map* map, const void* key, u32 hash);
 // The first element at or after `*position`, which moves past it; 0 at the end. Start at 0.
@@ -37,7 +37,7 @@ XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
     return nullptr;
   }
   Scratch scratch;
-  return xb_hash_search(&map, scratch.hold(key, table.key_size), hash, cpu);
+  return xb_hash_find(&map, scratch.hold(key, table.key_size), hash, cpu);
 }
 
 // The commonest update: of a key that the first matching tag finds, with nobody in the way. False

@@ -11,41 +11,45 @@ namespace {
 constexpr u32 kSearchesBeforeLocking = 64;
 
 template <typename Attempt>
-auto undisturbed(const Trie& trie, Attempt attempt) {
+auto undisturbed(const Map& map, Attempt attempt) {
   for (u32 searches = 0; searches < kSearchesBeforeLocking; ++searches) {
-    const u32 generation = load(trie.header().generation);
-    const auto result = attempt();
-    if (load(trie.header().generation) == generation) return result;
+    const u32 generation = load(header_of(map).generation);
+    const auto result = attempt(Trie(map, is_flat(map)));
+    if (load(header_of(map).generation) == generation) return result;
   }
-  const Editor keeps_writers_out(trie);
-  return attempt();
+  const Editor keeps_writers_out(map);
+  return attempt(Trie(map, is_flat(map)));
 }
 
 // False if the key's length is too great.
-bool read_range(const Trie& trie, const void* key, Range& range) {
+bool read_range(const Map& map, const void* key, Range& range) {
+  const Trie trie(map, false);
   range.length = read_unaligned<u32>(key);
   trie.read_key(key, range.address);
   return range.length <= trie.layout.address_bits;
 }
 
-void write_key(const Trie& trie, Range range, void* key) {
+void write_key(const Map& map, Range range, void* key) {
   for (u64& word : range.address.words) word = __builtin_bswap64(word);
   std::memcpy(key, &range.length, sizeof(u32));
-  std::memcpy(static_cast<u8*>(key) + sizeof(u32), range.address.words, trie.layout.address_size);
+  std::memcpy(static_cast<u8*>(key) + sizeof(u32), range.address.words,
+              map.shape.key_size - sizeof(u32));
 }
 
 }  // namespace
 
-u8* xb_lpm_search(const Map* map, const void* key) {
-  const Trie trie(*map);
-  return undisturbed(trie, [&] { return try_lookup(trie, key); });
+u8* xb_lpm_find(const Map* map, const void* key) {
+  return undisturbed(*map, [key](const Trie& trie) { return try_lookup(trie, key); });
+}
+
+u32 xb_lpm_find_number(const Map* map, const void* key) {
+  return undisturbed(*map, [key](const Trie& trie) { return try_lookup_number(trie, key); });
 }
 
 int xb_lpm_update(const Map* map, const Update* update) {
-  const Trie trie(*map);
   Range range;
-  if (update->flags > BPF_EXIST || !read_range(trie, update->key, range)) return -EINVAL;
-  Editor editor(trie);
+  if (update->flags > BPF_EXIST || !read_range(*map, update->key, range)) return -EINVAL;
+  Editor editor(*map);
   const Link old = editor.find(range);
   if (old == 0) return update->flags == BPF_EXIST ? -ENOENT : editor.insert(range, update->value);
   if (update->flags == BPF_NOEXIST) return -EEXIST;
@@ -54,10 +58,9 @@ int xb_lpm_update(const Map* map, const Update* update) {
 }
 
 int xb_lpm_erase(const Map* map, const void* key) {
-  const Trie trie(*map);
   Range range;
-  if (!read_range(trie, key, range)) return -EINVAL;
-  Editor editor(trie);
+  if (!read_range(*map, key, range)) return -EINVAL;
+  Editor editor(*map);
   const Link old = editor.find(range);
   if (old == 0) return -ENOENT;
   editor.erase(old);
@@ -65,8 +68,7 @@ int xb_lpm_erase(const Map* map, const void* key) {
 }
 
 int read(const Map& map, const void* key, void* value) {
-  const Trie trie(map);
-  return undisturbed(trie, [&] {
+  return undisturbed(map, [&](const Trie& trie) {
     const u8* found = try_lookup(trie, key);
     if (found == nullptr) return -ENOENT;
     load_words(value, found, map.shape.value_size);
@@ -75,14 +77,15 @@ int read(const Map& map, const void* key, void* value) {
 }
 
 int next_key(const Map& map, const void* key, void* next) {
-  const Trie trie(map);
   Range range;
-  Editor editor(trie);
-  const Link previous = key != nullptr && read_range(trie, key, range) ? editor.find(range) : 0;
+  Editor editor(map);
+  const Link previous = key != nullptr && read_range(map, key, range) ? editor.find(range) : 0;
   const Link following = editor.successor(previous);
   if (following == 0) return -ENOENT;
-  write_key(trie, editor.range_of(following), next);
+  write_key(map, editor.range_of(following), next);
   return 0;
 }
+
+void flatten(const Map& map) { Editor(map).flatten(); }
 
 }  // namespace xb::runtime::lpm

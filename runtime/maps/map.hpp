@@ -6,6 +6,7 @@
 namespace xb::runtime {
 
 constexpr i32 kNoField = -1;
+constexpr u64 kHugePageSize = 2U << 20;
 
 // All that decides a map's layout and behaviour. Compiled code holds it as a constant.
 struct MapShape {

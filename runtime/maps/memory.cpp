@@ -17,7 +17,7 @@ u64 structure_size(const MapShape& shape) {
     case Structure::hash:
       return hash::Layout(shape).size;
     case Structure::lpm:
-      return lpm::Layout(shape).size;
+      return lpm::Layout(shape, false).size;
     case Structure::queue:
       return queue::size(shape);
     case Structure::bloom:

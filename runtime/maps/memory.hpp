@@ -5,8 +5,6 @@
 
 namespace xb::runtime {
 
-constexpr u64 kHugePageSize = 2U << 20;
-
 // Maps a map's memory for reading and writing, placed so that it can use huge pages.
 Result<Mapping> map_memory(int fd, const MapShape& shape);
 

@@ -22,6 +22,14 @@ class Pool {
     return item < end_ ? item : 0;
   }
 
+  // How many numbers it has handed out at some time. They are the first ones.
+  [[nodiscard]] u32 ever_taken() const {
+    const u32 most = end_ - first_;
+    u32 count = taken() < most ? taken() : most;
+    for (u32 item = free_head(); item != 0 && count < most; item = load(link_(item))) ++count;
+    return count;
+  }
+
   void take() { set(taken() + 1, free_head() != 0 ? load(link_(free_head())) : 0); }
 
   void give_back(u32 item) {

@@ -8,6 +8,7 @@
 
 #include "runtime/maps/lock.hpp"
 #include "runtime/maps/queue.hpp"
+#include "runtime/maps/released.hpp"
 #include "runtime/maps/tests/test_map.hpp"
 
 namespace xb::runtime {
@@ -118,11 +119,28 @@ TEST_CASE("an LPM trie's writer may be killed at any instruction", "[maps][kill]
   const TestKey covering = TestKey::prefix(0x0a010000, 16);
   map.put(TestKey::prefix(0x0a000000, 8), 1);
   map.put(TestKey::prefix(0x0a010200, 24), 2);
+  map.put(TestKey::prefix(0x0a010000, 18), 7);
+  if (GENERATE(false, true)) admit_released_code(map);
   require_recovery(map, [&] { map.put(parting, 3); });
   require_recovery(map, [&] { map.put(covering, 4); });
   require_recovery(map, [&] { map.put(covering, 5); });
   require_recovery(map, [&] { map.remove(parting); });
   require_recovery(map, [&] { map.put(TestKey::prefix(0, 0), 6); });
+}
+
+TEST_CASE("a trie keeps its prefixes if it is left half flattened", "[maps][kill]") {
+  const TestMap map(test_shape(BPF_MAP_TYPE_LPM_TRIE, 8));
+  for (const u32 length : {3, 8, 14, 24}) map.put(TestKey::prefix(0x0a010200, length), length);
+  map.put(TestKey::prefix(0x0a010400, 23), 23);
+  const Contents before = contents_of_map(map);
+  for (const Bytes& state : states_during(map, [&] { admit_released_code(map); })) {
+    std::copy(state.begin(), state.end(), map.memory);
+    REQUIRE(map.get(TestKey::prefix(0x0b000000)) == 3);
+    REQUIRE(contents_of_map(map) == before);
+    REQUIRE(map.remove(TestKey::prefix(0x0a010200, 8)) == 0);
+    REQUIRE(map.remove(TestKey::prefix(0x0a010200, 14)) == 0);
+    REQUIRE(map.get(TestKey::prefix(0x0a010800)) == 3);
+  }
 }
 
 TEST_CASE("a lock is taken over from a dead holder, and only from a dead one", "[maps][kill]") {

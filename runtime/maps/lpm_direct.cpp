@@ -1,0 +1,89 @@
+// Keeps the direct tables of a large IPv4 trie. Each entry is worked out from the trie alone.
+
+#include <algorithm>
+
+#include "runtime/maps/lpm_editor.hpp"
+#include "runtime/maps/memory.hpp"
+
+namespace xb::runtime::lpm {
+namespace {
+
+// A trie with fewer prefixes fits a core's cache.
+constexpr u32 kPrefixesBeforeDirect = kFewestDirectEntries / 2;
+// Each insertion from then on takes one step, so that none takes long.
+constexpr u32 kDirectSteps = 2048;
+constexpr u32 kPrefixesPerStep = kPrefixesBeforeDirect / kDirectSteps;
+constexpr u32 kStepsPerHugePage = kDirectSteps / ((sizeof(u32) << kDirectBits) / kHugePageSize);
+
+}  // namespace
+
+bool Editor::keeps_direct_tables() const {
+  return trie_.layout.suits_direct && !is_flat_ && load(trie_.header().direct_steps) != 0;
+}
+
+// The link to the prefixes that are longer than the 24 bits of `block`, or 0 if it has none.
+Link Editor::link_below(const Address& block) const {
+  Level level = root_level();
+  Link link = trie_.root_link(block);
+  while (leads_deeper(link, level) && trie_.start_of(link) < kDirectBits) {
+    level = level_of(link);
+    link = trie_.step_down(link, block);
+  }
+  const Link sample = sample_below(link, level);
+  const bool is_within = sample != 0 && length_of(sample) > kDirectBits &&
+                         trie_.agreement(trie_.prefix(sample), block) >= kDirectBits;
+  return is_within ? link : 0;
+}
+
+u32 Editor::direct_entry_for(const Address& block, u32 bits) const {
+  if (const Link below = bits == kDirectBits ? link_below(block) : 0) return below | kGoesDeeper;
+  const Link best = trie_.match(block, bits);
+  if (best == 0 || (bits > 8 && length_of(best) <= bits - 8)) return 0;
+  if (trie_.map.shape.extra == kHoldsNumbers) return load(*at<u32>(trie_.value_of(best), 0));
+  const u32 place = load(trie_.prefix(best).current_value) & 1;
+  return place * trie_.layout.prefixes + trie_.prefix_number(best);
+}
+
+// At most 256 entries depend on one prefix.
+void Editor::refresh_direct(const Range& range) {
+  if (!keeps_direct_tables()) return;
+  const u32 bits = std::clamp<u32>(round_up(range.length, 8), 8, kDirectBits);
+  const u32 spread = free_bits(range.length, 0, bits);
+  const u32 first = range.address.bits(0, bits) & ~spread;
+  Address block;
+  for (u32 index = first; index <= (first | spread); ++index) {
+    block.words[0] = u64{index} << (64 - bits);
+    store(trie_.direct_table(bits)[index], direct_entry_for(block, bits));
+  }
+}
+
+void Editor::grow_direct(Link added) {
+  if (!trie_.layout.suits_direct || is_flat_) return;
+  Header& header = trie_.header();
+  const u32 step = load(header.direct_steps);
+  if (step == 0 && prefix_pool(trie_).taken() < kPrefixesBeforeDirect) return;
+
+  // A direct lookup is bound by TLB misses unless the table and the values are in huge pages.
+  const u64 value = trie_.prefix_number(added) * trie_.layout.value_step;
+  if (step == 0 || value % kHugePageSize < trie_.layout.value_step) {
+    back_with_huge_pages(trie_.value_named(0) + value - value % kHugePageSize, kHugePageSize);
+  }
+  // From now on, each change refreshes its own entries.
+  if (step == 0) return store(header.direct_steps, 1);
+
+  const u32 part = step - 1;
+  if (part >= kDirectSteps) return;
+  if (part % kStepsPerHugePage == 0) {
+    back_with_huge_pages(
+        trie_.memory + trie_.layout.direct_offset + part / kStepsPerHugePage * kHugePageSize,
+        kHugePageSize);
+  }
+  // Freed numbers are reused first, so none was higher when the tables were begun.
+  for (u32 number = 1; number <= kPrefixesPerStep; ++number) {
+    refresh_direct(range_of((part * kPrefixesPerStep + number) << 1));
+  }
+  if (step == kDirectSteps) store(header.form, kDirect);
+  store(header.direct_steps, step + 1);
+}
+
+}  // namespace xb::runtime::lpm
