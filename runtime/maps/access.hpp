@@ -3,6 +3,7 @@
 #include "runtime/maps/array.hpp"
 #include "runtime/maps/hash.hpp"
 #include "runtime/maps/lpm.hpp"
+#include "runtime/maps/lru.hpp"
 
 // What a program does to a map with keys. For a map whose shape is a constant, only the code for
 // that shape remains. What can fail returns 0 or a negative errno.
@@ -44,9 +45,15 @@ XB_INLINE int apply(const Map& map, const Update& update) {
   }
 }
 
+// One thread at a time may call it as each CPU.
 XB_INLINE int update(const Map& map, const void* key, const void* value, u64 flags = BPF_ANY,
                      u32 cpu = 0) {
-  return apply(map, {key, value, flags, cpu, {Slice::one, cpu}});
+  const Update wanted = {key, value, flags, cpu, {Slice::one, cpu}};
+  if (is_lru(map.shape)) {
+    const hash::Table table(map);
+    if (lru::try_insert(table, wanted, table.hash_of(key))) return 0;
+  }
+  return apply(map, wanted);
 }
 
 XB_INLINE int erase(const Map& map, const void* key) {

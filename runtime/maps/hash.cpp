@@ -1,7 +1,6 @@
 #include "runtime/maps/hash.hpp"
 
 #include <cerrno>
-#include <optional>
 
 #include "runtime/maps/lru.hpp"
 
@@ -11,57 +10,16 @@ namespace {
 // A client's copy of a long value could lose every race against a busy writer.
 constexpr u32 kCopiesBeforeLocking = 4;
 
-int check_presence(const Entry& old, u64 flags) {
-  if (old && (flags & BPF_NOEXIST) != 0) return -EEXIST;
-  if (!old && (flags & BPF_EXIST) != 0) return -ENOENT;
-  return 0;
-}
-
-void overwrite(const Table& table, const Entry& entry, const Update& update) {
-  write_values(table.map.shape, table.cell(entry.element), update.slice, update.value,
-               update.flags);
-}
-
 int update_plain(const Table& table, const Update& update, u32 hash) {
   Writer writer(table, hash);
   const Entry old = find(table, update.key, hash);
   if (const int error = check_presence(old, update.flags)) return error;
   if (!old) return writer.insert(update, hash) ? 0 : -E2BIG;
   if (is_per_cpu(table.map.shape) || (update.flags & BPF_F_LOCK) != 0) {
-    overwrite(table, old, update);
+    write_values(table.map.shape, table.cell(old.element), update.slice, update.value,
+                 update.flags);
   } else {
     writer.replace(old, update, hash);
-  }
-  return 0;
-}
-
-// As in the kernel, room is made before the key is looked at, even if it turns out to be present.
-int update_lru(const Table& table, const Update& update, u32 hash) {
-  Writer writer(table, hash);
-  Lru lru(table, writer);
-  const bool per_cpu = is_per_cpu(table.map.shape);
-  const bool reserves = !per_cpu || update.flags != BPF_EXIST;
-  if (reserves && !lru.reserve(update.caller_cpu)) return -ENOMEM;
-
-  const Entry old = find(table, update.key, hash);
-  const int error = check_presence(old, update.flags);
-  if (error != 0 || (old && per_cpu)) {
-    if (reserves) lru.cancel(update.caller_cpu);
-    if (error != 0) return error;
-    lru.mark_used(old);
-    overwrite(table, old, update);
-    return 0;
-  }
-
-  const Entry entry = old ? writer.replace(old, update, hash) : writer.insert(update, hash);
-  if (!entry) {
-    lru.cancel(update.caller_cpu);
-    return -ENOMEM;
-  }
-  lru.admit(entry, update.caller_cpu);
-  if (old) {
-    lru.mark_used(entry);
-    lru.forget(old);
   }
   return 0;
 }
@@ -69,15 +27,17 @@ int update_lru(const Table& table, const Update& update, u32 hash) {
 // Runs `use` on the key's entry, which cannot change meanwhile, and then erases it if asked to.
 template <typename Use>
 int with_entry(const Table& table, const void* key, u32 hash, bool erase, Use use) {
+  if (is_lru(table.map.shape)) {
+    const auto call = [](const void* context, const Entry& entry) {
+      (*static_cast<const Use*>(context))(entry);
+    };
+    return lru::with_entry(table, key, hash, erase, call, &use);
+  }
   Writer writer(table, hash);
-  std::optional<Lru> lru;
-  if (is_lru(table.map.shape)) lru.emplace(table, writer);
   const Entry entry = find(table, key, hash);
   if (!entry) return -ENOENT;
   use(entry);
-  if (!erase) return 0;
-  if (lru) lru->forget(entry);
-  writer.remove(entry);
+  if (erase) writer.remove(entry);
   return 0;
 }
 
@@ -108,14 +68,15 @@ u8* xb_hash_find(const Map* map, const void* key, u32 hash, u32 cpu) {
   if (!entry) return nullptr;
   Bucket& bucket = bucket_at(table, entry.position);
   const u32 slot = entry.position % kSlots;
-  if (is_lru(map->shape) && !Control(bucket).is_referenced(slot)) set_referenced(bucket, slot);
+  if (is_lru(map->shape) && !Control(bucket).is_referenced(slot)) note_use(table, bucket, slot);
   return table.cell(entry.element).of(cpu);
 }
 
 int xb_hash_update(const Map* map, const Update* update, u32 hash) {
   if (!are_update_flags(map->shape, update->flags)) return -EINVAL;
   const Table table(*map);
-  return is_lru(map->shape) ? update_lru(table, *update, hash) : update_plain(table, *update, hash);
+  return is_lru(map->shape) ? lru::update(table, *update, hash)
+                            : update_plain(table, *update, hash);
 }
 
 int xb_hash_erase(const Map* map, const void* key, u32 hash) {
@@ -182,6 +143,10 @@ u32 scan(const Map& map, u32& position, const Scan& request) {
 
 u32 end_position(const Map& map) { return Layout(map.shape).buckets * kSlots; }
 
-u32 count(const Map& map) { return entry_count(Table(map)); }
+u32 count(const Map& map) {
+  u32 entries = 0;
+  walk(Table(map), 0, [&entries](const Entry&) { return ++entries != 0; });
+  return entries;
+}
 
 }  // namespace xb::runtime::hash

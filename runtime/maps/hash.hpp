@@ -27,7 +27,7 @@ XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
     if (element < table.layout.elements && equal_words(table.key(element), key, table.key_size))
         [[likely]] {
       if (table.tracks_use && !control.is_referenced(slot)) [[unlikely]] {
-        set_referenced(bucket, slot);
+        note_use(table, bucket, slot);
       }
       u8* value = table.cell(element).of(cpu);
       if (value == nullptr) __builtin_unreachable();  // Spares the program its own check.

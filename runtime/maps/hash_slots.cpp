@@ -5,22 +5,14 @@
 namespace xb::runtime::hash {
 namespace {
 
-constexpr u16 kStuckOverflow = 0xffff;
-
 XB_INLINE auto element_pool(const Table& table) {
-  return Pool(table.header().pool, 1 + table.layout.stripes, table.layout.elements,
+  return Pool(table.header().pool, table.first_element(), table.layout.elements,
               [&table](u32 element) -> u32& { return table.record(element).link; });
-}
-
-XB_INLINE bool holds(const Table& table, u32 position, u32 element) {
-  const Bucket& bucket = bucket_at(table, position);
-  return load(bucket.tags[position % kSlots]) != 0 &&
-         load(bucket.elements[position % kSlots]) == element;
 }
 
 XB_INLINE void fill_from(const Table& table, u32 element, const Update& update, u32 hash) {
   const MapShape& shape = table.map.shape;
-  fill(table, element, update.key, hash, [&](Cell cell) {
+  fill(table, element, update.key, hash, [&](Cell cell) XB_INLINE_LAMBDA {
     if (is_plain(shape)) return store_words(cell.first, update.value, stored_value_size(shape));
     initialise_values(shape, cell, update.slice, update.value);
   });
@@ -36,15 +28,28 @@ XB_INLINE Entry match_slot(const Table& table, u32 bucket_index, u32 slot, const
   return {};
 }
 
-// Counts a key at `position` in or out of the buckets that it passed. A count that a killed writer
-// leaves too high only makes some searches longer.
-XB_INLINE void count_overflow(const Table& table, u32 hash, u32 position, int change) {
-  const u32 last = position / kSlots;
-  if (last >= table.layout.buckets) return;
-  for (u32 index = table.home_of(hash); index != last; index = table.after(index)) {
-    u16& overflow = table.bucket(index).overflow;
-    if (load(overflow) != kStuckOverflow) add(overflow, change);
+// The first entry that `match` gives for a slot that has the hash's tag.
+template <typename Match>
+XB_INLINE Entry probe(const Table& table, u32 hash, Match match) {
+  u32 index = table.home_of(hash);
+  for (u32 probes = 0; probes < table.layout.buckets; ++probes, index = table.after(index)) {
+    const Control control(table.bucket(index));
+    for (u32 slots = control.tagged(tag_of(hash)); slots != 0; slots &= slots - 1) {
+      if (const Entry entry = match(index, __builtin_ctz(slots))) return entry;
+    }
+    if (!control.overflowed()) break;
   }
+  return {};
+}
+
+// Spares a flood of new keys the wait for the version of each element whose tag matches by chance.
+XB_INLINE bool is_surely_not_in_lru(const Table& table, const void* key, u32 hash) {
+  const u32 replacements = load(table.lru_header().replacements);
+  const Entry likely = probe(table, hash, [&](u32 index, u32 slot) XB_INLINE_LAMBDA {
+    const u32 element = table.checked(load(table.bucket(index).elements[slot]));
+    return Entry{.element = equal_words(table.key(element), key, table.key_size) ? element : 0};
+  });
+  return !likely && load(table.lru_header().replacements) == replacements;
 }
 
 constexpr u32 kNoPosition = ~0U;
@@ -96,22 +101,19 @@ class Allocation {
 }  // namespace
 
 Entry find(const Table& table, const void* key, u32 hash) {
-  u32 index = table.home_of(hash);
-  for (u32 probes = 0; probes < table.layout.buckets; ++probes, index = table.after(index)) {
-    const Control control(table.bucket(index));
-    for (u32 slots = control.tagged(tag_of(hash)); slots != 0; slots &= slots - 1) {
-      if (const Entry entry = match_slot(table, index, __builtin_ctz(slots), key)) return entry;
-    }
-    if (!control.overflowed()) break;
-  }
-  return {};
+  if (table.tracks_use && is_surely_not_in_lru(table, key, hash)) return {};
+  return probe(table, hash, [&](u32 index, u32 slot) XB_INLINE_LAMBDA {
+    return match_slot(table, index, slot, key);
+  });
 }
 
 Entry first_entry_from(const Table& table, u32 position) {
   return walk(table, position, [](const Entry&) { return false; });
 }
 
-u32 entry_count(const Table& table) { return element_pool(table).taken(); }
+bool is_known_empty(const Table& table) {
+  return !is_lru(table.map.shape) && element_pool(table).taken() == 0;
+}
 
 void Writer::recover(u32 hash) {
   const Allocation recovers_insertion_or_removal(table_);
@@ -151,9 +153,7 @@ Entry Writer::replace(const Entry& old, const Update& update, u32 hash) {
 void Writer::remove(const Entry& entry) {
   Allocation allocation(table_);
   allocation.announce(entry.element, entry.position);
-  store(bucket_at(table_, entry.position).tags[entry.position % kSlots], 0);
-  count_overflow(table_, load(table_.record(entry.element).link), entry.position, -1);
-  end_timer(table_.map.shape, table_.cell(entry.element).first);
+  vacate(table_, entry, load(table_.record(entry.element).link));
   element_pool(table_).give_back(entry.element);
 }
 

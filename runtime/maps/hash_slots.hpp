@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cerrno>
+
 #include "runtime/maps/hash_table.hpp"
 #include "runtime/maps/lock.hpp"
 
@@ -50,12 +52,12 @@ XB_INLINE Entry read_slot(const Table& table, u32 bucket_index, u32 slot) {
   return {};
 }
 
-u32 entry_count(const Table& table);
+bool is_known_empty(const Table& table);
 
 // Goes through the entries from `position` on, and returns the first for which `visit` is false.
 template <typename Visit>
 XB_INLINE Entry walk(const Table& table, u32 position, Visit visit) {
-  if (entry_count(table) == 0) return {};  // Leaves an unused table's pages untouched.
+  if (is_known_empty(table)) return {};  // Leaves an unused table's pages untouched.
   u32 wanted = ~0U << position % kSlots;
   for (u32 index = position / kSlots; index < table.layout.buckets; ++index, wanted = ~0U) {
     u32 slots = Control(table.bucket(index)).occupied() & wanted;
@@ -79,6 +81,37 @@ XB_INLINE void fill(const Table& table, u32 element, const void* key, u32 hash,
   store(record.link, hash);
 }
 
+XB_INLINE bool holds(const Table& table, u32 position, u32 element) {
+  const Bucket& bucket = bucket_at(table, position);
+  return load(bucket.tags[position % kSlots]) != 0 &&
+         load(bucket.elements[position % kSlots]) == element;
+}
+
+XB_INLINE int check_presence(const Entry& old, u64 flags) {
+  if (old && (flags & BPF_NOEXIST) != 0) return -EEXIST;
+  if (!old && (flags & BPF_EXIST) != 0) return -ENOENT;
+  return 0;
+}
+
+// Counts a key at `position` in or out of the buckets that it passed. A count that a killed writer
+// leaves too high only makes some searches longer.
+XB_INLINE void count_overflow(const Table& table, u32 hash, u32 position, int change) {
+  constexpr u16 kStuck = 0xffff;
+  const u32 last = position / kSlots;
+  if (last >= table.layout.buckets) return;
+  for (u32 index = table.home_of(hash); index != last; index = table.after(index)) {
+    u16& overflow = table.bucket(index).overflow;
+    if (load(overflow) != kStuck) __atomic_fetch_add(&overflow, change, __ATOMIC_SEQ_CST);
+  }
+}
+
+// For the holder of the key's lock: empties the entry's slot.
+XB_INLINE void vacate(const Table& table, const Entry& entry, u32 hash) {
+  store(bucket_at(table, entry.position).tags[entry.position % kSlots], 0);
+  count_overflow(table, hash, entry.position, -1);
+  end_timer(table.map.shape, table.cell(entry.element).first);
+}
+
 // For the holder of the stripe's lock: swaps the stripe's filled spare with the element of `old`.
 XB_INLINE void swap_in(const Table& table, u32 hash, u32 spare, const Entry& old, u32& slot) {
   Stripe& stripe = table.stripe(hash);
@@ -89,15 +122,13 @@ XB_INLINE void swap_in(const Table& table, u32 hash, u32 spare, const Entry& old
   store(stripe.retiring, 0);
 }
 
-// The sole right to change the keys of one stripe. It first finishes or undoes whatever a killed
-// holder left. Each change becomes visible by one store.
+// The sole right to change the keys of one stripe, in a map that is not an LRU map. It first
+// finishes or undoes whatever a killed holder left. Each change becomes visible by one store.
 class Writer {
  public:
   Writer(const Table& table, u32 hash) : table_(table), lock_(table.stripe(hash).lock) {
     if (lock_.taken_over()) recover(hash);
   }
-
-  [[nodiscard]] bool taken_over() const { return lock_.taken_over(); }
 
   // No entry if the table is full.
   Entry insert(const Update& update, u32 hash);

@@ -3,6 +3,7 @@
 #include <emmintrin.h>
 
 #include "runtime/maps/hashing.hpp"
+#include "runtime/maps/lru_layout.hpp"
 #include "runtime/maps/values.hpp"
 
 // The layout of a hash map. A bucket is one cache line of slots, each a tag (a byte of the key's
@@ -14,10 +15,12 @@ constexpr u32 kSlots = 12;
 // At most half of the slots are taken, so that under 1% of the buckets overflow.
 constexpr u32 kEntriesPerBucket = kSlots / 2;
 constexpr u32 kMaxStripes = 32;
+// In an LRU map this slot is never taken, and the place of its element holds the bucket's lock.
+constexpr u32 kLruLockSlot = kSlots - 1;
 
 struct alignas(kCacheLine) Bucket {
   u8 tags[kSlots];  // 0 for a free slot.
-  u16 referenced;   // An LRU map's bit for each slot.
+  u16 referenced;   // An LRU map's bit for each slot whose node is known to be marked as used.
   u16 overflow;     // How many keys went on to later buckets; stuck once it is all ones.
   u32 elements[kSlots];
 };
@@ -46,10 +49,6 @@ struct Record {
   u32 link;     // Its hash, or the next free element.
 };
 
-// What an LRU map keeps for each CPU and for each element.
-constexpr u64 kLruCpuSize = kCacheLine;
-constexpr u64 kLruNodeSize = 16;
-
 struct Layout {
   XB_INLINE explicit Layout(const MapShape& shape) {
     stripes = is_lru(shape) || shape.max_entries < kMaxStripes ? 1 : kMaxStripes;
@@ -66,14 +65,17 @@ struct Layout {
     const u64 keys_end = keys_offset + lines * key_step;
     values_offset = is_per_cpu(shape) ? keys_end : keys_offset + key_stride;
     records_offset = keys_end + cpu_step * shape.cpus;
-    lru_offset = records_offset + lines * sizeof(Record);
-    size = lru_offset + (is_lru(shape) ? shape.cpus * kLruCpuSize + lines * kLruNodeSize : 0);
+    size = records_offset + lines * sizeof(Record);
+    lru_offset = round_up(size, alignof(lru::Header));
+    lru_nodes_offset = lru_offset + sizeof(lru::Header) + shape.cpus * sizeof(lru::Cpu);
+    if (is_lru(shape)) size = lru_nodes_offset + elements * sizeof(lru::Node);
   }
 
   u32 stripes, buckets;
   u32 elements;  // Element 0 means none, and the next are the stripes' initial spares.
   u64 key_step, value_step, cpu_step;
-  u64 buckets_offset, keys_offset, values_offset, records_offset, lru_offset, size;
+  u64 buckets_offset, keys_offset, values_offset, records_offset, lru_offset, lru_nodes_offset,
+      size;
 };
 
 // A copy of the first 16 bytes of a bucket.
@@ -114,11 +116,6 @@ class Control {
 
 XB_INLINE u8 tag_of(u32 hash) { return static_cast<u8>(hash) != 0 ? static_cast<u8>(hash) : 1; }
 
-XB_INLINE void set_referenced(Bucket& bucket, u32 slot) {
-  // A hint that orders nothing.
-  __atomic_fetch_or(&bucket.referenced, static_cast<u16>(1U << slot), __ATOMIC_RELAXED);
-}
-
 // Finds the parts of one map. A number that came from shared memory is checked before it is used.
 struct Table {
   XB_INLINE explicit Table(const Map& viewed)
@@ -156,6 +153,16 @@ struct Table {
   [[nodiscard]] XB_INLINE Record& record(u32 element) const {
     return at<Record>(memory, layout.records_offset)[checked(element)];
   }
+  [[nodiscard]] XB_INLINE u32 first_element() const { return 1 + layout.stripes; }
+  [[nodiscard]] XB_INLINE lru::Header& lru_header() const {
+    return *at<lru::Header>(memory, layout.lru_offset);
+  }
+  [[nodiscard]] XB_INLINE lru::Cpu& lru_cpu(u32 cpu) const {
+    return reinterpret_cast<lru::Cpu*>(&lru_header() + 1)[cpu < map.shape.cpus ? cpu : 0];
+  }
+  [[nodiscard]] XB_INLINE lru::Node& lru_node(u32 element) const {
+    return at<lru::Node>(memory, layout.lru_nodes_offset)[checked(element)];
+  }
   // These two take a checked element.
   [[nodiscard]] XB_INLINE u8* key(u32 element) const {
     return memory + layout.keys_offset + element * layout.key_step;
@@ -171,5 +178,16 @@ struct Table {
   const bool tracks_use;
   const Layout layout;
 };
+
+// Marks the entry in an LRU map's slot as used. The bit spares later lookups the node's cache line.
+// It is set before the mark and cleared after it, so that it never hides a missing mark.
+XB_INLINE void note_use(const Table& table, Bucket& bucket, u32 slot) {
+  __atomic_fetch_or(&bucket.referenced, static_cast<u16>(1U << slot), __ATOMIC_SEQ_CST);
+  store(table.lru_node(load(bucket.elements[slot])).used, 1);
+}
+
+XB_INLINE void clear_reference(Bucket& bucket, u32 slot) {
+  __atomic_fetch_and(&bucket.referenced, static_cast<u16>(~(1U << slot)), __ATOMIC_SEQ_CST);
+}
 
 }  // namespace xb::runtime::hash

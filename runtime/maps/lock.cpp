@@ -34,15 +34,15 @@ bool names_live_process(u32 token) {
   return token == own_token || ::kill(pid, 0) == 0 || errno != ESRCH;
 }
 
-XB_INLINE bool take_from(u32& word, u32 holder) {
-  // Pairs with the store in release_lock.
-  return __atomic_compare_exchange_n(&word, &holder, own_token, false, __ATOMIC_ACQUIRE,
-                                     __ATOMIC_RELAXED);
+XB_INLINE bool take_from(u32& word, u32 holder, u32 successor = own_token) {
+  // A full barrier, on which signs and an LRU map's evictions rely.
+  return __atomic_compare_exchange_n(&word, &holder, successor, false, __ATOMIC_SEQ_CST,
+                                     __ATOMIC_SEQ_CST);
 }
 
-bool spin_for(u32& word, u32 spins) {
+bool spin_for(u32& word, u32 spins, u32 successor) {
   for (; spins > 0; --spins) {
-    if (load(word) == 0 && take_from(word, 0)) return true;
+    if (load(word) == 0 && take_from(word, 0, successor)) return true;
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #endif
@@ -50,12 +50,12 @@ bool spin_for(u32& word, u32 spins) {
   return false;
 }
 
-[[gnu::noinline]] bool wait_for_lock(u32& word) {
-  for (u32 naps = 0; !spin_for(word, kSpinsBeforeNap); ++naps) {
+[[gnu::noinline]] bool wait_for_lock(u32& word, u32 successor) {
+  for (u32 naps = 0; !spin_for(word, kSpinsBeforeNap, successor); ++naps) {
     const u32 holder = load(word);
     if (holder == 0) continue;
     const bool abandoned = naps >= kNapsBeforeTakeover || !names_live_process(holder);
-    if (abandoned && take_from(word, holder)) return true;
+    if (abandoned && take_from(word, holder, successor)) return true;
     ::nanosleep(&kNap, nullptr);
   }
   return false;
@@ -65,6 +65,15 @@ bool spin_for(u32& word, u32 spins) {
 
 bool xb_lock_try(u32* word) { return take_from(*word, 0); }
 
-bool xb_lock_acquire(u32* word) { return !take_from(*word, 0) && wait_for_lock(*word); }
+bool xb_lock_acquire(u32* word) { return !take_from(*word, 0) && wait_for_lock(*word, own_token); }
+
+bool xb_lock_try_signed(u32* word, u32* sign) {
+  store(*sign, own_token);
+  if (take_from(*word, 0)) return true;
+  release_lock(*sign);
+  return false;
+}
+
+bool outwait(u32& sign) { return load(sign) != 0 && wait_for_lock(sign, 0); }
 
 }  // namespace xb::runtime

@@ -12,6 +12,13 @@ extern "C" bool xb_lock_acquire(u32* word);
 // False unless the lock was free.
 extern "C" bool xb_lock_try(u32* word);
 
+// `xb_lock_try`, which first writes our name in `sign` and takes it back if it fails. Only one
+// thread ever raises a sign, and it lowers it with `release_lock`. Whoever takes some other lock
+// and then outwaits the sign excludes that thread, if the thread checks that lock after this call.
+extern "C" bool xb_lock_try_signed(u32* word, u32* sign);
+// Returns once the sign is down. True if its owner had died, as for `xb_lock_acquire`.
+bool outwait(u32& sign);
+
 XB_INLINE void release_lock(u32& word) { store(word, 0); }
 
 class LockGuard {

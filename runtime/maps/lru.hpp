@@ -2,62 +2,91 @@
 
 #include "runtime/maps/hash_slots.hpp"
 
-namespace xb::runtime::hash {
-
-// Decides what an LRU map evicts, in the kernel's order. A lookup only sets a bit in the bucket
-// that it has read anyway; writers sort the entries into an active and an inactive list by it.
+// Changes LRU maps. As in the kernel, the CPUs share one set of lists, but each takes a batch of
+// elements at a time and keeps its new entries to itself until it needs the next. With
+// BPF_F_NO_COMMON_LRU each CPU has its own lists and a fixed share of the elements.
 //
-// The CPUs share one pair of lists. Each takes room for a batch of entries at a time, and keeps
-// its new ones in a pending list until it needs more. With BPF_F_NO_COMMON_LRU each CPU has its
-// own pair and a fixed share of the room.
-class Lru {
- public:
-  // An LRU map has one stripe, so any writer may change the lists.
-  Lru(const Table& table, Writer& writer);
+// An entry leaves the table and the lists in two steps, in either order, and its element goes to
+// whoever takes it off the lists.
+namespace xb::runtime::lru {
 
-  // Finds room for one entry, by evicting if need be. `admit` or `cancel` must follow.
-  [[nodiscard]] bool reserve(u32 cpu);
-  void admit(const Entry& entry, u32 cpu);
-  void cancel(u32 cpu);
+XB_INLINE bool has_common_lists(const MapShape& shape) {
+  return (shape.flags & BPF_F_NO_COMMON_LRU) == 0;
+}
 
-  void mark_used(const Entry& entry);
-  // For an entry that has left the table.
-  void forget(const Entry& entry);
+// Both return 0 or a negative errno.
+int update(const hash::Table& table, const Update& update, u32 hash);
+// Calls `use` on the key's entry, which cannot change meanwhile, and then erases it if asked to.
+int with_entry(const hash::Table& table, const void* key, u32 hash, bool erase,
+               void (*use)(const void* context, const hash::Entry& entry), const void* context);
 
- private:
-  enum Place : u16 { inactive, active, pending, kPlaces };
-  struct List;
-  struct Cpu;
-  struct Node;
+// The lowest slot that may be taken, or kLruLockSlot.
+XB_INLINE u32 vacant_slot(const hash::Control& control) {
+  return __builtin_ctz(control.vacant() | 1U << hash::kLruLockSlot);
+}
 
-  [[nodiscard]] Cpu& state_of(u32 cpu) const;
-  [[nodiscard]] Node& node(u32 element) const;
-  [[nodiscard]] List& list(u32 cpu, Place place) const;
-  [[nodiscard]] bool is_referenced(u32 element) const;
+// Makes the CPU's next vacant element a pending entry, all but for its slot.
+XB_INLINE u32 prepare(const hash::Table& table, const Update& update, u32 hash, u32 position) {
+  Cpu& state = table.lru_cpu(update.caller_cpu);
+  const u32 element = table.checked(load(state.next_vacant));
+  Node& node = table.lru_node(element);
+  store(state.next_vacant, load(node.newer));
+  hash::fill(table, element, update.key, hash, [&](Cell cell) XB_INLINE_LAMBDA {
+    if (!is_plain(table.map.shape)) return;
+    store_words(cell.first, update.value, table.map.shape.value_size);
+  });
+  store(node.position, position);
+  store(node.used, 0);
+  store(node.cpu, update.caller_cpu);
+  store(node.place, kPending);
+  return element;
+}
 
-  void push(u32 element, u32 cpu, Place place);
-  void unlink(u32 element);
-  void move(u32 element, u32 cpu, Place place);
-  void evict(u32 element);
+// For the holder of the bucket's lock.
+XB_INLINE void occupy(hash::Bucket& bucket, u32 slot, u32 element, u32 hash) {
+  store(bucket.elements[slot], element);
+  if ((load(bucket.referenced) >> slot & 1) != 0) [[unlikely]] {
+    clear_reference(bucket, slot);
+  }
+  store(bucket.tags[slot], hash::tag_of(hash));
+}
 
-  void rotate(u32 owner);
-  void rotate_active(u32 owner);
-  void rotate_inactive(u32 owner);
-  u32 shrink(u32 owner, u32 wanted);
+// Asks for the bucket of an entry that the CPU is likely to evict for its next batch.
+XB_INLINE void prefetch_victim(const hash::Table& table, const Cpu& state, u32 element) {
+  const Node& victim = table.lru_node(element + load(state.lookahead));
+  __builtin_prefetch(&bucket_at(table, load(victim.position)));
+}
 
-  bool reserve_own(u32 cpu);
-  void refill(u32 cpu);
-  bool steal(u32 cpu);
-  bool take_room(u32 cpu);
-  bool evict_pending(u32 cpu);
-  void rebuild();
+// The commonest insertion, with one atomic instruction: of a key that no tag in its home bucket
+// matches, by a program, which alone runs as its CPU. False if `update` has to do it.
+XB_INLINE bool try_insert(const hash::Table& table, const Update& update, u32 hash) {
+  const MapShape& shape = table.map.shape;
+  if (!is_lru(shape) || !is_plain(shape) || !has_common_lists(shape) ||
+      update.flags > BPF_NOEXIST) {
+    return false;
+  }
+  const u32 home = table.home_of(hash);
+  hash::Bucket& bucket = table.bucket(home);
+  u32& lock = bucket.elements[hash::kLruLockSlot];
+  Cpu& state = table.lru_cpu(update.caller_cpu);
+  const u8 tag = hash::tag_of(hash);
+  if (hash::Control(bucket).tagged(tag) != 0 || load(state.inserting) != 0 ||
+      !xb_lock_try_signed(&lock, &state.inserting)) {
+    return false;
+  }
+  const hash::Control control(bucket);
+  const u32 slot = vacant_slot(control);
+  const bool is_simple = load(state.lock) == 0 && load(table.lru_header().is_damaged) == 0 &&
+                         load(state.next_vacant) != 0 && control.tagged(tag) == 0 &&
+                         !control.overflowed() && slot != hash::kLruLockSlot;
+  if (is_simple) [[likely]] {
+    const u32 element = prepare(table, update, hash, home * hash::kSlots + slot);
+    occupy(bucket, slot, element, hash);
+    prefetch_victim(table, state, element);
+  }
+  release_lock(lock);
+  release_lock(state.inserting);
+  return is_simple;
+}
 
-  const Table& table_;
-  Writer& writer_;
-  Cpu* const cpus_;
-  Node* const nodes_;
-  const bool common_;
-  const u32 scan_limit_;
-};
-
-}  // namespace xb::runtime::hash
+}  // namespace xb::runtime::lru

@@ -28,6 +28,7 @@ void* find_map_symbol(std::string_view name) {
       XB_SYMBOL(queue, xb_queue_get),
       XB_SYMBOL(runtime, xb_lock_acquire),
       XB_SYMBOL(runtime, xb_lock_try),
+      XB_SYMBOL(runtime, xb_lock_try_signed),
       {kReleasedHashSearch, reinterpret_cast<void*>(&hash::xb_hash_find)},
       {kReleasedLpmSearch, reinterpret_cast<void*>(&lpm::xb_lpm_find)},
   };

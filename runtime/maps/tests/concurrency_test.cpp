@@ -1,8 +1,10 @@
 #include <array>
 #include <atomic>
+#include <set>
 #include <thread>
 
 #include "runtime/maps/lock.hpp"
+#include "runtime/maps/lru_ages.hpp"
 #include "runtime/maps/queue.hpp"
 #include "runtime/maps/tests/test_map.hpp"
 
@@ -19,6 +21,31 @@ void run_together(std::initializer_list<std::function<void()>> tasks) {
 // Shows for which key it was written, and whether it is whole.
 using Stamp = std::array<u64, 4>;
 Stamp stamp(TestKey key, u64 round) { return {round, key.address, ~round, key.address + round}; }
+
+// Each element of an LRU map is on one list or has never been taken, and is an entry if it says so.
+void require_every_element(const TestMap& map) {
+  const hash::Table table(map);
+  std::set<u32> elements;
+  u32 entries = 0;
+  u32 untaken = 0;
+  const auto collect = [&](const lru::List& list) {
+    for (u32 element = list.oldest; element != 0; element = table.lru_node(element).newer) {
+      const lru::Node& node = table.lru_node(element);
+      REQUIRE(elements.insert(element).second);
+      REQUIRE(holds(table, node.position, element) == (node.place != lru::kNowhere));
+      entries += node.place != lru::kNowhere ? 1 : 0;
+    }
+  };
+  for (u32 cpu = 0; cpu < map.shape.cpus; ++cpu) {
+    collect(table.lru_cpu(cpu).batch);
+    if (cpu != 0 && lru::has_common_lists(map.shape)) continue;
+    const lru::Ages& ages = lru::ages_of(table, cpu);
+    for (const lru::List& list : {ages.inactive, ages.active, ages.spare}) collect(list);
+    untaken += lru::share_of(map.shape) - ages.fresh;
+  }
+  CHECK(elements.size() + untaken == map.shape.max_entries);
+  CHECK(hash::count(map) == entries);
+}
 
 }  // namespace
 
@@ -82,6 +109,37 @@ TEST_CASE("writers on two CPUs keep an LRU map within its size", "[maps][threads
   CHECK(refused == 0);
   CHECK(map.keys().size() == hash::count(map));
   CHECK(hash::count(map) <= 64);
+}
+
+TEST_CASE("programs and clients that fight over LRU keys lose no element", "[maps][threads]") {
+  const u32 entries = GENERATE(2, 24, 600);
+  const u32 flags = GENERATE(0U, u32{BPF_F_NO_COMMON_LRU});
+  CAPTURE(entries, flags);
+  const TestMap map(test_shape(BPF_MAP_TYPE_LRU_HASH, entries, sizeof(Stamp), flags));
+  std::atomic<u32> wrong = 0;
+  const auto fight = [&](u32 cpu, bool is_client) {
+    std::minstd_rand random(cpu + (is_client ? 3 : 1));
+    for (u32 round = 0; round < kRounds; ++round) {
+      const TestKey key = TestKey::prefix(random() % (3 * entries));
+      Stamp value = stamp(key, round);
+      if (round % 8 == 0) {
+        const bool was_there = hash::take(map, &key, {}, value.data(), 0) == 0;
+        wrong += was_there && value != stamp(key, value[0]) ? 1 : 0;
+      } else if (round % 8 == 1) {
+        map.find(&key, cpu);
+      } else {
+        const int error = is_client ? write_element(map, {&key, value.data(), BPF_ANY, cpu})
+                                    : map.put(&key, value.data(), BPF_ANY, cpu);
+        // As in the kernel, the few elements of a tiny map may all be between two lists.
+        wrong += error != 0 && (entries > 2 || error != -ENOMEM) ? 1 : 0;
+      }
+    }
+  };
+  run_together({[&] { fight(0, false); }, [&] { fight(1, false); }, [&] { fight(0, true); }});
+  CHECK(wrong == 0);
+  const std::vector<TestKey> keys = map.keys();
+  CHECK(std::set(keys.begin(), keys.end()).size() == hash::count(map));
+  require_every_element(map);
 }
 
 TEST_CASE("a queue hands each value over once and in order", "[maps][threads]") {

@@ -109,6 +109,7 @@ TEST_CASE("a hash map's writer may be killed at any instruction", "[maps][kill]"
   const TestMap map(test_shape(type, type == BPF_MAP_TYPE_HASH ? 32 : 8));
   for (u32 number = 0; number < 8; ++number) map.put(TestKey::prefix(number), number);
   require_recovery(map, [&] { map.put(TestKey::prefix(8), 8); });
+  require_recovery(map, [&] { map.put(TestKey::prefix(9), 9); });
   require_recovery(map, [&] { map.put(TestKey::prefix(7), 70); });
   require_recovery(map, [&] { map.remove(TestKey::prefix(6)); });
 }
@@ -161,6 +162,24 @@ TEST_CASE("a lock is taken over from a dead holder, and only from a dead one", "
   reaper.join();
   CHECK(taken_over);
   CHECK(finished == 1);
+}
+
+TEST_CASE("direct tables of garbage lead only to the map's memory", "[maps]") {
+  const TestMap map(test_shape(BPF_MAP_TYPE_LPM_TRIE, lpm::kFewestDirectEntries));
+  const lpm::Trie trie(map, false);
+  std::mt19937 random(7);
+  for (u32 round = 0; round < 300; ++round) {
+    trie.header().form = round < 290 ? lpm::kDirect : random() % 5;
+    trie.header().direct_steps = round % 50 == 0 ? 1 + random() % 3000 : ~0U;
+    const TestKey key = TestKey::prefix(random() % 64 << (random() % 27));
+    lpm::Address address;
+    trie.read_key(&key, address);
+    trie.direct_slot(address, 8 + random() % 3 * 8) =
+        random() & (lpm::kGoesDeeper | ~0U >> round % 32);
+    const u8* found = map.find(&key);
+    REQUIRE((found == nullptr || (found >= map.memory && found + 8 <= &*map.bytes().end())));
+    use_in_every_way(map, random);
+  }
 }
 
 TEST_CASE("operations on garbage end, and stay within the map's memory", "[maps]") {
