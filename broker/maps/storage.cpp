@@ -72,13 +72,15 @@ Result<> MapStorage::preallocate() const {
     return {};
   }
   // In steps, since other maps may be taking the same room at this moment.
-  for (u64 done = 0; done < mapping_.size(); done += kAllocationStep) {
-    u8* const start = mapping_.data() + done;
-    const u64 size = std::min(kAllocationStep, mapping_.size() - done);
-    if (size > TRY(room_for_maps())) return fail(ENOMEM, "memory ran out while a map was made");
-    runtime::back_with_huge_pages(start, size);
-    // Where there are no huge pages, the next map must not be promised this memory too.
-    if (::madvise(start, size, MADV_POPULATE_WRITE) != 0) return fail(ENOMEM);
+  for (const runtime::Extent& extent : runtime::used_extents(view_.shape)) {
+    for (u64 done = 0; done < extent.size; done += kAllocationStep) {
+      u8* const start = mapping_.data() + extent.offset + done;
+      const u64 size = std::min(kAllocationStep, extent.size - done);
+      if (size > TRY(room_for_maps())) return fail(ENOMEM, "memory ran out while a map was made");
+      runtime::back_with_huge_pages(start, size);
+      // Where there are no huge pages, the next map must not be promised this memory too.
+      if (::madvise(start, size, MADV_POPULATE_WRITE) != 0) return fail(ENOMEM);
+    }
   }
   return {};
 }
@@ -96,8 +98,12 @@ void MapStorage::gather_pages() const {
 
 u64 MapStorage::footprint() const {
   struct stat status {};
-  if (!grows_with_use(view_.shape) || ::fstat(memory_->get(), &status) != 0) return mapping_.size();
-  return static_cast<u64>(status.st_blocks) * S_BLKSIZE;
+  if (grows_with_use(view_.shape) && ::fstat(memory_->get(), &status) == 0) {
+    return static_cast<u64>(status.st_blocks) * S_BLKSIZE;
+  }
+  u64 size = 0;
+  for (const runtime::Extent& extent : runtime::used_extents(view_.shape)) size += extent.size;
+  return size;
 }
 
 }  // namespace xb::broker

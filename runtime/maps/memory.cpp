@@ -1,5 +1,7 @@
 #include "runtime/maps/memory.hpp"
 
+#include <algorithm>
+
 #include "runtime/maps/access.hpp"
 #include "runtime/maps/bloom.hpp"
 #include "runtime/maps/queue.hpp"
@@ -37,6 +39,34 @@ u64 distance_to_huge_page(const u8* address) {
 }  // namespace
 
 u64 memory_size(const MapShape& shape) { return round_up(structure_size(shape), kPageSize); }
+
+std::vector<Extent> used_extents(const MapShape& shape) {
+  // A hash map pads its elements to a multiple of 64, which counts only if they are few and large.
+  constexpr u32 kMostPaddedEntries = 128;
+  if (structure_of(shape) != Structure::hash || shape.max_entries > kMostPaddedEntries) {
+    return {{0, memory_size(shape)}};
+  }
+  std::vector<Extent> extents;
+  u64 covered = 0;
+  const auto add_extent = [&](u64 start, u64 end) {
+    const u64 offset = std::max(covered, start - start % kPageSize);
+    covered = round_up(end, kPageSize);
+    if (covered > offset) extents.push_back({offset, covered - offset});
+  };
+  const hash::Layout layout(shape);
+  // Element 0 is never written, and only a plain map's replacements use the spare ones.
+  const u32 used = is_lru(shape) || is_per_cpu(shape) ? shape.max_entries : layout.elements - 1;
+  const u64 keys_end = layout.keys_offset + layout.elements * layout.key_step;
+  add_extent(0, layout.keys_offset);
+  add_extent(keys_end - used * layout.key_step, keys_end);
+  for (u32 cpu = 0; cpu < shape.cpus && is_per_cpu(shape); ++cpu) {
+    const u64 end =
+        layout.values_offset + cpu * layout.cpu_step + layout.elements * layout.value_step;
+    add_extent(end - shape.max_entries * layout.value_step, end);
+  }
+  add_extent(layout.records_offset, layout.size);
+  return extents;
+}
 
 Result<Mapping> map_memory(int fd, const MapShape& shape) {
   const u64 size = memory_size(shape);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "base/shared_memory.hpp"
 #include "runtime/maps/map.hpp"
 
@@ -7,6 +9,15 @@ namespace xb::runtime {
 
 // Maps a map's memory for reading and writing, placed so that it can use huge pages.
 Result<Mapping> map_memory(int fd, const MapShape& shape);
+
+// A stretch of a map's memory, in whole pages.
+struct Extent {
+  u64 offset;
+  u64 size;
+};
+
+// All of a map's memory but large padding, which nothing ever touches.
+std::vector<Extent> used_extents(const MapShape& shape);
 
 // Allocates the whole huge pages within a mapped range now, where the host gives them.
 void back_with_huge_pages(u8* start, u64 size);

@@ -3,6 +3,7 @@
 
 #include "runtime/maps/bloom.hpp"
 #include "runtime/maps/hash_slots.hpp"
+#include "runtime/maps/memory.hpp"
 #include "runtime/maps/tests/test_map.hpp"
 
 namespace xb::runtime {
@@ -129,6 +130,25 @@ TEST_CASE("a million entries take less memory than in the kernel", "[maps]") {
   constexpr u64 kKernelOverhead = 48 + 16;  // An element's header and a bucket.
   for (const u32 type : {BPF_MAP_TYPE_HASH, BPF_MAP_TYPE_LRU_HASH}) {
     CHECK(memory_size(test_shape(type, kEntries)) < kEntries * (8 + 8 + kKernelOverhead));
+  }
+}
+
+TEST_CASE("a hash map of any size takes at most twice the kernel's memory", "[maps]") {
+  constexpr u64 kKernelOverhead = 48 + 16;
+  const u32 type = GENERATE(BPF_MAP_TYPE_HASH, BPF_MAP_TYPE_PERCPU_HASH, BPF_MAP_TYPE_LRU_HASH,
+                            BPF_MAP_TYPE_LRU_PERCPU_HASH);
+  for (const u32 entries : {1, 2, 31, 32, 96, 129, 5000}) {
+    for (const u32 value_size : {8, 400, 32768}) {
+      CAPTURE(type, entries, value_size);
+      const MapShape shape = test_shape(type, entries, value_size);
+      const u64 values = is_per_cpu(shape) ? shape.cpus : 1;
+      // The kernel's plain hash map has a spare element for each CPU.
+      const u64 elements = entries + (type == BPF_MAP_TYPE_HASH ? shape.cpus : 0);
+      const u64 kernel = elements * (kKernelOverhead + sizeof(TestKey) + values * value_size);
+      u64 ours = 0;
+      for (const Extent& extent : used_extents(shape)) ours += extent.size;
+      CHECK(ours <= 2 * kernel + (3 + values) * kPageSize);
+    }
   }
 }
 
