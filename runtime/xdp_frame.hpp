@@ -15,7 +15,7 @@ constexpr bool is_valid_metadata_size(u64 size) { return size % 4 == 0 && size <
 
 // The broker's mirror of one network namespace; runtime/network/ says what each table holds.
 struct Network {
-  static constexpr u32 kMaxTables = 8;
+  static constexpr u32 kMaxTables = 10;
   Map tables[kMaxTables];
 };
 

@@ -65,7 +65,7 @@ Result<> write_route(FibTables& tables, const RoutePrefix& prefix,
                      const std::optional<fib::Route>& route) {
   const auto write = [&](fib::Table table, auto key) -> Result<> {
     std::copy_n(prefix.address.begin(), sizeof(key.address), key.address);
-    if (route) return tables.put(table, key, *route);
+    if (route) return tables.put(table, key, route->number());
     tables.erase(table, key);
     return {};
   };
@@ -89,13 +89,12 @@ Result<> RouteMirror::apply(const NetlinkMessage& message) {
   Candidates& candidates = prefixes_[route->prefix];
   TRY(message.type() == RTM_NEWROUTE ? add(candidates, *route, message.header.nlmsg_flags)
                                      : remove(candidates, *route));
-  TRY(publish(route->prefix, candidates));
   if (candidates.empty()) prefixes_.erase(route->prefix);
-  return {};
+  return publish(route->prefix);
 }
 
 Result<> RouteMirror::add(Candidates& candidates, const KernelRoute& route, u16 message_flags) {
-  const Candidate added = {route.metric, TRY(intern(route.target))};
+  const Candidate added = {route.metric, TRY(intern(route.metric, route.target))};
   const auto find = [&](const auto& wanted) {
     return std::find_if(candidates.begin(), candidates.end(), wanted);
   };
@@ -126,17 +125,22 @@ Result<> RouteMirror::remove(Candidates& candidates, const KernelRoute& route) {
   RouteTarget rest = removed->target();
   std::erase_if(rest.hops, [&](const NextHop& hop) { return has_hop(route.target, hop); });
   if (is_made_of_routes(route) && !rest.hops.empty()) {
-    removed->known = TRY(intern(rest));
+    removed->known = TRY(intern(removed->metric, rest));
   } else {
     candidates.erase(removed);
   }
   return {};
 }
 
-Result<RouteMirror::Targets::const_iterator> RouteMirror::intern(const RouteTarget& target) {
-  if (const auto known = targets_.find(target); known != targets_.end()) return known;
+Result<RouteMirror::Targets::const_iterator> RouteMirror::intern(u32 metric,
+                                                                 const RouteTarget& target) {
+  const std::pair key(metric, target);
+  if (const auto known = targets_.find(key); known != targets_.end()) return known;
   Paths paths = {next_path_};
-  for (const fib::Path& path : paths_of(target)) {
+  std::vector<fib::Path> written = paths_of(target);
+  for (fib::Path& path : written) {
+    path.metric = metric;
+    path.path_count = written.size();
     TRY(tables_.put(fib::kPaths, next_path_++, path));
     ++paths.count;
   }
@@ -145,27 +149,47 @@ Result<RouteMirror::Targets::const_iterator> RouteMirror::intern(const RouteTarg
     has_dead_hops_ = has_dead_hops_ || hop.is_dead;
   }
   nexthop_ids_.insert(target.nexthop_id);
-  return targets_.emplace(target, paths).first;
+  return targets_.emplace(key, paths).first;
 }
 
-Result<> RouteMirror::publish(const RoutePrefix& prefix, const Candidates& candidates) {
+std::optional<fib::Route> RouteMirror::best_route(const RoutePrefix& prefix) const {
+  const auto known = prefixes_.find(prefix);
+  if (known == prefixes_.end()) return std::nullopt;
   std::optional<fib::Route> best;
-  bool needs_kernel = false;
-  for (const Candidate& candidate : candidates) {
+  u32 best_metric = 0;
+  for (const Candidate& candidate : known->second) {
     const Paths& paths = candidate.known->second;
     if (paths.count == 0) continue;
     // IPv6 chooses among equal routes by their routers' preference and reachability.
-    const bool ties = prefix.family == fib::kIpv6 && best && best->metric == candidate.metric;
-    needs_kernel = needs_kernel || ties || candidate.target().selector != RouteSelector{};
+    const bool ties = prefix.family == fib::kIpv6 && best && best_metric == candidate.metric;
+    if (ties || candidate.target().selector != RouteSelector{}) return fib::Route{0, prefix.length};
     if (best) {
-      best->has_alternatives = 1;
+      best->has_alternatives = true;
     } else {
-      best = {paths.first, candidate.metric, paths.count, static_cast<u8>(prefix.length)};
+      best = {paths.first, prefix.length};
+      best_metric = candidate.metric;
     }
   }
-  if (needs_kernel) best = {.path_count = 1, .prefix_length = best->prefix_length};
-  return prefix.family == fib::kIpv4 ? write_route<fib::kIpv4>(tables_, prefix, best)
-                                     : write_route<fib::kIpv6>(tables_, prefix, best);
+  return best;
+}
+
+Result<> RouteMirror::publish(RoutePrefix prefix) {
+  if (prefix.family == fib::kIpv6) {
+    return write_route<fib::kIpv6>(tables_, prefix, best_route(prefix));
+  }
+  if (prefix.table != RT_TABLE_MAIN) {
+    TRY(write_route<fib::kIpv4>(tables_, prefix, best_route(prefix)));
+    if (prefix.table != RT_TABLE_LOCAL) return {};
+  }
+  prefix.table = RT_TABLE_LOCAL;
+  const bool is_local = prefixes_.contains(prefix);
+  prefix.table = RT_TABLE_MAIN;
+  std::optional<fib::Route> route = best_route(prefix);
+  if (is_local) {
+    if (!route) route = {fib::kNoPath, prefix.length};
+    route->is_also_local = true;
+  }
+  return write_route<fib::kIpv4>(tables_, prefix, route);
 }
 
 }  // namespace xb::broker

@@ -27,12 +27,12 @@ class RouteMirror {
     u32 first = 0;
     u16 count = 0;  // 0 if every hop is dead.
   };
-  using Targets = std::map<RouteTarget, Paths>;
+  using Targets = std::map<std::pair<u32, RouteTarget>, Paths>;  // By metric and target.
   struct Candidate {
     u32 metric = 0;
     Targets::const_iterator known;
 
-    [[nodiscard]] const RouteTarget& target() const { return known->first; }
+    [[nodiscard]] const RouteTarget& target() const { return known->first.second; }
     // Whether only their order decides between the two.
     [[nodiscard]] bool rivals(const KernelRoute& route) const {
       return metric == route.metric && target().selector == route.target.selector;
@@ -46,8 +46,9 @@ class RouteMirror {
 
   Result<> add(Candidates& candidates, const KernelRoute& route, u16 message_flags);
   Result<> remove(Candidates& candidates, const KernelRoute& route);
-  Result<Targets::const_iterator> intern(const RouteTarget& target);
-  Result<> publish(const RoutePrefix& prefix, const Candidates& candidates);
+  Result<Targets::const_iterator> intern(u32 metric, const RouteTarget& target);
+  [[nodiscard]] std::optional<fib::Route> best_route(const RoutePrefix& prefix) const;
+  Result<> publish(RoutePrefix prefix);
 
   FibTables& tables_;
   std::unordered_map<RoutePrefix, Candidates, PrefixHash> prefixes_;

@@ -24,6 +24,7 @@ Result<FibTables> FibTables::create() {
   FibTables created;
   for (const runtime::MapShape& shape : fib::kShapes) {
     created.tables_.push_back(TRY(MapStorage::create("fib", shape)));
+    created.view_.tables[created.tables_.size() - 1] = created.tables_.back().view();
   }
   return created;
 }
@@ -42,13 +43,17 @@ Result<> FibTables::put_bytes(fib::Table table, const void* key, const void* val
   // Lookups in a large table are bound by TLB misses.
   constexpr u64 kWritesBetweenGatherings = 1 << 16;
   if (++writes_ % kWritesBetweenGatherings == 0) tables_[table].gather_pages();
-  if (runtime::write_element(tables_[table].view(), {key, value}) == 0) return {};
-  return fail(ENOSPC, "a table of the routing mirror is full at {} entries",
-              fib::kShapes[table].max_entries);
+  if (runtime::write_element(tables_[table].view(), {key, value}) != 0) {
+    return fail(ENOSPC, "a table of the routing mirror is full at {} entries",
+                fib::kShapes[table].max_entries);
+  }
+  shortcuts_.on_change(view_, table, key);
+  return {};
 }
 
 void FibTables::erase_bytes(fib::Table table, const void* key) {
   runtime::erase_element(tables_[table].view(), key);
+  shortcuts_.on_change(view_, table, key);
 }
 
 }  // namespace xb::broker

@@ -2,7 +2,7 @@
 
 #include "broker/maps/storage.hpp"
 #include "protocol/objects.hpp"
-#include "runtime/network/tables.hpp"
+#include "runtime/network/shortcut_writer.hpp"
 
 namespace xb::broker {
 
@@ -35,6 +35,8 @@ class FibTables {
   void erase_bytes(fib::Table table, const void* key);
 
   std::vector<MapStorage> tables_;
+  runtime::Network view_;
+  fib::ShortcutWriter shortcuts_;
   u64 writes_ = 0;
 };
 

@@ -42,8 +42,8 @@ u8* xb_lpm_find(const Map* map, const void* key) {
   return undisturbed(*map, [key](const Trie& trie) { return try_lookup(trie, key); });
 }
 
-u32 xb_lpm_find_number(const Map* map, const void* key) {
-  return undisturbed(*map, [key](const Trie& trie) { return try_lookup_number(trie, key); });
+u32 find_number(const Map& map, const void* key) {
+  return undisturbed(map, [key](const Trie& trie) { return try_lookup_number(trie, key); });
 }
 
 int xb_lpm_update(const Map* map, const Update* update) {

@@ -9,8 +9,6 @@ namespace xb::runtime::lpm {
 extern "C" {
 // `lookup`, for when a writer has got in its way or the values lie elsewhere.
 u8* xb_lpm_find(const Map* map, const void* key);
-// The same for `lookup_number`.
-u32 xb_lpm_find_number(const Map* map, const void* key);
 int xb_lpm_update(const Map* map, const Update* update);
 int xb_lpm_erase(const Map* map, const void* key);
 }
@@ -66,17 +64,14 @@ XB_INLINE u8* lookup(const Map& map, const void* key) {
   return xb_lpm_find(&map, scratch.hold(key, sizeof(u32) + trie.layout.address_size));
 }
 
+// `lookup_number`, for when a writer has got in its way.
+u32 find_number(const Map& map, const void* key);
+
 // Stands for `lookup` in a map with kHoldsNumbers. 0 if no prefix matches.
 XB_INLINE u32 lookup_number(const Map& map, const void* key) {
-  const Trie trie(map, false);
-  const u32 generation = load(trie.header().generation);
-  const u32 number = try_lookup_number(trie, key);
-  if (load(trie.header().generation) == generation) [[likely]] {
-    return number;
-  }
-  Scratch scratch;
-  const Map copy = map;  // As with the key, so that the caller's stays in registers.
-  return xb_lpm_find_number(&copy, scratch.hold(key, sizeof(u32) + trie.layout.address_size));
+  const u32 generation = load(header_of(map).generation);
+  const u32 number = try_lookup_number(Trie(map, false), key);
+  return load(header_of(map).generation) == generation ? number : find_number(map, key);
 }
 
 // How many times a lookup in a large trie of this shape waits for memory, at least.

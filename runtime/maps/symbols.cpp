@@ -21,7 +21,7 @@ void* find_map_symbol(std::string_view name) {
       XB_SYMBOL(hash, xb_hash_erase),
       XB_SYMBOL(hash, xb_hash_next_element),
       XB_SYMBOL(lpm, xb_lpm_find),
-      XB_SYMBOL(lpm, xb_lpm_find_number),
+
       XB_SYMBOL(lpm, xb_lpm_update),
       XB_SYMBOL(lpm, xb_lpm_erase),
       XB_SYMBOL(queue, xb_queue_push),

@@ -77,9 +77,8 @@ u32 mtu_of(Family family, const Path& path, const InterfaceEntry& egress) {
 
 // Fills in the outputs in the kernel's order, since a failure leaves those so far.
 template <Family family>
-int report_path(const Network& network, const Flow& flow, const Decision& decision,
-                bpf_fib_lookup& params, u32 flags, bool checks_mtu) {
-  const Path& path = decision.path;
+int report_path(const Network& network, const Flow& flow, const Path& path, bpf_fib_lookup& params,
+                u32 flags, bool checks_mtu) {
   const InterfaceEntry* egress = find_interface(network, path.interface);
   // An interface that has gone down or away takes its routes along, but they may still be here.
   if (egress == nullptr || egress->is_up == 0) return BPF_FIB_LKUP_RET_NOT_FWDED;
@@ -96,7 +95,7 @@ int report_path(const Network& network, const Flow& flow, const Decision& decisi
     std::memcpy(params.ipv6_src, source->data(), address_size(family));
   }
 
-  params.rt_metric = decision.metric;
+  params.rt_metric = path.metric;
   params.ifindex = path.interface;
   NeighbourKey next_hop = {path.interface, family, flow.destination};
   if (path.gateway_family == kIpv6) {
@@ -134,10 +133,10 @@ int look_up_in_family(const Network& network, bpf_fib_lookup& params, u32 flags,
 
   Flow flow = flow_of<family>(params, flags);
   flow.has_custom_rules = ingress->has_custom_rules[family] != 0;
-  const Decision decision = route_flow<family>(network, flow);
-  const int verdict = verdict_for(decision.path.type);
+  const Path path = route_flow<family>(network, flow);
+  const int verdict = verdict_for(path.type);
   if (verdict != BPF_FIB_LKUP_RET_SUCCESS) return verdict;
-  return report_path<family>(network, flow, decision, params, flags, checks_mtu);
+  return report_path<family>(network, flow, path, params, flags, checks_mtu);
 }
 
 int look_up(const Network* network, bpf_fib_lookup& params, u32 flags, bool checks_mtu) {
@@ -152,11 +151,9 @@ int look_up(const Network* network, bpf_fib_lookup& params, u32 flags, bool chec
 
 namespace xb::runtime {
 
-i64 xb_fib_lookup(Execution* /*execution*/, const XdpFrame* frame, bpf_fib_lookup* params, i32 size,
-                  u32 flags) {
-  if (static_cast<u32>(size) < sizeof(*params) || (flags & ~fib::kXdpLookupFlags) != 0)
-    return -EINVAL;
-  return fib::look_up(frame->network, *params, flags, true);
+i64 xb_fib_search(const Network* network, bpf_fib_lookup* params, u32 flags) {
+  if ((flags & ~fib::kXdpLookupFlags) != 0) return -EINVAL;
+  return fib::look_up(network, *params, flags, true);
 }
 
 i64 xb_skb_fib_lookup(Execution* /*execution*/, const SkbFrame* frame, bpf_fib_lookup* params,

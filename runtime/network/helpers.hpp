@@ -9,6 +9,8 @@ namespace xb::runtime {
 
 extern "C" {
 i64 xb_fib_lookup(Execution*, const XdpFrame* frame, bpf_fib_lookup* params, i32 size, u32 flags);
+// `xb_fib_lookup`, for what has no shortcut.
+i64 xb_fib_search(const Network* network, bpf_fib_lookup* params, u32 flags);
 i64 xb_skb_fib_lookup(Execution*, const SkbFrame* frame, bpf_fib_lookup* params, i32 size,
                       u32 flags);
 i64 xb_check_mtu(Execution*, const XdpFrame* frame, u32 interface, u32* mtu_or_length, i32 growth,

@@ -5,15 +5,30 @@
 
 namespace xb::runtime::fib {
 
+// With its shape a constant, a lookup is specialised as a program's own would be.
+template <Table table>
+XB_INLINE Map table_of(const Network& network) {
+  constexpr MapShape kShape = kShapes[table];
+  const Map& view = network.tables[table];
+  return {kShape, view.memory, view.seed, view.id};
+}
+
 // Null if there is none. Copy what you need soon: a deleted entry's place may be reused.
 template <Table table, typename Value, typename Key>
 XB_INLINE const Value* find_entry(const Network& network, const Key& key) {
   static_assert(sizeof(Key) == kShapes[table].key_size);
   static_assert(sizeof(Value) == kShapes[table].value_size);
-  const Map& view = network.tables[table];
-  // With its shape a constant, the lookup is specialised as a program's own would be.
-  const Map map = {kShapes[table], view.memory, view.seed, view.id};
-  return reinterpret_cast<const Value*>(lookup(map, &key));
+  return reinterpret_cast<const Value*>(lookup(table_of<table>(network), &key));
+}
+
+// Chooses among a route's paths. It is of the addresses alone, as the kernel's is by default. That
+// one's seed is secret, so its choice differs.
+XB_INLINE u32 flow_hash(const Network& network, const IpAddress& source,
+                        const IpAddress& destination) {
+  u64 words[4];
+  std::memcpy(&words[0], source.data(), sizeof(source));
+  std::memcpy(&words[2], destination.data(), sizeof(destination));
+  return hash_bytes(words, sizeof(words), network.tables[kPaths].seed) >> 32;
 }
 
 XB_INLINE const InterfaceEntry* find_interface(const Network& network, u32 index) {

@@ -16,42 +16,30 @@ namespace {
 struct Match {
   bool is_miss = true;
   u32 prefix_length = 0;
-  Decision decision;
+  Path path{};
 };
 
 constexpr Match kLeftToKernel = {.is_miss = false};
 
 template <Family family>
-XB_INLINE const Route* find_route(const Network& network, u32 table, const IpAddress& address,
-                                  u32 length) {
+XB_INLINE u32 find_route(const Network& network, u32 table, const IpAddress& address, u32 length) {
   if (table == RT_TABLE_MAIN) {
     MainRouteKey<family> key = {length};
     std::memcpy(key.address, address.data(), sizeof(key.address));
-    return find_entry<main_routes(family), Route>(network, key);
+    return lpm::lookup_number(table_of<main_routes(family)>(network), &key);
   }
   OtherRouteKey<family> key = {OtherRouteKey<family>::kTableBits + length, table};
   std::memcpy(key.address, address.data(), sizeof(key.address));
-  return find_entry<other_routes(family), Route>(network, key);
-}
-
-// Of the addresses alone, as the kernel's is by default. Its seed is secret, so its choice differs.
-u32 hash_of(const Network& network, const Flow& flow) {
-  constexpr u64 kOddMultiplier = 0x9e3779b97f4a7c15;
-  u64 hash = network.tables[kPaths].seed;
-  for (const IpAddress* address : {&flow.source, &flow.destination}) {
-    for (size_t offset = 0; offset < address->size(); offset += sizeof(u64)) {
-      hash = (hash ^ read_unaligned<u64>(address->data() + offset)) * kOddMultiplier;
-      hash ^= hash >> 32;
-    }
-  }
-  return hash * kOddMultiplier >> 32;
+  return lpm::lookup_number(table_of<other_routes(family)>(network), &key);
 }
 
 // Null if the flow asks for an output interface that no path has.
-XB_INLINE const Path* choose_path(const Network& network, const Route& route, const Flow& flow) {
+XB_INLINE const Path* choose_path(const Network& network, const Route& route, u32 path_count,
+                                  const Flow& flow) {
   const bool by_interface = flow.output_interface != 0;
-  const u32 hash = route.path_count > 1 && !by_interface ? hash_of(network, flow) : 0;
-  for (u32 index = route.first_path; index - route.first_path < route.path_count; ++index) {
+  const u32 hash =
+      path_count > 1 && !by_interface ? flow_hash(network, flow.source, flow.destination) : 0;
+  for (u32 index = route.first_path; index - route.first_path < path_count; ++index) {
     const Path* path = find_entry<kPaths, Path>(network, index);
     if (path == nullptr || path->type != RTN_UNICAST) return path;
     if (by_interface ? path->interface == flow.output_interface : hash <= path->hash_bound) {
@@ -64,22 +52,21 @@ XB_INLINE const Path* choose_path(const Network& network, const Route& route, co
 template <Family family>
 XB_INLINE Match search_table(const Network& network, u32 table, const Flow& flow) {
   for (u32 length = address_size(family) * 8;;) {
-    const Route* entry = find_route<family>(network, table, flow.destination, length);
-    if (entry == nullptr) return {};
-    const Route route = *entry;
-    const Path* path = choose_path(network, route, flow);
-    // To IPv6 an output interface is only a preference among equal routes.
-    if (path == nullptr && family == kIpv6 && route.path_count == 1) {
-      path = find_entry<kPaths, Path>(network, route.first_path);
-    }
-    if (path != nullptr) {
+    const u32 number = find_route<family>(network, table, flow.destination, length);
+    if (number == 0) return {};
+    const Route route = Route::of(number);
+    if (const Path* first = find_entry<kPaths, Path>(network, route.first_path)) {
+      const u32 path_count = std::max<u32>(first->path_count, 1);
+      const Path* path = choose_path(network, route, path_count, flow);
+      // To IPv6 an output interface is only a preference among equal routes.
+      if (path == nullptr && family == kIpv6 && path_count == 1) path = first;
       // For IPv6 the kernel's helper ends its search at a throw route.
-      return {
-          family == kIpv4 && path->type == RTN_THROW, route.prefix_length, {*path, route.metric}};
+      if (path != nullptr) {
+        return {family == kIpv4 && path->type == RTN_THROW, route.prefix_length, *path};
+      }
+      if (family == kIpv6 || route.has_alternatives) return kLeftToKernel;
     }
-    if (family == kIpv6 || route.has_alternatives != 0 || route.prefix_length > length) {
-      return kLeftToKernel;
-    }
+    if (route.prefix_length > length) return kLeftToKernel;
     if (route.prefix_length == 0) return {};
     length = route.prefix_length - 1;
   }
@@ -144,17 +131,17 @@ bool selects(const Rule& rule, Family family, const Flow& flow) {
 }
 
 template <Family family>
-Decision follow_rules(const Network& network, const Flow& flow) {
+Path follow_rules(const Network& network, const Flow& flow) {
   const Policy* policy = find_entry<kPolicies, Policy>(network, u32{family});
   if (policy == nullptr) return {};
   for (const Rule& rule : std::span(policy->rules, std::min(policy->count, Policy::kMaxRules))) {
     if (!selects(rule, family, flow)) continue;
     // The kernel's helper tells these two apart for IPv4 alone.
-    if (family == kIpv4 && rule.action == FR_ACT_BLACKHOLE) return {{.type = RTN_BLACKHOLE}};
-    if (family == kIpv4 && rule.action == FR_ACT_PROHIBIT) return {{.type = RTN_PROHIBIT}};
+    if (family == kIpv4 && rule.action == FR_ACT_BLACKHOLE) return {.type = RTN_BLACKHOLE};
+    if (family == kIpv4 && rule.action == FR_ACT_PROHIBIT) return {.type = RTN_PROHIBIT};
     if (rule.action != FR_ACT_TO_TBL) return {};
     const Match match = search_table<family>(network, rule.table, flow);
-    if (!match.is_miss) return match.decision;
+    if (!match.is_miss) return match.path;
   }
   return {};
 }
@@ -162,19 +149,19 @@ Decision follow_rules(const Network& network, const Flow& flow) {
 }  // namespace
 
 template <Family family>
-Decision route_flow(const Network& network, const Flow& flow) {
+Path route_flow(const Network& network, const Flow& flow) {
   if (flow.table) {
     // Table 0 is IPv4's and IPv6's other name for the main one.
     const u32 table = *flow.table == RT_TABLE_UNSPEC ? u32{RT_TABLE_MAIN} : *flow.table;
     const bool is_merged = family == kIpv4 && !flow.has_custom_rules &&
                            (table == RT_TABLE_MAIN || table == RT_TABLE_LOCAL);
-    return is_merged ? search_local_and_main<family>(network, flow).decision
-                     : search_table<family>(network, table, flow).decision;
+    return is_merged ? search_local_and_main<family>(network, flow).path
+                     : search_table<family>(network, table, flow).path;
   }
   if (flow.has_custom_rules) return follow_rules<family>(network, flow);
   const Match match = search_local_and_main<family>(network, flow);
-  if (family == kIpv6 || !match.is_miss) return match.decision;
-  return search_table<family>(network, RT_TABLE_DEFAULT, flow).decision;
+  if (family == kIpv6 || !match.is_miss) return match.path;
+  return search_table<family>(network, RT_TABLE_DEFAULT, flow).path;
 }
 
 const IpAddress* choose_source(Family family, const Flow& flow, const Path& path,
@@ -188,7 +175,7 @@ const IpAddress* choose_source(Family family, const Flow& flow, const Path& path
                          : choose_ipv6_source(flow, addresses);
 }
 
-template Decision route_flow<kIpv4>(const Network&, const Flow&);
-template Decision route_flow<kIpv6>(const Network&, const Flow&);
+template Path route_flow<kIpv4>(const Network&, const Flow&);
+template Path route_flow<kIpv6>(const Network&, const Flow&);
 
 }  // namespace xb::runtime::fib

@@ -18,13 +18,8 @@ struct Flow {
 };
 
 // A path of type RTN_UNSPEC means that there is no route, or that only the kernel can decide.
-struct Decision {
-  Path path{};
-  u32 metric = 0;
-};
-
 template <Family family>
-Decision route_flow(const Network& network, const Flow& flow);
+Path route_flow(const Network& network, const Flow& flow);
 
 // Null where the choice depends on more than the mirror holds.
 const IpAddress* choose_source(Family family, const Flow& flow, const Path& path,
