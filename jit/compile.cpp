@@ -5,6 +5,7 @@
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "jit/burst/burst.hpp"
 #include "jit/lift/lift.hpp"
 #include "jit/link/link.hpp"
 #include "jit/optimise/optimise.hpp"
@@ -44,6 +45,10 @@ Result<protocol::Compiled> compile(const protocol::CompileRequest& request, Runt
   TRY((job.source ? adopt_source : lift_program)(program, job, request.levers, module));
   // The scout rests on what the verifier checked, which is the bytecode.
   if (effort == protocol::Effort::full && !job.source) add_scout(module, job);
+  if (effort == protocol::Effort::full && request.levers.burst_loop &&
+      job.context == runtime::Context::xdp) {
+    keep_burst_loop(module);
+  }
   TRY(link_with_runtime(module,
                         request.levers.inline_helpers && effort != protocol::Effort::minimal));
   TRY(check_ir(module));

@@ -19,10 +19,12 @@ constexpr std::string_view kNativeInterface =
 // A runtime::Function.
 constexpr const char* kEntrySymbol = "xb.entry";
 // Optional: a runtime::BurstFunction.
-constexpr const char* kBurstSymbol = "xb.burst";
-// Optional: a runtime::Function of the context and a runtime::PrefetchStep. Stored objects may have
-// an "xb.scout", which can leave the verified paths and must never run.
-constexpr const char* kScoutSymbol = "xb.scout.2";
+constexpr const char* kBurstSymbol = "xb.burst.2";
+// Optional: a runtime::RepeatFunction.
+constexpr const char* kRepeatSymbol = "xb.burst";
+// Optional: a runtime::ScoutFunction. Stored objects may have an "xb.scout", which can leave the
+// verified paths and must never run.
+constexpr const char* kScoutSymbol = "xb.scout.3";
 // Followed by the number of the function: a runtime::Function that helpers call back.
 constexpr const char* kCallbackPrefix = "xb.callback.";
 

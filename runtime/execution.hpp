@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "runtime/control_flow/guard.hpp"
+#include "runtime/hint.hpp"
 #include "runtime/inline.hpp"
 #include "runtime/maps/map.hpp"
 
@@ -73,6 +74,9 @@ struct Execution {
   const Objects* objects = nullptr;
   Host* host = nullptr;
   Guard guard;
+  u64 frame_index = 0;  // In its burst.
+  // By the lookup's number and the frame. The last row takes those that nobody will read.
+  Hint hints[kMostHints + 1][kBurstSize];
 };
 
 }  // namespace xb::runtime

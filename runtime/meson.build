@@ -1,6 +1,6 @@
 # Sources are compiled natively and to bitcode; native sources only natively.
 # docs/compiler.md has the rules for code that goes to bitcode.
-runtime_sources = []
+runtime_sources = files('burst.cpp')
 runtime_native_sources = []
 subdir('control_flow')
 subdir('maps')

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "runtime/inline.hpp"
 #include "runtime/maps/map.hpp"
 
@@ -10,6 +12,9 @@ constexpr u32 kXdpHeadroom = 256;
 // much.
 constexpr u32 kReservedHeadroom = 40;
 constexpr u32 kMaxFragments = 17;
+// How far a frame can grow in the kernel, counted from the start of its headroom: a page, less the
+// kernel's own bookkeeping at its end.
+constexpr u32 kKernelBufferSpace = 3776;
 
 constexpr bool is_valid_metadata_size(u64 size) { return size % 4 == 0 && size <= 255; }
 
@@ -37,6 +42,15 @@ struct XdpFrame {
   Fragment* fragments = nullptr;
   u32 mtu = 0;                       // Of the ingress interface.
   const Network* network = nullptr;  // Null while the namespace is not mirrored.
+
+  // Gives it a new linear part, with the usual headroom before `data`.
+  XB_INLINE void reset(u32 data, u32 data_end, u32 buffer_end) {
+    md.data = data;
+    md.data_end = data_end;
+    md.data_meta = data;
+    buffer_start = data - kXdpHeadroom;
+    data_limit = std::max(data_end, std::min(buffer_start + kKernelBufferSpace, buffer_end));
+  }
 };
 
 XB_INLINE u8* frame_pointer(u32 address) {

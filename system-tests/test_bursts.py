@@ -1,7 +1,24 @@
 """A burst gives what its frames would give one by one, however it is staged."""
 
-from harness import wait_until
-from traffic import attach, port
+import contextlib
+import functools
+import json
+import os
+import random
+import signal
+import struct
+
+import pytest
+import random_programs
+from harness import Broker, connect, wait_until
+from traffic import attach, cable, frame_socket, numbered_frame, port
+
+FIRST_SEED = int(os.environ.get("BURST_SEED", "0"))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("BURST_PROGRAMS", "12")))
+CPU = min(os.sched_getaffinity(0))
+PINS = "/sys/fs/bpf/maps"
+# All wait in a port's ring at once.
+FRAMES = 400
 
 # The verifier knows what the atomic returns, and so never checks the read of `missing`.
 DEAD_BRANCH = """
@@ -28,3 +45,84 @@ def test_the_scout_stays_out_of_code_that_was_never_verified(unstarted_broker, c
     attach(broker, "dp0", compile_bpf(DEAD_BRANCH))
     wait_until(lambda: port(broker, "dp0")["counters"]["verdicts"]["drop"] > 1_000_000, "frames")
     assert broker.status()["pids"]["dataplane"] == dataplane
+
+
+def frames_for(seed):
+    """Of so few flows that every burst has each several times. Two markers come last."""
+    chance = random.Random(seed)
+    header = numbered_frame(0)[:14]
+    return [
+        header + struct.pack("<HI", mark, chance.randrange(12)) + chance.randbytes(size)
+        for mark in [0] * FRAMES + [random_programs.LAST_PASSED, random_programs.LAST_RETURNED]
+        for size in [chance.randrange(60, 200)]
+    ]
+
+
+def frames_before(last, receiver):
+    return list(iter(lambda: receiver.recv(2048), last))
+
+
+def contents(run, name):
+    """Summed over the CPUs."""
+    entries = [
+        each["formatted"]
+        for each in json.loads(run(f"bpftool -j map dump pinned {PINS}/{name}").stdout)
+    ]
+    return {
+        str(entry["key"]): sum(each["value"] for each in entry.get("values", [entry]))
+        for entry in entries
+    }
+
+
+@contextlib.contextmanager
+def on_one_cpu():
+    """The kernel runs the program where the frame is sent, and each CPU has values of its own."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {CPU})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+@contextlib.contextmanager
+def paused(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def outcome(run, host, peer, interface, program, frames, while_sending):
+    (link,) = host.json(f"ip -j link show {interface}")
+    ifindex = " ".join(map(str, struct.pack("<I", link["ifindex"])))
+    run(f"bpftool prog loadall {program} /sys/fs/bpf/code pinmaps {PINS}")
+    run(f"bpftool map update pinned {PINS}/ports key 0 0 0 0 value {ifindex}")
+    run(f"ip link set dev {interface} xdp pinned /sys/fs/bpf/code/program")
+    with frame_socket(peer, "v1") as wire, frame_socket(host, interface) as stack:
+        with while_sending():
+            for frame in frames:
+                wire.send(frame)
+        passed, returned = frames_before(frames[-2], stack), frames_before(frames[-1], wire)
+    maps = {name: contents(run, name) for name in random_programs.COMPARED_MAPS}
+    return {"passed": passed, "returned": returned, **maps}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_program_does_in_bursts_what_it_does_in_the_kernel(
+    seed, new_namespace, compile_bpf
+):
+    program, frames = compile_bpf(random_programs.source(seed)), frames_for(seed)
+    host, peer = new_namespace(), new_namespace()
+    connect(host, peer).accept_xdp_frames()
+    expected = outcome(host.run, host, peer, "v0", program, frames, on_one_cpu)
+    assert expected["passed"] or expected["returned"]
+
+    for interface in "v0", "dp0":
+        host, peer = new_namespace(), new_namespace()
+        with contextlib.closing(Broker(host)) as broker:
+            ports = cable(host, peer, 0)
+            broker.serve(f"--cpus {CPU} {ports if interface == 'dp0' else ''}")
+            pause = functools.partial(paused, broker.status()["pids"]["dataplane"])
+            assert outcome(broker.run, host, peer, interface, program, frames, pause) == expected

@@ -10,6 +10,7 @@ from harness import Broker, connect, example, wait_until
 from traffic import (
     COUNTER,
     attach,
+    cable,
     counts_by_cpu,
     frame_socket,
     numbered_frame,
@@ -19,17 +20,6 @@ from traffic import (
 
 NULL_COUNTER = COUNTER.replace("ethernet->h_proto != bpf_htons(0x88b5)", "0")
 TWO_CPUS = sorted(os.sched_getaffinity(0))[:2]
-
-
-def cable(host, peer, number):
-    """A veth pair as a wire: the host's stack ignores its end, and checksums are complete."""
-    veth = connect(host, peer, number)
-    host.run("ip -batch -", stdin=f"address flush dev {veth.name}\nlink set {veth.name} arp off\n")
-    host.run(
-        f"sysctl net.ipv4.conf.{veth.name}.rp_filter=1 net.ipv6.conf.{veth.name}.disable_ipv6=1"
-    )
-    peer.run(f"ethtool -K {veth.peer_name} tx off")
-    return f"--port dp{number}=net_af_packet{number},iface={veth.name}"
 
 
 def link(where, name):

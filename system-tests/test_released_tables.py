@@ -98,7 +98,9 @@ def test_an_inner_trie_that_is_made_after_the_code_ran(tables):
         "name late flags 1"
     )
     tables.route("late", {"8.0.0.0/6": 1, "10.1.2.0/24": 2, "10.1.3.0/24": 3})
-    tables.broker.run(f"bpftool map update pinned {PINS}/outer key 0 0 0 0 value pinned {PINS}/late")
+    tables.broker.run(
+        f"bpftool map update pinned {PINS}/outer key 0 0 0 0 value pinned {PINS}/late"
+    )
     assert tables.find(INNER, "10.1.2.3", "10.1.4.3", "12.0.0.1") == [2, 1, 0]
 
 

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from harness import Broker, Namespace, patiently, wait_until
+from harness import Broker, Namespace, connect, patiently, wait_until
 
 TEST_ETHER_TYPE = 0x88B5
 SO_RCVBUFFORCE = 33
@@ -101,3 +101,14 @@ def wait_for_counter(broker: Broker, name: str, group: str, counter: str, value:
     wait_until(
         lambda: port(broker, name)["counters"][group][counter] == value, f"{value} of {counter}"
     )
+
+
+def cable(host: Namespace, peer: Namespace, number: int) -> str:
+    """A veth pair as a wire: the host's stack ignores its end, and checksums are complete."""
+    veth = connect(host, peer, number)
+    host.run("ip -batch -", stdin=f"address flush dev {veth.name}\nlink set {veth.name} arp off\n")
+    host.run(
+        f"sysctl net.ipv4.conf.{veth.name}.rp_filter=1 net.ipv6.conf.{veth.name}.disable_ipv6=1"
+    )
+    peer.run(f"ethtool -K {veth.peer_name} tx off")
+    return f"--port dp{number}=net_af_packet{number},iface={veth.name}"

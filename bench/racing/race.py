@@ -65,7 +65,7 @@ class Result:
 class Referee:
     rounds: int
     seconds: float
-    watch: str | None
+    watch: str
 
     def race(self, entrants: list[Entrant], same_output: bool) -> Result:
         """The first is ours, and the fastest of the others counts.
@@ -77,9 +77,10 @@ class Referee:
             digests = {side.digest for side in sides}
             assert not same_output or len(digests) == 1, f"the sides sent other frames: {digests}"
             turns = [[side.take_turn(self.seconds) for side in sides] for _ in range(self.rounds)]
-            if self.watch:
-                os.kill(sides[0].pid, signal.SIGCONT)
-                subprocess.run(self.watch.replace("PID", str(sides[0].pid)), shell=True, check=True)
+            for side in sides if self.watch else []:
+                os.kill(side.pid, signal.SIGCONT)
+                subprocess.run(self.watch.replace("PID", str(side.pid)), shell=True, check=True)
+                os.kill(side.pid, signal.SIGSTOP)
         ours, *others = (list(rates) for rates in zip(*turns, strict=True))
         return Result(ours, max(others, key=median))
 
@@ -126,7 +127,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.08, help="of each turn (0.08)")
     parser.add_argument("--against", type=Path, metavar="BUILD", help="race another build instead")
     parser.add_argument(
-        "--watch", metavar="COMMAND", help="run it while our side forwards; PID is the dataplane"
+        "--watch", default="", metavar="COMMAND", help="run it beside each side; PID is replaced"
     )
     parser.add_argument("--write-docs", action="store_true", help="update docs/performance.md")
     options = parser.parse_args()

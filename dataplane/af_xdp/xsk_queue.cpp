@@ -60,7 +60,7 @@ void XskQueue::add_missed(QueueCounters& total) const {
   total.miss(DropCause::ring_full, statistics.rx_ring_full);
 }
 
-u32 XskQueue::receive(std::span<Packet> burst) {
+void XskQueue::receive(Burst& burst) {
   if (in_flight_ != 0) {
     if (!binding_.zero_copy) kick(counters);
     reap_completions();
@@ -74,50 +74,51 @@ u32 XskQueue::receive(std::span<Packet> burst) {
     if (binding_.busy_poll || xsk_ring_prod__needs_wakeup(&fill_) != 0) {
       ::recv(socket_->get(), nullptr, 0, MSG_DONTWAIT);
     }
-    return 0;
+    return;
   }
+  burst.home = &pool_;
   u32 index = first;
-  u32 count = 0;
-  while (index - first < available && count < burst.size()) {
-    if (read_packet(index, burst[count])) ++count;
-  }
+  while (index - first < available && burst.count < kBurstSize) read_frame(index, burst);
   const u32 consumed = index - first;
   xsk_ring_cons__cancel(&rx_, available - consumed);
   xsk_ring_cons__release(&rx_, consumed);
   posted_ -= consumed;
-  return count;
 }
 
-bool XskQueue::read_packet(u32& index, Packet& packet) {
-  xdp_desc part = *xsk_ring_cons__rx_desc(&rx_, index++);
+XB_INLINE void XskQueue::read_frame(u32& index, Burst& burst) {
+  const xdp_desc part = *xsk_ring_cons__rx_desc(&rx_, index++);
   pool_.end_loan(part.addr);
   const u32 data = pool_.address_of(part.addr);
   __builtin_prefetch(runtime::frame_pointer(data));
-  packet.reset(data, part.len, end_of_chunk(data), &pool_);
+  burst.add(data, part.len, end_of_chunk(data));
+  if ((part.options & kPacketContinues) != 0) [[unlikely]] {
+    read_fragments(index, burst);
+  }
+}
 
-  bool fits = true;
-  while ((part.options & kPacketContinues) != 0) {
-    part = *xsk_ring_cons__rx_desc(&rx_, index++);
+void XskQueue::read_fragments(u32& index, Burst& burst) {
+  u32 fragments = 0;
+  for (bool continues = true; continues;) {
+    const xdp_desc part = *xsk_ring_cons__rx_desc(&rx_, index++);
+    continues = (part.options & kPacketContinues) != 0;
     pool_.end_loan(part.addr);
-    const u32 more = pool_.address_of(part.addr);
-    fits = packet.frame.fragment_count < runtime::kMaxFragments;
-    if (fits) {
-      packet.append({.data = more, .size = part.len, .capacity = end_of_chunk(more) - more});
+    const u32 data = pool_.address_of(part.addr);
+    if (++fragments <= runtime::kMaxFragments) {
+      burst.append({.data = data, .size = part.len, .capacity = end_of_chunk(data) - data});
     } else {
       pool_.put(part.addr);
     }
   }
-  if (!fits) {
-    counters.miss(DropCause::too_large);
-    release({&packet, 1});
-  }
-  return fits;
+  if (fragments <= runtime::kMaxFragments) return;
+  counters.miss(DropCause::too_large);
+  release(burst, only(burst.count - 1));
+  burst.remove_last();
 }
 
-void XskQueue::release(std::span<Packet> received) {
-  for (const Packet& packet : received) {
-    if (packet.taken) continue;
-    pool_.put(pool_.offset_of(packet.frame.buffer_start));
+void XskQueue::release(Burst& burst, FrameSet spent) {
+  for (const u32 index : Each(spent)) pool_.put(pool_.offset_of(burst.received[index].data));
+  for (const u32 index : Each(spent & burst.fragmented())) {
+    const Packet& packet = burst.unpack(index);
     for (u32 i = 0; i < packet.received_fragments; ++i) {
       // A fragment that has been emptied may start just past its chunk.
       pool_.put(pool_.offset_of(packet.fragments[i].data - 1));
@@ -149,7 +150,29 @@ void XskQueue::send(std::span<const Parcel> batch, QueueCounters& origin) {
   for (const Parcel& parcel : batch) {
     if (const std::optional<DropCause> cause = enqueue(*parcel.packet)) origin.drop(*cause);
   }
-  xsk_ring_prod__submit(&tx_, in_flight_ - before);
+  submit(in_flight_ - before, origin);
+}
+
+bool XskQueue::take(Burst& burst, FrameSet frames, QueueCounters& origin) {
+  const u32 count = size_of(frames);
+  u32 slot = 0;
+  if (burst.home != &pool_ || in_flight_ + count > protocol::kXskTxRingSize ||
+      xsk_ring_prod__reserve(&tx_, count, &slot) == 0) {
+    return false;
+  }
+  for (const u32 index : Each(frames)) {
+    const auto [data, data_end] = burst.bounds_of(index);
+    const u32 offset = pool_.offset_of(data);
+    *xsk_ring_prod__tx_desc(&tx_, slot++) = {.addr = offset, .len = data_end - data};
+    pool_.lend(offset, this);
+  }
+  in_flight_ += count;
+  submit(count, origin);
+  return true;
+}
+
+void XskQueue::submit(u32 parts, QueueCounters& origin) {
+  xsk_ring_prod__submit(&tx_, parts);
   kick(origin);
   reap_completions();
 }

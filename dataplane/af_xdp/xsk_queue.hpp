@@ -22,13 +22,16 @@ class XskQueue final : public RxQueue, public Outlet {
   // Adds the frames that the kernel could not give us.
   void add_missed(QueueCounters& total) const;
 
-  u32 receive(std::span<Packet> burst) override;
-  void release(std::span<Packet> received) override;
+  void receive(Burst& burst) override;
+  void release(Burst& burst, FrameSet spent) override;
   Wakeup prepare_to_sleep() override;
   void send(std::span<const Parcel> batch, QueueCounters& origin) override;
+  bool take(Burst& burst, FrameSet frames, QueueCounters& origin) override;
 
  private:
-  bool read_packet(u32& index, Packet& packet);
+  void read_frame(u32& index, Burst& burst);
+  void read_fragments(u32& index, Burst& burst);
+  void submit(u32 parts, QueueCounters& origin);
   void refill();
   std::optional<DropCause> enqueue(Packet& packet);
   void enqueue_part(u32 offset, u32 size, bool last);

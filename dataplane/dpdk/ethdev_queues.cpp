@@ -15,16 +15,82 @@ XB_INLINE std::uintptr_t buffer_of(const rte_mbuf& mbuf) {
 }
 
 // Some drivers can attach buffers of their own, which may lie anywhere and have no headroom.
-XB_INLINE bool has_our_buffer(const rte_mbuf& mbuf) {
+XB_INLINE std::uintptr_t our_buffer_for(const rte_mbuf& mbuf) {
   const u32 low_address = reinterpret_cast<std::uintptr_t>(&mbuf);
-  return buffer_of(mbuf) == low_address + sizeof(mbuf) + kMbufPrivateSize;
+  return low_address + sizeof(mbuf) + kMbufPrivateSize;
 }
 
-XB_INLINE void read_first_segment(rte_mbuf& mbuf, Packet& packet) {
-  const u32 data = buffer_of(mbuf) + mbuf.data_off;
-  __builtin_prefetch(runtime::frame_pointer(data), 1);
-  packet.reset(data, mbuf.data_len, buffer_of(mbuf) + mbuf.buf_len, &kMbufHome);
-  packet.handle = &mbuf;
+XB_INLINE rte_mbuf** mbufs_of(Burst& burst) { return reinterpret_cast<rte_mbuf**>(burst.handles); }
+
+// Those of `frames`, one after another. The burst's own array serves if they are all.
+XB_INLINE std::span<rte_mbuf*> gather(Burst& burst, FrameSet frames,
+                                      std::array<rte_mbuf*, kBurstSize>& room) {
+  if (frames == burst.all()) return {mbufs_of(burst), burst.count};
+  rte_mbuf** next = room.data();
+  for (const u32 index : Each(frames)) *next++ = mbufs_of(burst)[index];
+  return {room.data(), next};
+}
+
+// The 16 bytes from an mbuf's `data_off` on.
+struct Shape {
+  u16 data_off, refcnt, nb_segs, port;
+  u64 ol_flags;
+};
+static_assert(offsetof(rte_mbuf, ol_flags) - offsetof(rte_mbuf, data_off) ==
+              offsetof(Shape, ol_flags));
+
+// A usual frame lies in one mbuf of ours, at the usual offset. One test serves the whole burst.
+XB_INLINE bool add_all_if_usual(u64 count, u32 size_limit, Burst& burst) {
+  constexpr u32 kData = sizeof(rte_mbuf) + kMbufPrivateSize + RTE_PKTMBUF_HEADROOM;
+  const auto usual = std::bit_cast<__m128i>(Shape{.data_off = RTE_PKTMBUF_HEADROOM, .nb_segs = 1});
+  __m128i differences = _mm_setzero_si128();
+  std::uintptr_t address_bits = 0;
+  u32 longest = 0;
+#pragma GCC unroll 4
+  for (u64 index = 0; index < count; ++index) {
+    const rte_mbuf* mbuf = mbufs_of(burst)[index];
+    const auto address = reinterpret_cast<std::uintptr_t>(mbuf);
+    const u32 data = address + kData;
+    const u32 size = mbuf->data_len;
+    __builtin_prefetch(reinterpret_cast<const u8*>(mbuf) + kData, 1);
+    differences |= usual ^ *reinterpret_cast<const __m128i*>(&mbuf->data_off);
+    address_bits |= address;
+    longest = std::max(longest, size);
+    burst.received[index] = {data, data + size};
+    burst.buffer_ends[index] = data + kMbufFrameSpace;
+  }
+  const auto differ = std::bit_cast<Shape>(differences);
+  // Only our own pools lie below 4 GiB.
+  if (differ.data_off != 0 || differ.nb_segs != 0 || address_bits > UINT32_MAX ||
+      (differ.ol_flags & (RTE_MBUF_F_EXTERNAL | RTE_MBUF_F_INDIRECT)) != 0 ||
+      longest > size_limit) {
+    return false;
+  }
+  burst.count = count;
+  burst.longest = longest;
+  return true;
+}
+
+// False if a frame has grown into the private area.
+bool follow_resizing(Burst& burst, FrameSet frames) {
+  bool fit = true;
+  // Each mbuf is found one round early, so that the address of no store waits for a load.
+  const auto first_of = [&](FrameSet some) { return *Each(some | only(kBurstSize - 1)); };
+  u32 next_index = first_of(frames);
+  rte_mbuf* next = mbufs_of(burst)[next_index];
+  while (frames != 0) {
+    const Burst::Resized now = burst.resized[next_index];
+    rte_mbuf& mbuf = *next;
+    frames &= frames - 1;
+    next_index = first_of(frames);
+    next = mbufs_of(burst)[next_index];
+    const u32 buffer = our_buffer_for(mbuf);
+    fit &= now.data >= buffer;
+    mbuf.data_off = now.data - buffer;
+    mbuf.data_len = now.data_end - now.data;
+    mbuf.pkt_len = now.data_end - now.data;
+  }
+  return fit;
 }
 
 // Whether the frame is still in the mbufs that it came in, and has not grown into the private area.
@@ -62,52 +128,43 @@ void EthdevRxQueue::follow(const protocol::PortConfig& config) {
   size_limit_ = config.up ? max_frame_size(config.mtu) + RTE_VLAN_HLEN : 0;
 }
 
-u32 EthdevRxQueue::receive(std::span<Packet> burst) {
-  std::array<rte_mbuf*, kBurstSize> mbufs;
-  const u32 received = rte_eth_rx_burst(device_, queue_, mbufs.data(), burst.size());
-  const u32 size_limit = size_limit_;
-  Packet* next = burst.data();
-  for (rte_mbuf* mbuf : std::span(mbufs.data(), received)) {
-    if (mbuf->nb_segs == 1 && mbuf->data_len <= size_limit && has_our_buffer(*mbuf)) [[likely]] {
-      read_first_segment(*mbuf, *next++);
-    } else if (read_unusual(*mbuf, *next)) {
-      ++next;
-    } else {
-      rte_pktmbuf_free(mbuf);
-    }
-  }
-  return next - burst.data();
+void EthdevRxQueue::receive(Burst& burst) {
+  rte_mbuf** mbufs = mbufs_of(burst);
+  const u32 received = rte_eth_rx_burst(device_, queue_, mbufs, kBurstSize);
+  burst.home = &kMbufHome;
+  if (received == 0 || add_all_if_usual(received, size_limit_, burst)) return;
+  for (rte_mbuf* mbuf : std::span(mbufs, received)) add_unusual(*mbuf, burst);
 }
 
-bool EthdevRxQueue::read_unusual(rte_mbuf& mbuf, Packet& packet) {
-  const auto miss = [&](DropCause cause) {
-    counters.miss(cause);
-    return false;
-  };
-  if (size_limit_ == 0) return miss(DropCause::link_down);
+std::optional<DropCause> EthdevRxQueue::reason_to_refuse(const rte_mbuf& mbuf) const {
+  if (size_limit_ == 0) return DropCause::link_down;
   if (mbuf.pkt_len > size_limit_ || mbuf.nb_segs > 1 + runtime::kMaxFragments) {
-    return miss(DropCause::too_large);
+    return DropCause::too_large;
   }
-  for (rte_mbuf* segment = &mbuf; segment != nullptr; segment = segment->next) {
-    if (!has_our_buffer(*segment)) return miss(DropCause::no_buffer);
-    if (segment == &mbuf) {
-      read_first_segment(mbuf, packet);
-    } else {
-      packet.append({.data = static_cast<u32>(buffer_of(*segment) + segment->data_off),
-                     .size = segment->data_len,
-                     .capacity = static_cast<u32>(segment->buf_len - segment->data_off)});
-    }
+  for (const rte_mbuf* segment = &mbuf; segment != nullptr; segment = segment->next) {
+    if (buffer_of(*segment) != our_buffer_for(*segment)) return DropCause::no_buffer;
   }
-  return true;
+  return std::nullopt;
 }
 
-void EthdevRxQueue::release(std::span<Packet> received) {
-  std::array<rte_mbuf*, kBurstSize> spent;
-  u32 count = 0;
-  for (const Packet& packet : received) {
-    if (!packet.taken) spent[count++] = static_cast<rte_mbuf*>(packet.handle);
+void EthdevRxQueue::add_unusual(rte_mbuf& mbuf, Burst& burst) {
+  if (const std::optional<DropCause> cause = reason_to_refuse(mbuf)) {
+    counters.miss(*cause);
+    return rte_pktmbuf_free(&mbuf);
   }
-  if (count != 0) rte_pktmbuf_free_bulk(spent.data(), count);
+  mbufs_of(burst)[burst.count] = &mbuf;
+  burst.add(buffer_of(mbuf) + mbuf.data_off, mbuf.data_len, buffer_of(mbuf) + mbuf.buf_len);
+  for (const rte_mbuf* segment = mbuf.next; segment != nullptr; segment = segment->next) {
+    burst.append({.data = static_cast<u32>(buffer_of(*segment) + segment->data_off),
+                  .size = segment->data_len,
+                  .capacity = static_cast<u32>(segment->buf_len - segment->data_off)});
+  }
+}
+
+void EthdevRxQueue::release(Burst& burst, FrameSet spent) {
+  std::array<rte_mbuf*, kBurstSize> room;
+  const std::span mbufs = gather(burst, spent, room);
+  rte_pktmbuf_free_bulk(mbufs.data(), mbufs.size());
 }
 
 void EthdevOutlet::follow(const Ethdev& device) {
@@ -128,7 +185,19 @@ void EthdevOutlet::send(std::span<const Parcel> batch, QueueCounters& counters) 
       mbufs[count++] = mbuf;
     }
   }
+  transmit({mbufs.data(), count}, counters);
+}
 
+bool EthdevOutlet::take(Burst& burst, FrameSet frames, QueueCounters& counters) {
+  if (burst.home != &kMbufHome || burst.longest > size_limit_) return false;
+  if (!follow_resizing(burst, frames & burst.resized_frames)) return false;
+  std::array<rte_mbuf*, kBurstSize> room;
+  transmit(gather(burst, frames, room), counters);
+  return true;
+}
+
+void EthdevOutlet::transmit(std::span<rte_mbuf*> mbufs, QueueCounters& counters) {
+  const u32 count = mbufs.size();
   const auto lock =
       queue_lock_ != nullptr ? std::unique_lock(*queue_lock_) : std::unique_lock<std::mutex>();
   // Some drivers take only part of a burst even when they have room.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 
 #include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/workers/wiring.hpp"
@@ -17,12 +18,13 @@ class EthdevRxQueue final : public RxQueue {
   // While no worker uses it. Virtual devices have no MTU and no link state, so we apply both.
   void follow(const protocol::PortConfig& config);
 
-  u32 receive(std::span<Packet> burst) override;
-  void release(std::span<Packet> received) override;
+  void receive(Burst& burst) override;
+  void release(Burst& burst, FrameSet spent) override;
   Wakeup prepare_to_sleep() override { return {.needs_timer = true}; }
 
  private:
-  bool read_unusual(rte_mbuf& mbuf, Packet& packet);
+  std::optional<DropCause> reason_to_refuse(const rte_mbuf& mbuf) const;
+  void add_unusual(rte_mbuf& mbuf, Burst& burst);
 
   u16 device_;
   u16 queue_;
@@ -40,8 +42,10 @@ class EthdevOutlet final : public Outlet {
   void follow(const Ethdev& device);
 
   void send(std::span<const Parcel> batch, QueueCounters& counters) override;
+  bool take(Burst& burst, FrameSet frames, QueueCounters& counters) override;
 
  private:
+  void transmit(std::span<rte_mbuf*> mbufs, QueueCounters& counters);
   rte_mbuf* prepare_unusual(Packet& packet, QueueCounters& counters) const;
   rte_mbuf* copy(const Packet& packet, QueueCounters& counters) const;
 

@@ -5,7 +5,8 @@ if libdpdk.found()
     link_with: static_library(
       'dataplane_dpdk',
       files('dpdk_port.cpp', 'eal.cpp', 'ethdev.cpp', 'ethdev_queues.cpp', 'mbuf_pool.cpp'),
-      cpp_args: '-DALLOW_EXPERIMENTAL_API',  # For rte_dev_dma_map.
+      # The first is for rte_dev_dma_map.
+      cpp_args: ['-DALLOW_EXPERIMENTAL_API', '-fno-strict-aliasing'],
       dependencies: [protocol, libdpdk],
     ),
   )

@@ -8,9 +8,7 @@
 
 namespace xb::dataplane {
 
-// How far a frame can grow in the kernel, counted from the start of its headroom: a page, less the
-// kernel's own bookkeeping at its end.
-constexpr u32 kKernelBufferSpace = 3776;
+using runtime::kKernelBufferSpace;
 constexpr u32 kMaxFrameSize = (1 + runtime::kMaxFragments) * (kPageSize - runtime::kXdpHeadroom);
 
 // The longest frame that the kernel forwards to an interface: Ethernet and one VLAN header more.
@@ -25,12 +23,7 @@ struct alignas(64) Packet {
 
   // Makes this a frame of one buffer, with the usual headroom before `data`.
   XB_INLINE void reset(u32 data, u32 size, u32 buffer_end, const void* buffer_kind) {
-    frame.md.data = data;
-    frame.md.data_end = data + size;
-    frame.md.data_meta = data;
-    frame.buffer_start = data - runtime::kXdpHeadroom;
-    frame.data_limit =
-        std::max(data + size, std::min(frame.buffer_start + kKernelBufferSpace, buffer_end));
+    frame.reset(data, data + size, buffer_end);
     frame.fragment_count = 0;
     home = buffer_kind;
     received_fragments = 0;

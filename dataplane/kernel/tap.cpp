@@ -30,8 +30,8 @@ Result<std::unique_ptr<TapQueue>> TapQueue::create(SharedFd tap) {
   return std::make_unique<TapQueue>(std::move(tap), std::move(buffers));
 }
 
-u32 TapQueue::receive(std::span<Packet> burst) {
-  if (deleted_ || polls_to_skip_-- != 0) return 0;
+void TapQueue::receive(Burst& burst) {
+  if (deleted_ || polls_to_skip_-- != 0) return;
   u32 count = 0;
   for (; count < kTapBurstSize; ++count) {
     const u32 data = buffers_.address() + count * kTapBufferSize + runtime::kXdpHeadroom;
@@ -40,10 +40,9 @@ u32 TapQueue::receive(std::span<Packet> burst) {
       deleted_ = size < 0 && errno == EBADFD;
       break;
     }
-    burst[count].reset(data, size, data + kMaxFrameSize, nullptr);
+    burst.add(data, size, data + kMaxFrameSize);
   }
   polls_to_skip_ = count == 0 ? kPollsBetweenTapReads : 0;
-  return count;
 }
 
 RxQueue::Wakeup TapQueue::prepare_to_sleep() {

@@ -23,8 +23,8 @@ class TapQueue final : public RxQueue {
   static Result<std::unique_ptr<TapQueue>> create(SharedFd tap);
   TapQueue(SharedFd tap, LowMemory buffers) : tap_(std::move(tap)), buffers_(std::move(buffers)) {}
 
-  u32 receive(std::span<Packet> burst) override;
-  void release(std::span<Packet> /*received*/) override {}
+  void receive(Burst& burst) override;
+  void release(Burst& /*burst*/, FrameSet /*spent*/) override {}
   Wakeup prepare_to_sleep() override;
 
  private:

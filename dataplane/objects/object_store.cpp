@@ -154,7 +154,12 @@ Result<std::shared_ptr<ObjectStore::LoadedProgram>> ObjectStore::link_program(
   for (const NativeCode::Function& function : program->code.functions()) {
     const auto address = reinterpret_cast<runtime::Function>(function.address);
     if (function.name == protocol::kEntrySymbol) program->entry = address;
-    if (function.name == protocol::kScoutSymbol) shortcuts.scout = address;
+    if (function.name == protocol::kScoutSymbol) {
+      shortcuts.scout = reinterpret_cast<runtime::ScoutFunction>(function.address);
+    }
+    if (function.name == protocol::kRepeatSymbol) {
+      shortcuts.repeat = reinterpret_cast<runtime::RepeatFunction>(function.address);
+    }
     if (function.name == protocol::kBurstSymbol) {
       shortcuts.burst = reinterpret_cast<runtime::BurstFunction>(function.address);
     }

@@ -23,8 +23,9 @@ struct CallbackId {
 // What the compiler may have added to a program to speed up bursts.
 struct Shortcuts {
   u32 program_id = 0;
-  runtime::BurstFunction burst = nullptr;
-  runtime::Function scout = nullptr;
+  runtime::BurstFunction burst = runtime::xb_run_burst;
+  runtime::RepeatFunction repeat = nullptr;
+  runtime::ScoutFunction scout = nullptr;
 };
 
 // Owns the loaded maps, code and network mirrors, and publishes them in runtime::Objects.

@@ -23,14 +23,16 @@ class ProgramRun {
   [[nodiscard]] bool has_scout() const { return shortcuts_.scout != nullptr; }
   [[nodiscard]] runtime::Execution& execution() const { return execution_; }
 
-  // As a runtime::BurstFunction, whether or not the program has one.
+  void on_burst(runtime::Burst& burst) const {
+    counted([&] {
+      shortcuts_.burst(&execution_, &burst, entry_);
+      return burst.count;
+    });
+  }
+
+  // As a runtime::RepeatFunction, whether or not the program has one.
   u32 on_several(void* first_context, u64 stride, std::span<u32> verdicts) const {
-    if (stats_ == nullptr) return call(first_context, stride, verdicts);
-    const auto start = std::chrono::steady_clock::now();
-    const u32 done = call(first_context, stride, verdicts);
-    const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
-    stats_->count(program_id_, done, spent.count());
-    return done;
+    return counted([&] { return call(first_context, stride, verdicts); });
   }
 
   u32 on_one(void* context) const {
@@ -39,14 +41,28 @@ class ProgramRun {
     return verdict;
   }
 
-  void scout(void* context, u64 step) const {
-    shortcuts_.scout(&execution_, reinterpret_cast<std::uintptr_t>(context), step, 0, 0, 0);
+  void scout(const runtime::Burst& burst, u32 rounds) const {
+    for (u32 round = 0; round < rounds; ++round) {
+      if (!shortcuts_.scout(&execution_, &burst, round)) return;
+    }
   }
 
  private:
+  // `run` returns how often it has run the program.
+  template <typename Run>
+  XB_INLINE u32 counted(Run run) const {
+    if (stats_ == nullptr) return run();
+    const auto start = std::chrono::steady_clock::now();
+    const u32 done = run();
+    const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
+    stats_->count(program_id_, done, spent.count());
+    return done;
+  }
+
   XB_INLINE u32 call(void* first_context, u64 stride, std::span<u32> verdicts) const {
-    if (shortcuts_.burst != nullptr) {
-      return shortcuts_.burst(&execution_, first_context, stride, verdicts.size(), verdicts.data());
+    if (shortcuts_.repeat != nullptr) {
+      return shortcuts_.repeat(&execution_, first_context, stride, verdicts.size(),
+                               verdicts.data());
     }
     u32 done = 0;
     while (done < verdicts.size()) {

@@ -14,13 +14,12 @@ constexpr runtime::Map kCpumap{.shape = {.type = BPF_MAP_TYPE_CPUMAP}};
 
 // Yields one frame of 100 bytes at each poll: 60 in the linear part, and a fragment.
 struct OneFrameQueue final : RxQueue {
-  u32 receive(std::span<Packet> burst) override {
+  void receive(Burst& burst) override {
     const u32 data = memory.address() + runtime::kXdpHeadroom;
-    burst[0].reset(data, 60, data + 1000, this);
-    burst[0].append({data + 2000, 40, 40});
-    return 1;
+    burst.add(data, 60, data + 1000);
+    burst.append({data + 2000, 40, 40});
   }
-  void release(std::span<Packet> received) override { released += received.size(); }
+  void release(Burst& /*burst*/, FrameSet spent) override { released += size_of(spent); }
   Wakeup prepare_to_sleep() override { return {}; }
 
   LowMemory memory = LowMemory::anonymous(kPageSize).value();
@@ -29,16 +28,15 @@ struct OneFrameQueue final : RxQueue {
 
 // Yields a full burst, whose frames have 60 bytes, 61, and so on.
 struct FullBurstQueue final : RxQueue {
-  u32 receive(std::span<Packet> burst) override {
+  void receive(Burst& burst) override {
     const u32 data = memory.address() + runtime::kXdpHeadroom;
-    u32 size = 60;
-    for (Packet& packet : burst) packet.reset(data, size++, data + 1000, this);
-    return burst.size();
+    for (u32 size = 60; size < 60 + kBurstSize; ++size) burst.add(data, size, data + 1000);
   }
-  void release(std::span<Packet> /*received*/) override {}
+  void release(Burst& /*burst*/, FrameSet spent) override { released += size_of(spent); }
   Wakeup prepare_to_sleep() override { return {}; }
 
   LowMemory memory = LowMemory::anonymous(kPageSize).value();
+  u32 released = 0;
 };
 
 struct RecordingOutlet final : Outlet {
@@ -46,6 +44,12 @@ struct RecordingOutlet final : Outlet {
     for (const Parcel& parcel : batch) sizes.push_back(parcel.packet->size());
   }
 
+  bool take(Burst& burst, FrameSet frames, QueueCounters& /*counters*/) override {
+    for (const u32 index : Each(takes ? frames : 0)) sizes.push_back(burst.unpack(index).size());
+    return takes;
+  }
+
+  bool takes = false;
   std::vector<u32> sizes;
 };
 
@@ -101,6 +105,12 @@ u32 by_size(runtime::Execution& execution, xdp_md& md) {
   return result_for(size);
 }
 
+u32 grow_and_redirect(runtime::Execution& execution, xdp_md& md) {
+  md.data_end += 100;
+  execution.redirect = {.kind = runtime::Redirect::Kind::interface, .target = 8};
+  return XDP_REDIRECT;
+}
+
 }  // namespace
 
 TEST_CASE("each frame of a burst goes its own way, in order") {
@@ -108,6 +118,7 @@ TEST_CASE("each frame of a burst goes its own way, in order") {
   FullBurstQueue queue;
   RecordingOutlet wire;
   RecordingOutlet other_wire;
+  wire.takes = GENERATE(false, true);
   rig.forwarder->rewire(
       {.inlets = {{.queue = &queue,
                    .config = {.ifindex = 7, .program_id = kIngressProgram},
@@ -131,6 +142,21 @@ TEST_CASE("each frame of a burst goes its own way, in order") {
   }
   CHECK(queue.counters.verdicts[XDP_ABORTED] == aborted);
   CHECK(queue.counters.frames() == kBurstSize);
+  CHECK(queue.released == kBurstSize - (wire.takes ? wire.sizes.size() : 0));
+}
+
+TEST_CASE("a redirect loses just the frames that are too large once the program has run") {
+  ForwarderRig rig;
+  FullBurstQueue queue;
+  RecordingOutlet wire;
+  rig.forwarder->rewire(
+      {.inlets = {{.queue = &queue, .config = {.ifindex = 7, .program_id = kIngressProgram}}},
+       .egresses = {{Wiring::key(0, 8), {.outlet = &wire, .max_frame_size = 162}}}});
+  rig.load<grow_and_redirect>(kIngressProgram);
+  rig.forwarder->poll();
+  CHECK(wire.sizes == std::vector<u32>{160, 161, 162});
+  CHECK(queue.counters.dropped(DropCause::too_large) == kBurstSize - 3);
+  CHECK(queue.released == kBurstSize);
 }
 
 TEST_CASE("metadata reaches the program of a map's entry, and the next frame has none") {
@@ -145,8 +171,9 @@ TEST_CASE("metadata reaches the program of a map's entry, and the next frame has
 
 TEST_CASE("a copy of a frame keeps its metadata and context") {
   OneFrameQueue queue;
-  Packet original;
-  queue.receive({&original, 1});
+  const auto burst = std::make_unique<Burst>();
+  queue.receive(*burst);
+  Packet& original = burst->unpack(0);
   original.frame.md.ingress_ifindex = 5;
   runtime::Execution execution;
   add_metadata(execution, original.frame.md);
@@ -178,15 +205,18 @@ TEST_CASE("no frame passes a program that is not loaded") {
   CHECK(rig.stack.sizes.empty());
 }
 
-TEST_CASE("bursts are scouted for as long as that is faster") {
+TEST_CASE("bursts are scouted for the number of rounds that is fastest") {
+  constexpr u32 kBursts = 8192;
   Scouting scouting;
-  for (const int scouted_ns : {50, 150, 50}) {
-    u32 scouted = 0;
-    for (u32 burst = 0; burst < 4096; ++burst) {
-      scouted += scouting.wanted() ? 1 : 0;
-      scouting.finish_burst(32, std::chrono::nanoseconds(scouting.wanted() ? scouted_ns : 100));
+  for (const u32 fastest : {1, 0, 3, 2}) {
+    u32 right = 0;
+    for (u32 burst = 0; burst < kBursts; ++burst) {
+      const bool is_right = scouting.rounds() == fastest;
+      const int interrupt = burst % 4096 == fastest ? 100'000 : 0;
+      right += is_right ? 1 : 0;
+      scouting.finish_burst(32, std::chrono::nanoseconds((is_right ? 50 : 100) + interrupt));
     }
-    CHECK((scouted_ns < 100 ? scouted > 4000 : scouted < 96));
+    CHECK(right > kBursts * 98 / 100);
   }
 }
 

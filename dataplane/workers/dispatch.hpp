@@ -11,17 +11,8 @@ class Dispatch {
   void begin(QueueCounters& counters) { counters_ = &counters; }
 
   XB_INLINE void add(Outlet& outlet, Packet& packet, u32 ifindex) {
-    add(outlet, {&packet, 1}, ifindex);
-  }
-
-  // At most a burst of them.
-  XB_INLINE void add(Outlet& outlet, std::span<Packet> packets, u32 ifindex) {
-    if (outlet.waiting_count_ == 0 || outlet.waiting_count_ + packets.size() > kBurstSize) {
-      make_room(outlet);
-    }
-    Outlet::Parcel* next = &outlet.waiting_[outlet.waiting_count_];
-    outlet.waiting_count_ += packets.size();
-    for (Packet& packet : packets) *next++ = {&packet, ifindex};
+    if (outlet.waiting_count_ == 0 || outlet.waiting_count_ == kBurstSize) make_room(outlet);
+    outlet.waiting_[outlet.waiting_count_++] = {&packet, ifindex};
   }
 
   void flush() {

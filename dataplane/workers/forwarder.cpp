@@ -2,7 +2,7 @@
 
 #include "dataplane/frames/checksum.hpp"
 #include "dataplane/objects/program_run.hpp"
-#include "runtime/maps/prefetch.hpp"
+#include "runtime/maps/redirect.hpp"
 
 namespace xb::dataplane {
 namespace {
@@ -46,26 +46,35 @@ void Forwarder::rewire(Wiring wiring) {
 bool Forwarder::poll() {
   bool any = false;
   for (const Inlet& inlet : wiring_.inlets) {
-    const u32 count = inlet.queue->receive(burst_);
-    if (count == 0) continue;
+    burst_.clear();
+    inlet.queue->receive(burst_);
+    if (burst_.count == 0) continue;
     any = true;
     inlet_ = &inlet;
-    const std::span packets(burst_.data(), count);
-    forward(packets);
-    inlet.queue->release(packets);
+    forward();
+    if (const FrameSet spent = burst_.spent()) inlet.queue->release(burst_, spent);
   }
   return any;
 }
 
-void Forwarder::forward(std::span<Packet> packets) {
+void Forwarder::forward() {
+  const protocol::PortConfig& config = inlet_->config;
   dispatch_.begin(inlet_->queue->counters);
-  if (inlet_->config.partial_checksums) {
-    for (Packet& packet : packets) packet.partial_checksum = has_partial_checksum(packet);
+  burst_.ifindex = config.ifindex;
+  burst_.queue_index = inlet_->queue_index;
+  burst_.mtu = config.mtu;
+  burst_.network_id = config.network;
+  if (config.partial_checksums) {
+    for (const u32 index : Each(burst_.all())) {
+      if (has_partial_checksum(burst_.unpack(index))) burst_.partial_checksums |= only(index);
+    }
   }
-  if (inlet_->config.program_id == 0) {
-    forward_without_program(packets);
+  if (config.program_id == 0) {
+    forward_without_program();
   } else {
-    run_program(packets, slots_.hold(cpu_).execution());
+    // Sending may be slow, so the slot is let go first.
+    const bool unsent = run_program(slots_.hold(cpu_).execution());
+    if (unsent) send_together();
     if (!cpu_hops_.empty()) finish_cpu_hops();
   }
   dispatch_.flush();
@@ -73,13 +82,12 @@ void Forwarder::forward(std::span<Packet> packets) {
   clones_.clear();
 }
 
-void Forwarder::forward_without_program(std::span<Packet> packets) {
+void Forwarder::forward_without_program() {
   const xdp_action verdict = inlet_->verdict_without_program;
-  inlet_->queue->counters.verdicts[verdict] += packets.size();
+  inlet_->queue->counters.verdicts[verdict] += burst_.count;
   Outlet& outlet = verdict == XDP_TX ? *inlet_->wire : *inlet_->stack;
-  for (Packet& packet : packets) {
-    packet.frame.mtu = inlet_->config.mtu;
-    packet.frame.md.rx_queue_index = inlet_->queue_index;
+  for (const u32 index : Each(burst_.all())) {
+    Packet& packet = burst_.unpack(index);
     if (inlet_->capture != nullptr) {
       captured(inlet_->capture[cpu_], packet, [&](Packet& /*packet*/) { return verdict; });
     }
@@ -87,94 +95,100 @@ void Forwarder::forward_without_program(std::span<Packet> packets) {
   }
 }
 
-void Forwarder::run_program(std::span<Packet> packets, runtime::Execution& execution) {
+bool Forwarder::run_program(runtime::Execution& execution) {
   const ProgramRun run(store_, execution, inlet_->config.program_id);
-  if (!run.is_loaded()) return inlet_->queue->counters.miss(DropCause::no_program, packets.size());
-  const bool has_fragments = describe(packets);
-  if (inlet_->capture != nullptr || (has_fragments && !inlet_->config.program_has_frags)) {
-    run_one_by_one(packets, run);
-  } else if (run.has_scout() && packets.size() >= Scouting::kSmallestBurst) {
-    scout_and_run(packets, run);
+  if (!run.is_loaded()) {
+    inlet_->queue->counters.miss(DropCause::no_program, burst_.count);
+    return false;
+  }
+  burst_.network = store_.find_network(inlet_->config.network);
+  if (inlet_->capture != nullptr || burst_.fragmented() != 0) {
+    run_one_by_one(run);
+    return false;
+  }
+  if (run.has_scout() && burst_.count >= Scouting::kSmallestBurst) {
+    scout_and_run(run);
   } else {
-    run_together(packets, run);
+    run.on_burst(burst_);
   }
+  if (burst_.with_verdict(Burst::kDetour) == 0) return true;
+  send_one_by_one(execution);
+  return false;
 }
 
-bool Forwarder::describe(std::span<Packet> packets) const {
-  // Copies, since the compiler must take each store to a frame to change the originals.
-  const u32 ifindex = inlet_->config.ifindex;
-  const u32 queue_index = inlet_->queue_index;
-  const u32 mtu = inlet_->config.mtu;
-  const runtime::Network* network = store_.find_network(inlet_->config.network);
-  u32 fragments = 0;
-  for (Packet& packet : packets) {
-    packet.frame.md.ingress_ifindex = ifindex;
-    packet.frame.md.rx_queue_index = queue_index;
-    packet.frame.mtu = mtu;
-    packet.frame.network = network;
-    fragments |= packet.frame.fragment_count;
-  }
-  return fragments != 0;
-}
-
-void Forwarder::scout_and_run(std::span<Packet> packets, const ProgramRun& run) {
+void Forwarder::scout_and_run(const ProgramRun& run) {
   Scouting& scouting = inlet_->queue->scouting;
   const auto now = [&] {
     return scouting.is_trial() ? std::chrono::steady_clock::now()
                                : std::chrono::steady_clock::time_point();
   };
   const auto start = now();
-  if (scouting.wanted()) {
-    for (const auto step : {runtime::PrefetchStep::bucket, runtime::PrefetchStep::element}) {
-      for (Packet& packet : packets) run.scout(&packet.frame, static_cast<u64>(step));
-    }
-  }
-  run_together(packets, run);
-  scouting.finish_burst(packets.size(), now() - start);
+  run.scout(burst_, scouting.rounds());
+  run.on_burst(burst_);
+  scouting.finish_burst(burst_.count, now() - start);
 }
 
-void Forwarder::run_together(std::span<Packet> packets, const ProgramRun& run) {
-  std::array<u32, kBurstSize> results;
-  while (!packets.empty()) {
-    const u32 done =
-        run.on_several(&packets.front().frame, sizeof(Packet), {results.data(), packets.size()});
-    for (u32 first = 0, end = 0; first < done; first = end) {
-      while (end < done && results[end] == results[first]) ++end;
-      carry_out(verdict_for(results[first]), packets.subspan(first, end - first), run.execution());
-    }
-    packets = packets.subspan(done);
-  }
-}
-
-void Forwarder::run_one_by_one(std::span<Packet> packets, const ProgramRun& run) {
+void Forwarder::run_one_by_one(const ProgramRun& run) {
   const auto decide = [&](Packet& packet) { return verdict_for(run.on_one(&packet.frame)); };
-  for (Packet& received : packets) {
+  for (const u32 index : Each(burst_.all())) {
+    Packet& received = burst_.unpack(index);
     const bool linearise = received.frame.fragment_count != 0 && !inlet_->config.program_has_frags;
     Packet& packet = linearise ? linearised_.copy(received) : received;
     const xdp_action verdict = inlet_->capture == nullptr
                                    ? decide(packet)
                                    : captured(inlet_->capture[cpu_], packet, decide);
-    carry_out(verdict, {&packet, 1}, run.execution());
+    carry_out(verdict, packet, run.execution().redirect, run.execution());
   }
 }
 
-// Only the last frame that the program ran on can be redirected.
-XB_INLINE void Forwarder::carry_out(xdp_action verdict, std::span<Packet> packets,
-                                    runtime::Execution& execution) {
-  const Inlet& inlet = *inlet_;
-  inlet.queue->counters.verdicts[verdict] += packets.size();
-  if (verdict == XDP_TX) {
-    if (inlet.config.partial_checksums) {
-      for (Packet& packet : packets) {
-        if (packet.partial_checksum) finish_checksum(packet);
-      }
+// A detour may end at any outlet, so all frames take the same way, which keeps them in order.
+void Forwarder::send_one_by_one(runtime::Execution& execution) {
+  for (const u32 index : Each(burst_.all())) {
+    const u8 verdict = burst_.verdicts[index];
+    if (verdict == XDP_REDIRECT) {
+      ++inlet_->queue->counters.verdicts[XDP_REDIRECT];
+      const u64 key = burst_.devices[index];
+      to_device(burst_.unpack(index),
+                {.target = static_cast<u32>(key), .network = static_cast<u32>(key >> 32)},
+                execution);
+    } else {
+      carry_out(verdict == Burst::kDetour ? XDP_REDIRECT : static_cast<xdp_action>(verdict),
+                burst_.unpack(index), burst_.detours[index], execution);
     }
-    dispatch_.add(*inlet.wire, packets, inlet.config.ifindex);
-  } else if (verdict == XDP_PASS) {
-    dispatch_.add(*inlet.stack, packets, inlet.config.ifindex);
-  } else if (verdict == XDP_REDIRECT) {
-    redirect(packets.back(), execution);
   }
+}
+
+void Forwarder::send_together() {
+  std::array<FrameSet, XDP_REDIRECT + 1> frames{};
+  for (FrameSet left = burst_.all(); left != 0;) {
+    const u8 verdict = burst_.verdicts[*Each(left)];
+    frames[verdict] = burst_.with_verdict(verdict);
+    inlet_->queue->counters.verdicts[verdict] += size_of(frames[verdict]);
+    left &= ~frames[verdict];
+  }
+  const FrameSet returning = frames[XDP_TX] | redirect_together(frames[XDP_REDIRECT]);
+  if (returning != 0) send(*inlet_->wire, returning, inlet_->config.ifindex);
+  for (const u32 index : Each(frames[XDP_PASS])) to_stack(burst_.unpack(index));
+}
+
+void Forwarder::send(Outlet& outlet, FrameSet frames, u32 ifindex) {
+  for (const u32 index : Each(frames & burst_.partial_checksums)) {
+    finish_checksum(burst_.unpack(index));
+  }
+  burst_.partial_checksums &= ~frames;
+  if (outlet.take(burst_, frames, inlet_->queue->counters)) {
+    burst_.taken |= frames;
+  } else {
+    for (const u32 index : Each(frames)) dispatch_.add(outlet, burst_.unpack(index), ifindex);
+  }
+}
+
+void Forwarder::carry_out(xdp_action verdict, Packet& packet, const runtime::Redirect& chosen,
+                          runtime::Execution& execution) {
+  ++inlet_->queue->counters.verdicts[verdict];
+  if (verdict == XDP_TX) to_wire(*inlet_->wire, packet, inlet_->config.ifindex);
+  if (verdict == XDP_PASS) to_stack(packet);
+  if (verdict == XDP_REDIRECT) redirect(packet, chosen, execution);
 }
 
 void Forwarder::to_stack(Packet& packet) {

@@ -36,21 +36,25 @@ class Forwarder {
 
   Forwarder(CpuSlots& slots, const ObjectStore& store, u32 cpu, Scratch linearised, Scratch clones);
 
-  void forward(std::span<Packet> packets);
-  void forward_without_program(std::span<Packet> packets);
-  void run_program(std::span<Packet> packets, runtime::Execution& execution);
-  // Returns whether any frame has fragments.
-  bool describe(std::span<Packet> packets) const;
-  void scout_and_run(std::span<Packet> packets, const ProgramRun& run);
-  void run_together(std::span<Packet> packets, const ProgramRun& run);
-  void run_one_by_one(std::span<Packet> packets, const ProgramRun& run);
-  void carry_out(xdp_action verdict, std::span<Packet> packets, runtime::Execution& execution);
+  void forward();
+  void forward_without_program();
+  // Returns whether the verdicts are still to be carried out, by send_together.
+  bool run_program(runtime::Execution& execution);
+  void scout_and_run(const ProgramRun& run);
+  void run_one_by_one(const ProgramRun& run);
+  void send_one_by_one(runtime::Execution& execution);
+  void send_together();
+  void send(Outlet& outlet, FrameSet frames, u32 ifindex);
+  void carry_out(xdp_action verdict, Packet& packet, const runtime::Redirect& chosen,
+                 runtime::Execution& execution);
   void to_stack(Packet& packet);
   void to_wire(Outlet& outlet, Packet& packet, u32 ifindex);
 
   // These are in redirect.cpp.
   u32 run_entry_program(Packet& packet, u32 program_id, runtime::Execution& execution);
-  void redirect(Packet& packet, runtime::Execution& execution);
+  void redirect(Packet& packet, runtime::Redirect chosen, runtime::Execution& execution);
+  // Returns those that leave as XDP_TX does, for the caller to send.
+  FrameSet redirect_together(FrameSet frames);
   void broadcast(Packet& packet, const runtime::Map& map, u32 flags, runtime::Execution& execution);
   void to_device(Packet& packet, const runtime::RedirectEntry& device,
                  runtime::Execution& execution);
@@ -58,9 +62,9 @@ class Forwarder {
   void finish_cpu_hops();
   void finish_cpu_hop(const CpuHop& hop);
 
-  void drop(DropCause cause) { inlet_->queue->counters.drop(cause); }
+  void drop(DropCause cause, u64 frames = 1) { inlet_->queue->counters.drop(cause, frames); }
 
-  std::array<Packet, kBurstSize> burst_;
+  Burst burst_;
   const Inlet* inlet_ = nullptr;  // Of the current burst.
   Dispatch dispatch_;
   Wiring wiring_;

@@ -18,9 +18,32 @@ u32 Forwarder::run_entry_program(Packet& packet, u32 program_id, runtime::Execut
   return run.is_loaded() ? run.on_one(&packet.frame) : XDP_ABORTED;
 }
 
-void Forwarder::redirect(Packet& packet, runtime::Execution& execution) {
+FrameSet Forwarder::redirect_together(FrameSet frames) {
+  FrameSet returning = 0;
+  while (frames != 0) {
+    const u64 key = burst_.devices[*Each(frames)];
+    const u32 ifindex = key;
+    FrameSet group = frames & burst_.for_device(key);
+    frames &= ~group;
+    const Egress* egress = find_egress(key >> 32, ifindex);
+    if (egress == nullptr || !egress->up) {
+      drop(egress == nullptr ? DropCause::bad_redirect : DropCause::link_down, size_of(group));
+      continue;
+    }
+    const FrameSet too_large = burst_.longer_than(egress->max_frame_size, group);
+    drop(DropCause::too_large, size_of(too_large));
+    group &= ~too_large;
+    if (egress->outlet == inlet_->wire && ifindex == inlet_->config.ifindex) {
+      returning |= group;
+    } else if (group != 0) {
+      send(*egress->outlet, group, ifindex);
+    }
+  }
+  return returning;
+}
+
+void Forwarder::redirect(Packet& packet, runtime::Redirect chosen, runtime::Execution& execution) {
   using Kind = runtime::Redirect::Kind;
-  const runtime::Redirect chosen = execution.redirect;
   switch (chosen.kind) {
     case Kind::none:
       return drop(DropCause::bad_redirect);
@@ -105,7 +128,7 @@ void Forwarder::finish_cpu_hop(const CpuHop& hop) {
     case XDP_PASS:
       return to_stack(*hop.packet);
     case XDP_REDIRECT:
-      return redirect(*hop.packet, slot.execution());
+      return redirect(*hop.packet, slot.execution().redirect, slot.execution());
     default:
       return drop(DropCause::map_program);
   }

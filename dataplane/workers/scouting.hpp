@@ -1,47 +1,46 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 
-#include "base/types.hpp"
+#include "runtime/burst.hpp"
 
 namespace xb::dataplane {
 
-// Decides whether a queue's bursts are scouted. A scout saves much when the flows' entries are out
-// of the cache and only costs when they are in it, so now and then both ways are timed.
+// Decides for how many rounds a queue's bursts are scouted. A round saves much when the flows'
+// entries are out of the cache and only costs when they are in it, so now and then each number of
+// rounds is timed.
 class Scouting {
  public:
   // With fewer frames there is too little to overlap.
   static constexpr u32 kSmallestBurst = 8;
 
-  [[nodiscard]] bool is_trial() const { return burst_ < kTrialBursts; }
-  [[nodiscard]] bool wanted() const { return is_trial() ? burst_ % 2 == 1 : pays_; }
+  [[nodiscard]] bool is_trial() const { return burst_ < kChoices * kSamples; }
+  [[nodiscard]] u32 rounds() const { return is_trial() ? burst_ % kChoices : best_; }
 
   // `spent` matters only in a trial.
   void finish_burst(u32 frames, std::chrono::nanoseconds spent) {
-    if (is_trial()) {
-      tallies_[burst_ % 2].frames += frames;
-      tallies_[burst_ % 2].nanoseconds += spent.count();
-    }
+    if (is_trial()) samples_[rounds()][burst_ / kChoices] = spent * runtime::kBurstSize / frames;
     burst_ = (burst_ + 1) % kPeriodBursts;
-    if (burst_ != kTrialBursts) return;
-    const auto& [plain, scouted] = tallies_;
-    pays_ = scouted.nanoseconds * plain.frames < plain.nanoseconds * scouted.frames;
-    tallies_ = {};
+    if (burst_ != kChoices * kSamples) return;
+    // Medians, because one interrupt outweighs many bursts.
+    for (Samples& samples : samples_) std::sort(samples.begin(), samples.end());
+    const auto faster = [](const Samples& one, const Samples& other) {
+      return one[kSamples / 2] < other[kSamples / 2];
+    };
+    best_ = std::min_element(samples_.begin(), samples_.end(), faster) - samples_.begin();
   }
 
  private:
-  static constexpr u32 kTrialBursts = 32;
-  static constexpr u32 kPeriodBursts = 1024;
+  static constexpr u32 kChoices = 1 + runtime::kMostScoutRounds;
+  static constexpr u32 kSamples = 11;
+  static constexpr u32 kPeriodBursts = 4096;
+  using Samples = std::array<std::chrono::nanoseconds, kSamples>;
 
-  struct Tally {
-    u64 frames = 0;
-    u64 nanoseconds = 0;
-  };
-
-  std::array<Tally, 2> tallies_{};
+  std::array<Samples, kChoices> samples_{};
   u32 burst_ = 0;
-  bool pays_ = false;
+  u32 best_ = 0;
 };
 
 }  // namespace xb::dataplane

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "dataplane/frames/packet.hpp"
+#include "dataplane/frames/burst.hpp"
 #include "dataplane/workers/scouting.hpp"
 #include "protocol/ports.hpp"
 
@@ -12,8 +12,6 @@ namespace xb::dataplane {
 
 using protocol::DropCause;
 using protocol::QueueCounters;
-
-constexpr u32 kBurstSize = 64;
 
 // Where frames come from. One worker uses it.
 class alignas(64) RxQueue {
@@ -26,10 +24,10 @@ class alignas(64) RxQueue {
 
   virtual ~RxQueue() = default;
 
-  // Fills the first packets of `burst`, and returns how many.
-  virtual u32 receive(std::span<Packet> burst) = 0;
+  // Adds what has arrived to an empty burst.
+  virtual void receive(Burst& burst) = 0;
   // Takes back the buffers that no outlet took.
-  virtual void release(std::span<Packet> received) = 0;
+  virtual void release(Burst& burst, FrameSet spent) = 0;
   virtual Wakeup prepare_to_sleep() = 0;
 
   QueueCounters counters;
@@ -49,6 +47,11 @@ class alignas(64) Outlet {
   // Sends in order, and counts what is lost. The packets' buffers are not used afterwards, unless
   // the packet is marked as taken.
   virtual void send(std::span<const Parcel> batch, QueueCounters& counters) = 0;
+  // The fast way, for frames without fragments: takes them all in the buffers that they came in,
+  // or else does nothing and returns false.
+  virtual bool take(Burst& /*burst*/, FrameSet /*frames*/, QueueCounters& /*counters*/) {
+    return false;
+  }
 
  private:
   friend class Dispatch;
@@ -77,7 +80,9 @@ struct Egress {
 
 // One worker's queues and outlets. The control thread replaces it as a whole.
 struct Wiring {
-  static u64 key(protocol::NetworkId network, u32 ifindex) { return u64{network} << 32 | ifindex; }
+  static u64 key(protocol::NetworkId network, u32 ifindex) {
+    return runtime::device_key(network, ifindex);
+  }
 
   std::vector<Inlet> inlets;
   // By key. The entry for ifindex 0 serves all other interfaces of its namespace.

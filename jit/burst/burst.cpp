@@ -1,99 +1,68 @@
 #include "jit/burst/burst.hpp"
 
+#include <llvm/Analysis/TypeBasedAliasAnalysis.h>
 #include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/Transforms/InstCombine/InstCombine.h>
+#include <llvm/Transforms/Scalar.h>
+#include <llvm/Transforms/Scalar/GVN.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "jit/burst/execution_fields.hpp"
 #include "jit/lift/storage.hpp"
 #include "protocol/native_object.hpp"
-#include "runtime/burst.hpp"
 
 namespace xb::jit {
 namespace {
 
-using runtime::Execution;
-
 // In IR instructions.
-constexpr u32 kLargestLoopedProgram = 2'000;
-constexpr u32 kTypicalBurst = 32;
+constexpr u32 kLargestProgramInLoop = 4'000;
+constexpr u32 kProgramArgument = 2;
 
-enum BurstArgument : u32 { kExecution, kFirstContext, kStride, kCount, kVerdicts };
-
-llvm::Function* declare_burst_function(llvm::Function& entry) {
-  llvm::IRBuilder<> types(entry.getContext());
-  llvm::Type* word = types.getInt32Ty();
-  auto* type = llvm::FunctionType::get(
-      word,
-      {types.getInt8PtrTy(), types.getInt64Ty(), types.getInt64Ty(), word, word->getPointerTo()},
-      false);
-  auto* burst = llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage,
-                                       protocol::kBurstSymbol, entry.getParent());
-  burst->setDSOLocal(true);
-  burst->setDoesNotThrow();
-  // The choice of instructions.
-  for (const llvm::Attribute& attribute : entry.getAttributes().getFnAttrs()) {
-    if (attribute.isStringAttribute()) burst->addFnAttr(attribute);
-  }
-  return burst;
-}
-
-llvm::CallInst* start_program(llvm::IRBuilder<>& builder, llvm::Function& entry,
-                              llvm::Value* execution, llvm::Value* context) {
-  for (const size_t field : {offsetof(Execution, tail_calls),
-                             offsetof(Execution, redirect) + offsetof(runtime::Redirect, kind)}) {
-    builder.CreateStore(builder.getInt32(0), address_in(builder, execution, static_cast<i64>(field),
-                                                        builder.getInt32Ty()));
-  }
-  std::vector<llvm::Value*> arguments{execution, context};
-  arguments.resize(entry.arg_size(), builder.getInt64(0));
-  return builder.CreateCall(&entry, arguments);
+// Takes the context apart, and removes what the loop does for verdicts that never come.
+void simplify(llvm::Function& loop) {
+  llvm::legacy::FunctionPassManager passes(loop.getParent());
+  passes.add(llvm::createTypeBasedAAWrapperPass());
+  passes.add(llvm::createInstructionCombiningPass(1));
+  passes.add(llvm::createSROAPass());
+  passes.add(llvm::createEarlyCSEPass(true));
+  passes.add(llvm::createGVNPass());
+  passes.add(llvm::createJumpThreadingPass());
+  passes.add(llvm::createCorrelatedValuePropagationPass());
+  passes.add(llvm::createInstructionCombiningPass(2));
+  passes.add(llvm::createCFGSimplificationPass());
+  passes.add(llvm::createAggressiveDCEPass());
+  passes.doInitialization();
+  passes.run(loop);
 }
 
 }  // namespace
 
-void add_burst_loop(llvm::Module& module) {
+void keep_burst_loop(llvm::Module& module) {
+  module.getFunction("xb_run_burst")->setName(protocol::kBurstSymbol);
+}
+
+void finish_burst_loop(llvm::Module& module) {
+  llvm::Function* loop = module.getFunction(protocol::kBurstSymbol);
+  if (loop == nullptr) return;
   llvm::Function& entry = *module.getFunction(protocol::kEntrySymbol);
-  if (entry.getInstructionCount() > kLargestLoopedProgram) return;
-  llvm::Function& burst = *declare_burst_function(entry);
-  const auto new_block = [&](const char* name) {
-    return llvm::BasicBlock::Create(module.getContext(), name, &burst);
-  };
-  llvm::BasicBlock* start = new_block("entry");
-  llvm::BasicBlock* frame = new_block("frame");
-  llvm::BasicBlock* more = new_block("more");
-  llvm::BasicBlock* end = new_block("end");
+  if (entry.getInstructionCount() > kLargestProgramInLoop) return loop->eraseFromParent();
 
-  llvm::IRBuilder<> builder(start);
-  llvm::Type* word = builder.getInt32Ty();
-  llvm::Value* verdicts = burst.getArg(kVerdicts);
-  llvm::Value* verdicts_end = builder.CreateGEP(
-      word, verdicts, builder.CreateZExt(burst.getArg(kCount), builder.getInt64Ty()));
-  builder.CreateBr(frame);
-
-  builder.SetInsertPoint(frame);
-  llvm::PHINode* slot = builder.CreatePHI(verdicts->getType(), 2, "slot");
-  llvm::PHINode* context = builder.CreatePHI(builder.getInt64Ty(), 2, "context");
-  llvm::CallInst* run = start_program(builder, entry, burst.getArg(kExecution), context);
-  llvm::Value* verdict = builder.CreateTrunc(run, word, "verdict");
-  builder.CreateStore(verdict, slot);
-  // Binds only the compiler: nothing from memory stays in a register for the next frame.
-  builder.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
-  llvm::Value* next_slot = builder.CreateConstGEP1_64(word, slot, 1);
-  builder.CreateCondBr(builder.CreateICmpEQ(verdict, builder.getInt32(XDP_REDIRECT)), end, more);
-
-  builder.SetInsertPoint(more);
-  slot->addIncoming(verdicts, start);
-  slot->addIncoming(next_slot, more);
-  context->addIncoming(burst.getArg(kFirstContext), start);
-  context->addIncoming(builder.CreateAdd(context, burst.getArg(kStride)), more);
-  builder.CreateCondBr(builder.CreateICmpNE(next_slot, verdicts_end), frame, end,
-                       llvm::MDBuilder(module.getContext()).createBranchWeights(kTypicalBurst, 1));
-
-  builder.SetInsertPoint(end);
-  builder.CreateRet(builder.CreateTrunc(builder.CreatePtrDiff(word, next_slot, verdicts), word));
-
-  llvm::InlineFunctionInfo info;
-  llvm::InlineFunction(*run, info);
+  llvm::Argument* program = loop->getArg(kProgramArgument);
+  while (!program->use_empty()) {
+    auto* indirect = llvm::cast<llvm::CallInst>(program->user_back());
+    llvm::IRBuilder<> builder(indirect);
+    std::vector<llvm::Value*> arguments(indirect->arg_begin(), indirect->arg_end());
+    arguments[0] = coerce(builder, arguments[0], entry.getArg(0)->getType());
+    llvm::CallInst* direct = builder.CreateCall(&entry, arguments);
+    indirect->replaceAllUsesWith(direct);
+    indirect->eraseFromParent();
+    llvm::InlineFunctionInfo info;
+    llvm::InlineFunction(*direct, info);
+  }
+  read_constant_fields_once(*loop);
+  simplify(*loop);
+  drop_unread_run_fields(*loop);
 }
 
 }  // namespace xb::jit

@@ -6,8 +6,10 @@ class Module;
 
 namespace xb::jit {
 
-// Adds a runtime::BurstFunction around a copy of the optimised program, if that is so small that
-// calling it for each frame would show.
-void add_burst_loop(llvm::Module& module);
+// Exports the runtime's loop over a burst, so that linking keeps it.
+void keep_burst_loop(llvm::Module& module);
+// Builds the optimised program into that loop. For a program so large that a call for each frame
+// would not show, it drops the loop.
+void finish_burst_loop(llvm::Module& module);
 
 }  // namespace xb::jit

@@ -14,6 +14,8 @@
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include "jit/emit/immediates.hpp"
+
 namespace xb::jit {
 namespace {
 
@@ -76,7 +78,8 @@ void split_long_blocks(llvm::Function& function) {
 
 Result<std::string> generate(llvm::TargetMachine& machine, llvm::Module& module,
                              protocol::Effort effort, llvm::CodeGenFileType type) {
-  for (llvm::Function& function : module) split_long_blocks(function);
+  llvm::for_each(module, split_long_blocks);
+  if (effort == protocol::Effort::full) llvm::for_each(module, use_immediate_relocations);
   choose_passes(machine, effort);
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);

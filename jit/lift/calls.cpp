@@ -1,5 +1,6 @@
 #include "jit/lift/conventions.hpp"
 #include "jit/lift/function_lifter.hpp"
+#include "jit/lift/helper_mark.hpp"
 
 namespace xb::jit {
 namespace {
@@ -58,6 +59,9 @@ Result<> FunctionLifter::lift_helper_call(const Instruction& call) {
 
   track_holdings(call, arguments, true);
   llvm::CallInst* result = TRY(call_helper(call, arguments));
+  HelperMark{static_cast<u32>(&call - program_.instructions.data()),
+             lifted_.symbols.row_of(call)->ahead, CommonShape(state_.registers[1], analysis_.job())}
+      .put_on(*result);
   for (const HelperBuffer& buffer : buffers) release_buffer(buffer, arguments[buffer.argument - 1]);
 
   llvm::Type* type = result->getType();

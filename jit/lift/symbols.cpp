@@ -104,7 +104,7 @@ llvm::Function* Symbols::runtime_function(const char* symbol) {
                                 module_);
 }
 
-llvm::Function* Symbols::helper(const Instruction& call) {
+const runtime::Helper* Symbols::row_of(const Instruction& call) const {
   const runtime::Helper* row = nullptr;
   if (call.kind == Kind::call_helper) {
     row = runtime::find_helper(call.immediate, job_.context);
@@ -113,6 +113,11 @@ llvm::Function* Symbols::helper(const Instruction& call) {
       if (kfunc.btf_id == call.immediate) row = runtime::find_kfunc(kfunc.name, job_.context);
     }
   }
+  return row;
+}
+
+llvm::Function* Symbols::helper(const Instruction& call) {
+  const runtime::Helper* row = row_of(call);
   return row != nullptr ? runtime_function(row->symbol(job_.context)) : nullptr;
 }
 

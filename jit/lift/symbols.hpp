@@ -24,7 +24,8 @@ class Symbols {
 
   // From the bitcode, or else declared as a native function.
   llvm::Function* runtime_function(const char* symbol);
-  // Null if we do not implement it.
+  // These two give null if we do not implement it.
+  [[nodiscard]] const runtime::Helper* row_of(const Instruction& call) const;
   llvm::Function* helper(const Instruction& call);
   std::optional<Signature> signature(const Instruction& call);
   // A copy of `helper` that takes `shape` for granted. Its argument number `map` must be a map.

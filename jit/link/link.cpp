@@ -6,6 +6,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "jit/lift/helper_mark.hpp"
 #include "protocol/native_object.hpp"
 
 namespace xb::jit {
@@ -18,6 +19,7 @@ using Reached = llvm::SetVector<llvm::Constant*>;
 
 bool is_exported(const llvm::GlobalValue& global) {
   return global.getName() == protocol::kEntrySymbol || global.getName() == protocol::kScoutSymbol ||
+         global.getName() == protocol::kBurstSymbol ||
          global.getName().startswith(protocol::kCallbackPrefix);
 }
 
@@ -68,6 +70,7 @@ Result<Reached> materialise_reachable(llvm::Module& module) {
       TRY(materialise(*function));
       for (llvm::Instruction& instruction : llvm::instructions(*function)) {
         reach_operands(instruction, reached);
+        instruction.setMetadata(HelperMark::kKind, nullptr);
         // The runtime's build forbade unrolling only because it did not know the bounds.
         instruction.setMetadata(llvm::LLVMContext::MD_loop, nullptr);
       }

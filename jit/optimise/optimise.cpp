@@ -8,11 +8,13 @@
 
 #include "base/scope_guard.hpp"
 #include "jit/burst/burst.hpp"
+#include "jit/burst/repeat.hpp"
 #include "jit/merge/copies.hpp"
 #include "jit/merge/forward.hpp"
 #include "jit/merge/gather.hpp"
 #include "jit/merge/recurrences.hpp"
 #include "jit/optimise/guards.hpp"
+#include "jit/scout/scout.hpp"
 
 namespace xb::jit {
 namespace {
@@ -84,8 +86,10 @@ class Flattener {
 
 Result<> optimise_fully(llvm::Module& module, const Target& target,
                         const protocol::Levers& levers) {
+  drop_unused_loads_of_scout(module);
   if (levers.inline_functions) Flattener().mark(module);
   TRY(run_passes(module, target, kSimplify));
+  drop_unused_loads_of_scout(module);
   place_guards(module, true);
   if (levers.forward_stores) llvm::for_each(module, forward_stores);
   if (levers.merge_accesses) {
@@ -94,8 +98,9 @@ Result<> optimise_fully(llvm::Module& module, const Target& target,
     TRY(run_passes(module, target, kVectorise));
   }
   TRY(run_passes(module, target, kFinish));
+  finish_burst_loop(module);
   if (levers.forward_stores) llvm::for_each(module, keep_recurrent_loads_apart);
-  if (levers.burst_loop) add_burst_loop(module);
+  if (levers.burst_loop) add_repeat_loop(module);
   return {};
 }
 

@@ -1,161 +1,307 @@
 #include "jit/scout/scout.hpp"
 
-#include <llvm/Analysis/ValueTracking.h>
-#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
-#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
-#include <llvm/Transforms/Utils/Local.h>
 
+#include "jit/scout/hints.hpp"
+#include "jit/scout/paths.hpp"
+#include "jit/scout/runtime_calls.hpp"
+#include "jit/scout/treatment.hpp"
 #include "protocol/native_object.hpp"
+#include "runtime/burst.hpp"
 #include "runtime/maps/prefetch.hpp"
 
-// The scout is as safe as the program. It follows a path that the verifier has checked, and stops
-// at whatever it may not do. It skips only writes to packets and map values, of whose contents the
-// verifier assumes nothing. Every loop has a marker, which is a call, so the scout ends.
 namespace xb::jit {
 namespace {
 
+using llvm::BasicBlock, llvm::CallInst, llvm::Instruction, llvm::Value;
+using runtime::Execution, runtime::Probe;
+
 // In IR instructions. Subprograms beyond it are not entered.
 constexpr u32 kScoutInliningBudget = 100'000;
-constexpr u32 kStepArgument = 2;
+// Of all loops together, for one frame.
+constexpr u32 kMostLoopRounds = 64;
+constexpr u32 kFirstRoundsForEachLater = 16;
 
-enum class Treatment { keep, skip, prefetch, stop };
+enum ScoutArgument : u32 { kExecution, kBurst, kRound };
 
-bool has_large_hash_map(const protocol::CompileJob& job) {
-  return llvm::any_of(job.maps, [](const protocol::CompiledMap& map) {
-    // A template says nothing of the size of the maps that match it.
-    return runtime::is_worth_prefetching(map.shape) ||
-           (map.inner && runtime::structure_of(*map.inner) == runtime::Structure::hash);
+bool has_call_to_stage(const llvm::Module& module) {
+  return llvm::any_of(module, [](const llvm::Function& function) {
+    return llvm::any_of(llvm::instructions(function), [](const Instruction& instruction) {
+      return HelperMark::of(instruction) && treatment_of(instruction) == Treatment::stage;
+    });
   });
 }
 
-llvm::StringRef name_of_callee(const llvm::CallBase& call) {
-  const llvm::Function* callee = call.getCalledFunction();
-  return callee != nullptr ? callee->getName() : "";
-}
-
-// The lifter tags a write with the one region that it can reach.
-Treatment treatment_of_write(const llvm::Instruction& write, const llvm::Value* address) {
-  if (llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(address))) return Treatment::keep;
-  const llvm::MDNode* tag = write.getMetadata(llvm::LLVMContext::MD_tbaa);
-  if (tag == nullptr) return Treatment::stop;
-  const auto* type = llvm::cast<llvm::MDNode>(tag->getOperand(0));
-  const llvm::StringRef region = llvm::cast<llvm::MDString>(type->getOperand(0))->getString();
-  if (region == "stack") return Treatment::keep;
-  return region == "map" || region == "packet" ? Treatment::skip : Treatment::stop;
-}
-
-Treatment treatment_of_call(const llvm::CallBase& call) {
-  if (const auto* fill = llvm::dyn_cast<llvm::MemIntrinsic>(&call)) {
-    const bool to_stack = llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(fill->getDest()));
-    return to_stack ? Treatment::keep : Treatment::stop;
+// Writes the loop over the frames with a copy of the program in it, and then strips that copy.
+class ScoutWriter {
+ public:
+  explicit ScoutWriter(llvm::Module& module) : module_(module), builder_(module.getContext()) {
+    llvm::Type* pointer = builder_.getInt8PtrTy();
+    scout_ = llvm::Function::Create(
+        llvm::FunctionType::get(builder_.getInt8Ty(), {pointer, pointer, builder_.getInt32Ty()},
+                                false),
+        llvm::GlobalValue::ExternalLinkage, protocol::kScoutSymbol, module);
+    scout_->setDSOLocal(true);
   }
-  if (llvm::isa<llvm::IntrinsicInst>(call)) {
-    return call.isLifetimeStartOrEnd() || !call.mayHaveSideEffects() ? Treatment::keep
-                                                                     : Treatment::stop;
-  }
-  const llvm::StringRef name = name_of_callee(call);
-  // The lifter's copies for inner maps have a suffix.
-  if (name.split('.').first == "xb_map_lookup_elem") return Treatment::prefetch;
-  if (name == "xb_get_smp_processor_id" || name == "xb_xdp_get_buff_len") return Treatment::keep;
-  return name.startswith("xb_ktime_") ? Treatment::skip : Treatment::stop;
-}
 
-Treatment treatment_of(const llvm::Instruction& instruction) {
-  if (const auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction))
-    return treatment_of_write(*store, store->getPointerOperand());
-  if (const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction))
-    return treatment_of_call(*call);
-  // The verifier knows what an atomic operation returns from the stack, but not from a map.
-  if (const auto* atomic = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction))
-    return treatment_of_write(*atomic, atomic->getPointerOperand());
-  return llvm::isa<llvm::LoadInst>(instruction) || !instruction.mayWriteToMemory()
-             ? Treatment::keep
-             : Treatment::stop;
-}
+  void write() {
+    CallInst* program = write_frame_loop();
+    for (const Instruction& instruction : llvm::instructions(*scout_)) own_.insert(&instruction);
+    inline_program(program);
+    for (Instruction* instruction : instructions_to(Treatment::stop)) leave_before(*instruction);
+    llvm::EliminateUnreachableBlocks(*scout_);
 
-void inline_subprograms(llvm::Function& scout) {
-  std::vector<llvm::CallBase*> calls;
-  for (llvm::Instruction& instruction : llvm::instructions(scout)) {
-    if (auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction)) calls.push_back(call);
+    // Each call to stage begins a block.
+    std::vector<BasicBlock*> starts;
+    for (Instruction* call : instructions_to(Treatment::stage)) {
+      starts.push_back(call->getParent()->splitBasicBlock(call));
+    }
+    const std::vector<Stage> stages = keep_paths_to(starts, *frame_, *next_frame_);
+    if (stages.empty()) return scout_->eraseFromParent();
+    for (Instruction* instruction : instructions_to(Treatment::skip)) skip(*instruction);
+    for (Instruction* call : instructions_to(Treatment::glance))
+      glance(*llvm::cast<CallInst>(call));
+    for (Instruction* marker : instructions_to(Treatment::count_round)) count_round(*marker);
+    for (const Stage& stage : stages) write_stage(stage);
+    for (llvm::Function& function : module_) {
+      if (&function != scout_) hints_.use_in(function);
+    }
   }
-  u32 inlined = 0;
-  for (size_t next = 0; next < calls.size(); ++next) {
-    if (!name_of_callee(*calls[next]).startswith("function.")) continue;
-    inlined += calls[next]->getCalledFunction()->getInstructionCount();
-    if (inlined > kScoutInliningBudget) return;
-    llvm::InlineFunctionInfo info;
-    llvm::InlineFunction(*calls[next], info);
-    calls.insert(calls.end(), info.InlinedCallSites.begin(), info.InlinedCallSites.end());
-  }
-}
 
-// Leaves the scout just before `instruction` if the condition holds.
-void leave_if(llvm::Value* condition, llvm::Instruction& instruction) {
-  llvm::BasicBlock* before = instruction.getParent();
-  llvm::BasicBlock* after = before->splitBasicBlock(&instruction);
-  before->getTerminator()->eraseFromParent();
-  auto* exit = llvm::BasicBlock::Create(before->getContext(), "leave", before->getParent());
-  llvm::IRBuilder<> builder(exit);
-  builder.CreateRet(builder.getInt64(0));
-  llvm::BranchInst::Create(exit, after, condition, before);
-}
-
-void prefetch_for(llvm::CallBase& lookup) {
-  llvm::Function* prefetch = lookup.getModule()->getFunction("xb_map_prefetch");
-  llvm::IRBuilder<> builder(&lookup);
-  std::vector<llvm::Value*> arguments;
-  for (llvm::Value* argument : lookup.args()) {
-    arguments.push_back(
-        builder.CreateBitCast(argument, prefetch->getArg(arguments.size())->getType()));
+ private:
+  // Leaves the builder after the loop. `body` gets the index, and the block that goes to the next.
+  template <typename Body>
+  void write_loop(Value* count, Body body) {
+    Value* variable = allocate(builder_, builder_.getInt32Ty(), "index");
+    builder_.CreateStore(builder_.getInt32(0), variable);
+    BasicBlock* test = builder_.GetInsertBlock()->splitBasicBlock(builder_.GetInsertPoint());
+    BasicBlock* after = test->splitBasicBlock(test->begin());
+    BasicBlock* inside = new_block("each");
+    BasicBlock* next = new_block("next");
+    test->getTerminator()->eraseFromParent();
+    builder_.SetInsertPoint(test);
+    Value* index = read(variable);
+    builder_.CreateCondBr(builder_.CreateICmpULT(index, count), inside, after);
+    builder_.SetInsertPoint(next);
+    increment(variable);
+    builder_.CreateBr(test);
+    builder_.SetInsertPoint(llvm::BranchInst::Create(next, inside));
+    body(index, next);
+    builder_.SetInsertPoint(&after->front());
   }
-  arguments.push_back(lookup.getFunction()->getArg(kStepArgument));
-  llvm::CallInst* done = builder.CreateCall(prefetch, arguments);
-  done->addFnAttr(llvm::Attribute::AlwaysInline);
-  leave_if(builder.CreateIsNotNull(done), lookup);
-}
 
-void skip(llvm::Instruction& instruction) {
-  if (!instruction.use_empty()) {
-    instruction.replaceAllUsesWith(llvm::Constant::getNullValue(instruction.getType()));
-  }
-  instruction.eraseFromParent();
-}
+  CallInst* write_frame_loop() {
+    builder_.SetInsertPoint(new_block("entry"));
+    Value* context = allocate_bytes(builder_, sizeof(runtime::XdpFrame), "context");
+    passed_ = new_counter("passed");
+    loop_rounds_ = new_counter("rounds");
+    goes_on_ = new_counter("more");
+    Value* count = read(address_in(builder_, scout_->getArg(kBurst),
+                                   offsetof(runtime::Burst, count), builder_.getInt32Ty()));
+    Value* result = builder_.CreateTrunc(read(goes_on_), builder_.getInt8Ty());
+    builder_.CreateRet(result);
+    end_ = llvm::cast<Instruction>(llvm::cast<Instruction>(result)->getOperand(0));
+    builder_.SetInsertPoint(end_);
 
-std::vector<llvm::Instruction*> instructions_to(Treatment treatment, llvm::Function& scout) {
-  std::vector<llvm::Instruction*> found;
-  for (llvm::Instruction& instruction : llvm::instructions(scout)) {
-    if (treatment_of(instruction) == treatment) found.push_back(&instruction);
+    CallInst* program = nullptr;
+    write_loop(count, [&](Value* index, BasicBlock* next) {
+      frame_ = builder_.GetInsertBlock();
+      frame_index_ = index;
+      next_frame_ = next;
+      builder_.CreateStore(builder_.getInt32(0), passed_);
+      builder_.CreateStore(builder_.getInt32(0), loop_rounds_);
+      call_runtime(builder_, "xb_describe_frame", {scout_->getArg(kBurst), index, context});
+      llvm::Function* entry = module_.getFunction(protocol::kEntrySymbol);
+      std::vector<Value*> arguments{scout_->getArg(kExecution),
+                                    coerce(builder_, context, builder_.getInt64Ty())};
+      arguments.resize(entry->arg_size(), builder_.getInt64(0));
+      program = builder_.CreateCall(entry, arguments);
+    });
+    return program;
   }
-  // Splitting a block moves all that follows, so the last goes first.
-  std::reverse(found.begin(), found.end());
-  return found;
-}
+
+  void inline_program(CallInst* program) {
+    own_.erase(program);
+    std::vector<llvm::CallBase*> calls{program};
+    u32 inlined = 0;
+    for (size_t next = 0; next < calls.size(); ++next) {
+      const llvm::Function* callee = calls[next]->getCalledFunction();
+      if (callee == nullptr || (next != 0 && !callee->getName().startswith("function."))) continue;
+      inlined += callee->getInstructionCount();
+      if (inlined > kScoutInliningBudget) return;
+      llvm::InlineFunctionInfo info;
+      llvm::InlineFunction(*calls[next], info, nullptr, false);
+      calls.insert(calls.end(), info.InlinedCallSites.begin(), info.InlinedCallSites.end());
+    }
+  }
+
+  std::vector<Instruction*> instructions_to(Treatment treatment) {
+    std::vector<Instruction*> found;
+    for (Instruction& instruction : llvm::instructions(*scout_)) {
+      if (!own_.contains(&instruction) && treatment_of(instruction) == treatment) {
+        found.push_back(&instruction);
+      }
+    }
+    // Splitting a block moves all that follows, so the last goes first.
+    std::reverse(found.begin(), found.end());
+    return found;
+  }
+
+  // Leaves the builder at the end of a block that has no terminator, and returns what followed.
+  BasicBlock* cut_before(Instruction& instruction) {
+    BasicBlock* before = instruction.getParent();
+    BasicBlock* after = before->splitBasicBlock(&instruction);
+    before->getTerminator()->eraseFromParent();
+    builder_.SetInsertPoint(before);
+    return after;
+  }
+
+  void leave_before(Instruction& instruction) {
+    cut_before(instruction);
+    builder_.CreateBr(next_frame_);
+  }
+
+  static void skip(Instruction& instruction) {
+    if (!instruction.use_empty()) {
+      instruction.replaceAllUsesWith(llvm::Constant::getNullValue(instruction.getType()));
+    }
+    instruction.eraseFromParent();
+  }
+
+  void glance(CallInst& lookup) {
+    builder_.SetInsertPoint(&lookup);
+    Value* map = with_known_shape(builder_, lookup.getArgOperand(kMap), lookup);
+    CallInst* found =
+        call_runtime(builder_, "xb_scout_lookup",
+                     {map, lookup.getArgOperand(kKey), hint_for(lookup, frame_index_)});
+    lookup.replaceAllUsesWith(found);
+    lookup.eraseFromParent();
+  }
+
+  void count_round(Instruction& marker) {
+    BasicBlock* after = cut_before(marker);
+    Value* rounds = increment(loop_rounds_);
+    builder_.CreateCondBr(builder_.CreateICmpULT(rounds, builder_.getInt32(kMostLoopRounds)), after,
+                          next_frame_);
+    marker.eraseFromParent();
+  }
+
+  // The round that has come for this call prefetches and goes to the next frame. Later ones pass.
+  void write_stage(const Stage& stage) {
+    auto& call = llvm::cast<CallInst>(stage.block->front());
+    const HelperMark mark = *HelperMark::of(call);
+    const Treatment passing = stage.leads_on ? treatment_in_passing(mark) : Treatment::stop;
+    BasicBlock* rest = cut_before(call);
+    BasicBlock* prefetch = new_block("prefetch");
+    builder_.CreateCondBr(
+        builder_.CreateICmpEQ(increment(passed_), scout_->getArg(kRound)), prefetch,
+        passing == Treatment::stop ? next_frame_ : rest,
+        llvm::MDBuilder(module_.getContext()).createBranchWeights(kFirstRoundsForEachLater, 1));
+    builder_.SetInsertPoint(llvm::BranchInst::Create(next_frame_, prefetch));
+    if (passing != Treatment::stop) builder_.CreateStore(builder_.getInt32(1), goes_on_);
+    if (mark.ahead == runtime::Ahead::route) {
+      call_runtime(builder_, "xb_prefetch_route", {call.getArgOperand(1), call.getArgOperand(2)});
+    } else {
+      write_prefetches(call, mark.shape);
+    }
+    if (passing == Treatment::skip || passing == Treatment::stop) skip(call);
+    if (passing == Treatment::glance) glance(call);
+  }
+
+  // The first step goes where the builder is, and each later one in a loop of its own at the end.
+  void write_prefetches(CallInst& call, const CommonShape& shape) {
+    Value* map = call.getArgOperand(kMap);
+    const bool varies = !llvm::isa<llvm::Constant>(map);
+    Value* count = new_counter("probed");
+    llvm::Type* probe_type = llvm::ArrayType::get(builder_.getInt8Ty(), sizeof(Probe));
+    llvm::Type* list_type = llvm::ArrayType::get(probe_type, runtime::kBurstSize);
+    Value* probes = allocate(builder_, list_type, "probes");
+    const auto probe_at = [&](Value* index) {
+      return builder_.CreateGEP(
+          list_type, probes,
+          {builder_.getInt64(0), coerce(builder_, index, builder_.getInt64Ty())});
+    };
+    const auto map_in = [&](Value* probe) {
+      return address_in(builder_, probe, offsetof(Probe, map), map->getType());
+    };
+    const auto index_in = [&](Value* probe) {
+      return address_in(builder_, probe, offsetof(Probe, frame_index), builder_.getInt32Ty());
+    };
+
+    Value* probe = probe_at(increment(count));
+    if (varies) builder_.CreateStore(map, map_in(probe));
+    if (is_plain_hash(shape)) builder_.CreateStore(frame_index_, index_in(probe));
+    call_runtime(builder_, "xb_prefetch_first",
+                 {with_known_shape(builder_, map, call), call.getArgOperand(kKey), probe});
+    for (u32 step = 1; step <= runtime::later_prefetch_steps(*assumed_shape(shape)); ++step) {
+      builder_.SetInsertPoint(end_);
+      write_loop(read(count), [&](Value* index, BasicBlock* /*next*/) {
+        Value* each = probe_at(index);
+        Value* probed = varies ? builder_.CreateLoad(map->getType(), map_in(each)) : map;
+        Value* frame = is_plain_hash(shape) ? read(index_in(each)) : builder_.getInt32(0);
+        call_runtime(builder_, "xb_prefetch_next",
+                     {with_known_shape(builder_, probed, call), each, builder_.getInt32(step),
+                      hint_for(call, frame)});
+      });
+    }
+  }
+
+  Value* hint_for(const CallInst& lookup, Value* frame_index) {
+    const u32 number = hints_.number_for(*HelperMark::of(lookup)).value_or(runtime::kMostHints);
+    llvm::Type* hint = builder_.getIntNTy(8 * sizeof(runtime::Hint));
+    const u64 row = offsetof(Execution, hints) + number * sizeof(Execution::hints[0]);
+    return builder_.CreateGEP(hint, address_in(builder_, scout_->getArg(kExecution), row, hint),
+                              coerce(builder_, frame_index, builder_.getInt64Ty()));
+  }
+
+  BasicBlock* new_block(const char* name) {
+    return BasicBlock::Create(module_.getContext(), name, scout_);
+  }
+  // It is 0 when the scout starts.
+  Value* new_counter(const char* name) {
+    llvm::AllocaInst* counter = allocate(builder_, builder_.getInt32Ty(), name);
+    llvm::IRBuilder<>(counter->getNextNode()).CreateStore(builder_.getInt32(0), counter);
+    return counter;
+  }
+  Value* read(Value* counter) { return builder_.CreateLoad(builder_.getInt32Ty(), counter); }
+  // Returns what it was.
+  Value* increment(Value* counter) {
+    Value* old = read(counter);
+    builder_.CreateStore(builder_.CreateAdd(old, builder_.getInt32(1)), counter);
+    return old;
+  }
+
+  llvm::Module& module_;
+  llvm::IRBuilder<> builder_;
+  llvm::Function* scout_;
+  Hints hints_;
+  llvm::SmallPtrSet<const Instruction*, 32> own_;  // Not the program's.
+  BasicBlock* frame_ = nullptr;                    // Where the work on a frame begins.
+  BasicBlock* next_frame_ = nullptr;
+  Instruction* end_ = nullptr;  // Follows all loops.
+  Value* passed_ = nullptr;     // How many stages this frame has passed.
+  Value* frame_index_ = nullptr;
+  Value* loop_rounds_ = nullptr;
+  Value* goes_on_ = nullptr;
+};
 
 }  // namespace
 
 void add_scout(llvm::Module& module, const protocol::CompileJob& job) {
-  if (job.context != runtime::Context::xdp || !has_large_hash_map(job)) return;
-  llvm::ValueToValueMapTy values;
-  llvm::Function& scout = *llvm::CloneFunction(module.getFunction(protocol::kEntrySymbol), values);
-  scout.setName(protocol::kScoutSymbol);
-  inline_subprograms(scout);
+  if (job.context == runtime::Context::xdp && has_call_to_stage(module))
+    ScoutWriter(module).write();
+}
 
-  for (llvm::Instruction* instruction : instructions_to(Treatment::stop, scout)) {
-    leave_if(llvm::ConstantInt::getTrue(module.getContext()), *instruction);
-  }
-  llvm::removeUnreachableBlocks(scout);
-  for (llvm::Instruction* instruction : instructions_to(Treatment::skip, scout)) skip(*instruction);
-
-  const std::vector<llvm::Instruction*> lookups = instructions_to(Treatment::prefetch, scout);
-  if (lookups.empty()) return scout.eraseFromParent();
-  for (llvm::Instruction* lookup : lookups) prefetch_for(llvm::cast<llvm::CallBase>(*lookup));
-  // With no verdict to compute, little is left but the way to the key.
-  for (llvm::BasicBlock& block : scout) {
-    if (auto* leave = llvm::dyn_cast<llvm::ReturnInst>(block.getTerminator())) {
-      leave->setOperand(0, llvm::Constant::getNullValue(scout.getReturnType()));
+void drop_unused_loads_of_scout(llvm::Module& module) {
+  llvm::Function* scout = module.getFunction(protocol::kScoutSymbol);
+  if (scout == nullptr) return;
+  for (auto& instruction : llvm::make_early_inc_range(llvm::instructions(*scout))) {
+    if (llvm::isa<llvm::LoadInst>(instruction) && instruction.use_empty()) {
+      instruction.eraseFromParent();
     }
   }
 }

@@ -8,8 +8,10 @@ class Module;
 
 namespace xb::jit {
 
-// Adds protocol::kScoutSymbol to a lifted XDP program that has a large hash map: a copy that runs
-// up to its first lookup there, prefetches for it, and changes nothing on the way.
+// Adds a runtime::ScoutFunction to a lifted XDP program, if that has lookups which may miss the
+// cache and can be reached without any effect.
 void add_scout(llvm::Module& module, const protocol::CompileJob& job);
+// LLVM keeps a load from a map even if only a store that the scout skips had a use for it.
+void drop_unused_loads_of_scout(llvm::Module& module);
 
 }  // namespace xb::jit

@@ -2,11 +2,12 @@
 
 #include <catch2/catch.hpp>
 
+#include "dataplane/frames/burst.hpp"
 #include "dataplane/frames/low_memory.hpp"
-#include "dataplane/objects/object_store.hpp"
+#include "dataplane/objects/program_run.hpp"
 #include "jit/compile.hpp"
 #include "jit/tests/bytecode.hpp"
-#include "runtime/maps/prefetch.hpp"
+#include "runtime/maps/access.hpp"
 
 namespace xb::jit::test {
 namespace {
@@ -51,57 +52,117 @@ bool prefetches(const protocol::CompileJob& job) {
   return compile_listed(job).listing.ir.find("call void @llvm.prefetch") != std::string::npos;
 }
 
+// A job's program and maps, with ids from 1 on, and a burst of one frame.
+struct ScoutRig {
+  explicit ScoutRig(const protocol::CompileJob& job) : ScoutRig(job, compile_listed(job).object) {}
+
+  ScoutRig(const protocol::CompileJob& job, const Bytes& code) {
+    for (const u32 id : {1, 2}) {
+      const runtime::MapShape& shape = job.maps[id - 1].shape;
+      const auto memory = share(create_shared_memory("map", runtime::memory_size(shape)).value());
+      REQUIRE(store.handle(protocol::LoadMap{id, shape, 1, memory}));
+    }
+    const SharedFd object = share(create_sealed_file("object", code).value());
+    REQUIRE(store.handle(protocol::LoadProgram{.id = 1, .object = object, .map_ids = {1, 2}}));
+    burst->add(buffer.address(), 64, buffer.address() + kPageSize);
+  }
+
+  void scout() {
+    const dataplane::CpuSlots::Held slot = slots.hold(0);
+    const dataplane::ProgramRun program(store, slot.execution(), 1);
+    REQUIRE(program.has_scout());
+    program.scout(*burst, runtime::kMostScoutRounds);
+  }
+
+  u8 run() {
+    const dataplane::CpuSlots::Held slot = slots.hold(0);
+    dataplane::ProgramRun(store, slot.execution(), 1).on_burst(*burst);
+    return burst->verdicts[0];
+  }
+
+  std::unique_ptr<runtime::Objects> objects = std::make_unique<runtime::Objects>();
+  runtime::Host host;
+  dataplane::CpuSlots slots{*objects, host};
+  dataplane::ObjectStore store{*objects, host, slots};
+  dataplane::LowMemory buffer = dataplane::LowMemory::anonymous(kPageSize).value();
+  std::unique_ptr<dataplane::Burst> burst = std::make_unique<dataplane::Burst>();
+};
+
 }  // namespace
 
-TEST_CASE("a scout gets past writes and subprograms, but not past other effects or loops") {
+TEST_CASE("a scout gets past writes, subprograms and loops, but not past other effects") {
   CHECK(prefetches(flow_job({})));
   CHECK(prefetches(flow_job({call_helper(BPF_FUNC_ktime_get_ns), store(BPF_DW, 7, 8, 0)})));
   CHECK(prefetches(flow_job({call_function(14)}, {set(0, 0), kExit})));
-  CHECK_FALSE(prefetches(flow_job({call_helper(BPF_FUNC_get_prandom_u32)})));
-  CHECK_FALSE(prefetches(flow_job({add(2, -1), jump_if(BPF_JNE, 2, 0, -2)})));
+  CHECK(prefetches(flow_job({add(2, -1), jump_if(BPF_JNE, 2, 0, -2)})));
+  CHECK_FALSE(prefetches(flow_job({set(2, 4), call_helper(BPF_FUNC_xdp_adjust_tail)})));
 
   protocol::CompileJob small = flow_job({});
   small.maps[0].shape.max_entries = 64;
   CHECK_FALSE(prefetches(small));
 }
 
+TEST_CASE("a scout gives up on a long loop") {
+  ScoutRig rig(flow_job({add(2, -1), jump_if(BPF_JNE, 2, 0, -2)}));
+  rig.scout();
+  CHECK(rig.slots.hold(0).execution().guard.rounds_left == runtime::Guard::kRoundsBetweenChecks);
+}
+
+TEST_CASE("the scout of a released object is not used") {
+  const protocol::CompileJob job = flow_job({});
+  Bytes code = compile_listed(job).object;
+  const std::string_view name = protocol::kScoutSymbol;
+  const auto found = std::search(code.begin(), code.end(), name.begin(), name.end());
+  REQUIRE(found != code.end());
+  found[std::string_view("xb.scout").size()] = 0;
+  ScoutRig rig(job, code);
+  CHECK(rig.store.find_shortcuts(1).scout == nullptr);
+  CHECK(rig.run() == XDP_PASS);
+}
+
+TEST_CASE("a hint counts only while the map bears it out") {
+  const Code read_key{load(BPF_W, 7, 1, 0), load(BPF_W, 2, 7, 0), store(BPF_W, 10, -4, 2)};
+  const Code return_value{jump_if(BPF_JEQ, 0, 0, 1), load(BPF_W, 0, 0, 0), kExit};
+  protocol::CompileJob job = flow_job({});
+  job.instructions = joined({read_key, look_up_in(0), return_value});
+  job.maps[0].shape.type = GENERATE(BPF_MAP_TYPE_HASH, BPF_MAP_TYPE_LRU_HASH);
+  ScoutRig rig(job);
+  const runtime::Map& map = *rig.objects->find_map(1);
+  const auto put = [&](u32 key, u64 value) { REQUIRE(runtime::update(map, &key, &value) == 0); };
+  const u32 key = 0;
+
+  put(key, XDP_PASS);
+  rig.scout();
+  CHECK(rig.slots.hold(0).execution().hints[0][0].element != 0);
+  CHECK(rig.run() == XDP_PASS);
+  put(key, XDP_TX);
+  CHECK(rig.run() == XDP_TX);
+  rig.scout();
+  REQUIRE(runtime::erase(map, &key) == 0);
+  CHECK(rig.run() == XDP_ABORTED);
+  put(key + 1, XDP_DROP);
+  CHECK(rig.run() == XDP_ABORTED);
+}
+
 TEST_CASE("a scout changes neither the frame nor a map") {
   const Code scribble{jump_if(BPF_JEQ, 0, 0, 4), set(1, 9), store(BPF_W, 0, 0, 1),
                       raw(BPF_STX | BPF_ATOMIC | BPF_W, 0, 1, 4, BPF_ADD), store(BPF_B, 7, 20, 1)};
   const protocol::CompileJob job = flow_job(joined({look_up_in(1), scribble}));
-  const auto objects = std::make_unique<runtime::Objects>();
-  runtime::Host host;
-  dataplane::CpuSlots slots(*objects, host);
-  dataplane::ObjectStore store(*objects, host, slots);
-  for (const u32 id : {1, 2}) {
-    const runtime::MapShape& shape = job.maps[id - 1].shape;
-    const SharedFd memory = share(create_shared_memory("map", runtime::memory_size(shape)).value());
-    REQUIRE(store.handle(protocol::LoadMap{id, shape, 1, memory}));
-  }
-  const SharedFd object = share(create_sealed_file("object", compile_listed(job).object).value());
-  REQUIRE(store.handle(protocol::LoadProgram{.id = 1, .object = object, .map_ids = {1, 2}}));
-
-  const auto buffer = dataplane::LowMemory::anonymous(kPageSize).value();
-  runtime::XdpFrame frame{.md = {.data = buffer.address(), .data_end = buffer.address() + 64}};
+  ScoutRig rig(job);
   const auto count_changed = [&] {
     const auto is_changed = [](const u8* start, u64 size) {
       return std::any_of(start, start + size, [](u8 byte) { return byte != 0; });
     };
-    int changed = is_changed(runtime::frame_pointer(buffer.address()), kPageSize) ? 1 : 0;
-    for (const runtime::Map* map : {objects->find_map(1), objects->find_map(2)}) {
+    int changed = is_changed(runtime::frame_pointer(rig.buffer.address()), kPageSize) ? 1 : 0;
+    for (const runtime::Map* map : {rig.objects->find_map(1), rig.objects->find_map(2)}) {
       changed += is_changed(map->memory, runtime::memory_size(map->shape)) ? 1 : 0;
     }
     return changed;
   };
 
-  const dataplane::CpuSlots::Held slot = slots.hold(0);
-  const auto context = reinterpret_cast<u64>(&frame);
-  REQUIRE(store.find_shortcuts(1).scout != nullptr);
-  for (const auto step : {runtime::PrefetchStep::bucket, runtime::PrefetchStep::element}) {
-    store.find_shortcuts(1).scout(&slot.execution(), context, static_cast<u64>(step), 0, 0, 0);
-  }
+  rig.scout();
   CHECK(count_changed() == 0);
-  objects->find_program(1)(&slot.execution(), context, 0, 0, 0, 0);
+  rig.run();
   CHECK(count_changed() == 3);
 }
 

@@ -16,6 +16,11 @@ constexpr Helper partly(Helper helper, const char* how) {
   return helper;
 }
 
+constexpr Helper with(Ahead ahead, Helper helper) {
+  helper.ahead = ahead;
+  return helper;
+}
+
 #define XB_HELPER(name) BPF_FUNC_##name, "bpf_" #name
 #define XB_KFUNC(name) 0, "bpf_" #name
 
@@ -43,31 +48,31 @@ constexpr const char* kUnimplemented = "not implemented";
 
 constexpr Helper kHelpers[] = {
     // Maps.
-    XB_ANY(HELPER, map_lookup_elem),
-    XB_ANY(HELPER, map_update_elem),
-    XB_ANY(HELPER, map_delete_elem),
-    XB_ANY(HELPER, map_push_elem),
+    with(Ahead::lookup, XB_ANY(HELPER, map_lookup_elem)),
+    with(Ahead::change, XB_ANY(HELPER, map_update_elem)),
+    with(Ahead::change, XB_ANY(HELPER, map_delete_elem)),
+    with(Ahead::skip, XB_ANY(HELPER, map_push_elem)),
     XB_ANY(HELPER, map_pop_elem),
     XB_ANY(HELPER, map_peek_elem),
     XB_ANY(HELPER, map_lookup_percpu_elem),
     XB_ANY(HELPER, for_each_map_elem),
-    XB_ANY(HELPER, spin_lock),
-    XB_ANY(HELPER, spin_unlock),
+    with(Ahead::skip, XB_ANY(HELPER, spin_lock)),
+    with(Ahead::skip, XB_ANY(HELPER, spin_unlock)),
 
     // Frames.
-    XB_XDP(HELPER, xdp_adjust_head),
+    with(Ahead::run, XB_XDP(HELPER, xdp_adjust_head)),
     XB_XDP(HELPER, xdp_adjust_tail),
     XB_XDP(HELPER, xdp_adjust_meta),
-    XB_XDP(HELPER, xdp_get_buff_len),
-    XB_XDP(HELPER, xdp_load_bytes),
-    XB_XDP(HELPER, xdp_store_bytes),
+    with(Ahead::run, XB_XDP(HELPER, xdp_get_buff_len)),
+    with(Ahead::run_into_stack, XB_XDP(HELPER, xdp_load_bytes)),
+    with(Ahead::skip, XB_XDP(HELPER, xdp_store_bytes)),
     XB_XDP(KFUNC, xdp_pull_data),
-    XB_ANY(HELPER, csum_diff),
+    with(Ahead::run, XB_ANY(HELPER, csum_diff)),
 
     // Forwarding.
     XB_EACH(HELPER, redirect),
     XB_XDP(HELPER, redirect_map),
-    partly(XB_EACH(HELPER, fib_lookup),
+    partly(with(Ahead::route, XB_EACH(HELPER, fib_lookup)),
            "gives NOT_FWDED for VRFs, for rules on more than addresses, interfaces and mark, and "
            "for some choices of a source address; multipath has its own hash"),
     XB_EACH(HELPER, check_mtu),
@@ -84,19 +89,19 @@ constexpr Helper kHelpers[] = {
     {XB_KFUNC(preempt_enable), "xb_critical_section", "xb_critical_section"},
 
     // The machine.
-    XB_ANY(HELPER, ktime_get_ns),
-    XB_ANY(HELPER, ktime_get_boot_ns),
-    XB_ANY(HELPER, ktime_get_coarse_ns),
-    XB_ANY(HELPER, ktime_get_tai_ns),
-    XB_ANY(HELPER, jiffies64),
-    XB_ANY(HELPER, get_smp_processor_id),
+    with(Ahead::skip, XB_ANY(HELPER, ktime_get_ns)),
+    with(Ahead::skip, XB_ANY(HELPER, ktime_get_boot_ns)),
+    with(Ahead::skip, XB_ANY(HELPER, ktime_get_coarse_ns)),
+    with(Ahead::skip, XB_ANY(HELPER, ktime_get_tai_ns)),
+    with(Ahead::skip, XB_ANY(HELPER, jiffies64)),
+    with(Ahead::run, XB_ANY(HELPER, get_smp_processor_id)),
     XB_ANY(HELPER, get_numa_node_id),
-    XB_ANY(HELPER, get_prandom_u32),
+    with(Ahead::skip, XB_ANY(HELPER, get_prandom_u32)),
     partly(XB_ANY(HELPER, probe_read_kernel), kOwnMemory),
     partly(XB_ANY(HELPER, probe_read_kernel_str), kOwnMemory),
 
     // Events.
-    XB_ANY(HELPER, ringbuf_output),
+    with(Ahead::skip, XB_ANY(HELPER, ringbuf_output)),
     XB_ANY(HELPER, ringbuf_reserve),
     XB_ANY(HELPER, ringbuf_submit),
     XB_ANY(HELPER, ringbuf_discard),
@@ -104,7 +109,7 @@ constexpr Helper kHelpers[] = {
     XB_ANY(HELPER, ringbuf_reserve_dynptr),
     XB_ANY(HELPER, ringbuf_submit_dynptr),
     XB_ANY(HELPER, ringbuf_discard_dynptr),
-    XB_EACH(HELPER, perf_event_output),
+    with(Ahead::skip, XB_EACH(HELPER, perf_event_output)),
 
     // Dynamic pointers.
     XB_ANY(HELPER, dynptr_from_mem),
@@ -124,12 +129,12 @@ constexpr Helper kHelpers[] = {
     XB_ANY(KFUNC, dynptr_size),
 
     // Text.
-    XB_ANY(HELPER, strncmp),
+    with(Ahead::run, XB_ANY(HELPER, strncmp)),
     XB_ANY(HELPER, strtol),
     XB_ANY(HELPER, strtoul),
     partly(XB_ANY(HELPER, snprintf), kNoSymbols),
-    partly(XB_ANY(HELPER, trace_printk), "read it with `xdp-broker trace`"),
-    partly(XB_ANY(HELPER, trace_vprintk), "read it with `xdp-broker trace`"),
+    partly(with(Ahead::skip, XB_ANY(HELPER, trace_printk)), "read it with `xdp-broker trace`"),
+    partly(with(Ahead::skip, XB_ANY(HELPER, trace_vprintk)), "read it with `xdp-broker trace`"),
 
     // Timers.
     partly(XB_ANY(HELPER, timer_init), "succeeds even when no fd or pin holds the map"),

@@ -15,6 +15,17 @@ enum class Context : u8 { xdp, skb };
 // Nothing for a program type that we cannot run.
 std::optional<Context> context_of(u32 program_type);
 
+// What a scout, which runs ahead of its program and must change nothing, does at a call.
+enum class Ahead : u8 {
+  stop,
+  run,             // It changes at most the context, of which the scout has a copy.
+  run_into_stack,  // It changes only the buffers that it is given.
+  skip,            // It fills no buffer, and the verifier allows for a result of 0.
+  lookup,          // Of the key r2 in the map r1.
+  change,          // Likewise, and it can be skipped.
+  route,           // Takes the context and a struct bpf_fib_lookup.
+};
+
 // A helper or kfunc. A symbol names an extern "C" function: in the runtime's bitcode, or else one
 // that find_native_symbol() knows. It takes `Execution*` and then up to five integers or pointers,
 // and returns r0 as a pointer or a 64-bit integer. A null symbol means that the context lacks the
@@ -27,6 +38,7 @@ struct Helper {
   const char* skb_symbol = nullptr;
   Support support = Support::full;
   const char* note = "";
+  Ahead ahead = Ahead::stop;
 
   [[nodiscard]] const char* symbol(Context context) const {
     return context == Context::xdp ? xdp_symbol : skb_symbol;

@@ -1,0 +1,64 @@
+#include "jit/emit/immediates.hpp"
+
+#include <llvm/IR/Constants.h>
+#include <llvm/IR/GlobalVariable.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/Instructions.h>
+
+namespace xb::jit {
+namespace {
+
+bool is_relocation(const llvm::Value* value) {
+  const auto* global = llvm::dyn_cast<llvm::GlobalVariable>(value);
+  return global != nullptr && global->isDeclaration() && global->getName().startswith("xb.");
+}
+
+bool holds_relocation(const llvm::Value* value) {
+  const auto* expression = llvm::dyn_cast<llvm::ConstantExpr>(value);
+  return expression != nullptr ? llvm::any_of(expression->operand_values(), holds_relocation)
+                               : is_relocation(value);
+}
+
+// Computes constants anew in each block, which keeps them from taking a register for long.
+class BlockRewriter {
+ public:
+  void rewrite(llvm::Use& use, llvm::Instruction& before) {
+    if (!holds_relocation(use)) return;
+    if (!made_.count(use)) {
+      llvm::Instruction* made = make(llvm::cast<llvm::Constant>(*use), before);
+      made_[use] = made;
+    }
+    use = made_[use];
+  }
+
+ private:
+  llvm::Instruction* make(llvm::Constant& value, llvm::Instruction& before) {
+    if (auto* expression = llvm::dyn_cast<llvm::ConstantExpr>(&value)) {
+      llvm::Instruction* made = expression->getAsInstruction(&before);
+      for (llvm::Use& operand : made->operands()) rewrite(operand, *made);
+      return made;
+    }
+    // LLVM has no other way to ask for R_X86_64_64 in position-independent code.
+    auto* move = llvm::InlineAsm::get(llvm::FunctionType::get(value.getType(), false),
+                                      "movabsq $$" + value.getName().str() + ", $0", "=r", false);
+    llvm::CallInst* made = llvm::CallInst::Create(move, "", &before);
+    made->setDoesNotAccessMemory();
+    return made;
+  }
+
+  llvm::DenseMap<llvm::Value*, llvm::Value*> made_;
+};
+
+}  // namespace
+
+void use_immediate_relocations(llvm::Function& function) {
+  for (llvm::BasicBlock& block : function) {
+    BlockRewriter rewriter;
+    for (llvm::Instruction& instruction : block) {
+      if (llvm::isa<llvm::PHINode>(instruction)) continue;
+      for (llvm::Use& operand : instruction.operands()) rewriter.rewrite(operand, instruction);
+    }
+  }
+}
+
+}  // namespace xb::jit
