@@ -6,6 +6,7 @@
 #include "runtime/hint.hpp"
 #include "runtime/inline.hpp"
 #include "runtime/maps/map.hpp"
+#include "runtime/own_memory.hpp"
 
 namespace xb::runtime {
 
@@ -63,6 +64,7 @@ struct Host {
   std::atomic<const Map*> trace = nullptr;
   std::atomic<RunStats*> run_stats = nullptr;
   Timers* timers = nullptr;
+  const ProgramMemory* programs = nullptr;
 };
 
 // The state of one CPU slot. Every compiled function and helper gets it as its first argument.
@@ -77,6 +79,7 @@ struct Execution {
   u64 frame_index = 0;  // In its burst.
   // By the lookup's number and the frame. The last row takes those that nobody will read.
   Hint hints[kMostHints + 1][kBurstSize];
+  Surroundings surroundings;
 };
 
 }  // namespace xb::runtime

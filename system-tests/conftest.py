@@ -1,11 +1,12 @@
 """Fixtures for testing the built product with real tools. Every test has namespaces of its own."""
 
 import platform
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
-from harness import ROOT, Broker, Namespace, Veth, connect
+from harness import BUILD, ROOT, Broker, Namespace, Veth, connect, wait_until
 from harness.commands import execute
 
 
@@ -50,6 +51,27 @@ def unstarted_broker(host: Namespace) -> Iterator[Broker]:
 def broker(unstarted_broker: Broker) -> Broker:
     unstarted_broker.serve()
     return unstarted_broker
+
+
+@pytest.fixture
+def serve_released(unstarted_broker: Broker, tmp_path: Path) -> Callable[[str, str], Broker]:
+    """Starts a broker that has no compiler, with a store and a key from released/."""
+
+    def serve(store: str, key: str) -> Broker:
+        broker, released = unstarted_broker, ROOT / "system-tests/released"
+        # The objects are signed for two possible CPUs, so that is what the namespace shows.
+        (tmp_path / "possible").write_text("0-1\n")
+        broker.home.run(f"mount --bind {tmp_path}/possible /sys/devices/system/cpu/possible")
+        for name in "xdp-broker", "xdp-broker-dataplane":
+            shutil.copy(BUILD / name, tmp_path)
+        broker.process = broker.home.start(
+            f"env XDP_BROKER_DIR={broker.directory} {tmp_path}/xdp-broker serve "
+            f"--store {released}/{store} --trust {released}/{key}"
+        )
+        wait_until(broker.answers, "the broker", timeout=30)
+        return broker
+
+    return serve
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ class Writer:
         return self._pick(["header->flow", "header->flow", "header->flow + 1", "state"])
 
     def condition(self) -> str:
-        source = self._pick(["header->noise", "header->noise", "state"])
+        source = self._pick(["header->noise", "(state ^ header->noise)"])
         return f"({source} >> {self._chance.randrange(8)}) % {self._pick([2, 3, 5])} == 0"
 
     def table(self) -> str:

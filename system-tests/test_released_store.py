@@ -1,11 +1,8 @@
 """Native code that an earlier release signed still runs, with no compiler to fall back on."""
 
-import os
-import shutil
 import struct
 
-import pytest
-from harness import BUILD, ROOT, wait_until
+from harness import ROOT
 
 RELEASED = ROOT / "system-tests/released"
 TABLES = ["array", "cpu_array", "hash", "cpu_hash", "lru", "inner"]
@@ -44,14 +41,5 @@ def exercise(broker, directory):
     assert value_in("locks")["runs"] == 1
 
 
-@pytest.mark.skipif(os.sysconf("SC_NPROCESSORS_CONF") != 2, reason="signed for two possible CPUs")
-def test_a_released_object_runs_on_todays_maps(unstarted_broker, tmp_path):
-    broker = unstarted_broker
-    for name in "xdp-broker", "xdp-broker-dataplane":
-        shutil.copy(BUILD / name, tmp_path)
-    broker.process = broker.home.start(
-        f"env XDP_BROKER_DIR={broker.directory} {tmp_path}/xdp-broker serve "
-        f"--store {RELEASED}/store --trust {RELEASED}/signer.pub"
-    )
-    wait_until(broker.answers, "the broker", timeout=30)
-    exercise(broker, tmp_path)
+def test_a_released_object_runs_on_todays_maps(serve_released, tmp_path):
+    exercise(serve_released("store", "signer.pub"), tmp_path)

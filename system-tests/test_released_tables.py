@@ -1,22 +1,16 @@
 """Code that release 0.1.0 compiled finds the right entries in today's tries and LRU maps."""
 
 import ipaddress
-import os
-import shutil
 import struct
 
 import pytest
-from harness import BUILD, ROOT, wait_until
+from harness import ROOT
 
 RELEASED = ROOT / "system-tests/released"
 PINS = "/sys/fs/bpf/maps"
 ROUTES, LONG_ROUTES, INNER, FLOWS = range(4)
 # An LRU map evicts a CPU's newest entries only after more come from that CPU.
 ON_ONE_CPU = "taskset -c 0"
-
-pytestmark = pytest.mark.skipif(
-    os.sysconf("SC_NPROCESSORS_CONF") != 2, reason="signed for two possible CPUs"
-)
 
 
 def key_of(prefix):
@@ -62,17 +56,8 @@ class Tables:
 
 
 @pytest.fixture
-def tables(unstarted_broker, tmp_path):
-    """On a broker that has no compiler."""
-    broker = unstarted_broker
-    for name in "xdp-broker", "xdp-broker-dataplane":
-        shutil.copy(BUILD / name, tmp_path)
-    broker.process = broker.home.start(
-        f"env XDP_BROKER_DIR={broker.directory} {tmp_path}/xdp-broker serve "
-        f"--store {RELEASED}/tables-store --trust {RELEASED}/tables-signer.pub"
-    )
-    wait_until(broker.answers, "the broker", timeout=30)
-    return Tables(broker, tmp_path)
+def tables(serve_released, tmp_path):
+    return Tables(serve_released("tables-store", "tables-signer.pub"), tmp_path)
 
 
 def test_tries_that_were_filled_before_the_code_ran_and_changed_after(tables):

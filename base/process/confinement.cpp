@@ -110,10 +110,9 @@ Result<> confine(const Liberties& liberties) {
   calls.pretend_absent("clone3");
   const u64 required = liberties.fork ? 0 : CLONE_THREAD;
   calls.allow_if("clone", 0, kNewNamespaces | required, required);
-  calls.allow_if("prlimit64", 0, kWholeInt, 0);                  // Its own limits.
-  calls.allow_if("tgkill", 0, kWholeInt, ::getpid());            // abort()
-  calls.allow_if("kill", 1, kWholeInt, 0);                       // Whether a lock's holder lives.
-  calls.allow_if("process_vm_readv", 0, kWholeInt, ::getpid());  // bpf_probe_read_kernel
+  calls.allow_if("prlimit64", 0, kWholeInt, 0);        // Its own limits.
+  calls.allow_if("tgkill", 0, kWholeInt, ::getpid());  // abort()
+  calls.allow_if("kill", 1, kWholeInt, 0);             // Whether a lock's holder lives.
   return calls.load();
 }
 

@@ -25,6 +25,7 @@ class NativeCode {
   static Result<NativeCode> load(ByteView object, const Resolver& resolve);
 
   [[nodiscard]] const std::vector<Function>& functions() const { return functions_; }
+  [[nodiscard]] ByteView image() const { return {image_.data(), image_.size()}; }
 
  private:
   Mapping image_;

@@ -27,6 +27,7 @@ struct ObjectStore::LoadedProgram {
   NativeCode code;
   runtime::Function entry = nullptr;
   Shortcuts shortcuts;
+  bool reads_own_memory = false;
   std::vector<Callback> callbacks;
   std::vector<std::shared_ptr<LoadedMap>> maps;  // The code holds their addresses.
 };
@@ -62,7 +63,9 @@ std::vector<u32> ids_except(const Loaded& loaded, const std::vector<u32>& kept_i
 }  // namespace
 
 ObjectStore::ObjectStore(runtime::Objects& objects, runtime::Host& host, CpuSlots& slots)
-    : objects_(objects), host_(host), slots_(slots), reclaimer_(slots) {}
+    : objects_(objects), host_(host), slots_(slots), reclaimer_(slots) {
+  host.programs = &memory_;
+}
 
 ObjectStore::~ObjectStore() = default;
 
@@ -145,6 +148,7 @@ Result<std::shared_ptr<ObjectStore::LoadedProgram>> ObjectStore::link_program(
   const std::string object = TRY(read_all(request.object->get()));
   bool is_released = false;
   program->code = TRY(NativeCode::load(contents_of(object), [&](const std::string& name) {
+    program->reads_own_memory |= runtime::reads_own_memory(name);
     is_released = is_released || runtime::marks_released_code(name);
     const auto found = relocations.find(name);
     return found != relocations.end() ? found->second : find_native_function(name);
@@ -191,6 +195,11 @@ void ObjectStore::admit_released_code(const runtime::Map& map) {
 Result<> ObjectStore::apply(const protocol::LoadProgram& request) {
   const std::shared_ptr<LoadedProgram> program = TRY(link_program(request));
   add_callbacks(*program);
+  if (program->reads_own_memory) {
+    std::vector<const runtime::Map*> maps;
+    for (const std::shared_ptr<LoadedMap>& map : program->maps) maps.push_back(&map->view);
+    memory_.add(program->code.image(), std::move(maps));
+  }
   perf_map_.add(request.id, request.name, program->code);
   runtime::Objects::Program& cell = objects_.programs[request.id % kMaxObjects];
   shortcuts_[request.id % kMaxObjects] = &program->shortcuts;
@@ -199,6 +208,7 @@ Result<> ObjectStore::apply(const protocol::LoadProgram& request) {
   if (std::shared_ptr<LoadedProgram> old = std::exchange(programs_[request.id], program)) {
     slots_.synchronize();
     remove_callbacks(*old);
+    if (old->reads_own_memory) memory_.remove(old->code.image());
     reclaimer_.retire(std::move(old));
   }
   if (host_.timers != nullptr) host_.timers->on_program_loaded();
@@ -215,6 +225,10 @@ Result<> ObjectStore::apply(const protocol::DropProgram& request) {
     shortcuts_[request.id % kMaxObjects] = nullptr;
   }
   remove_callbacks(*dropped.mapped());
+  if (dropped.mapped()->reads_own_memory) {
+    slots_.synchronize();  // A run that has begun still finds its memory.
+    memory_.remove(dropped.mapped()->code.image());
+  }
   perf_map_.remove(request.id);
   reclaimer_.retire(std::move(dropped.mapped()));
   return {};

@@ -5,6 +5,7 @@
 #include "base/shared_memory.hpp"
 #include "dataplane/cpu_slots.hpp"
 #include "dataplane/objects/perf_map.hpp"
+#include "dataplane/objects/program_memory.hpp"
 #include "dataplane/objects/reclaimer.hpp"
 #include "protocol/objects.hpp"
 #include "runtime/burst.hpp"
@@ -78,6 +79,7 @@ class ObjectStore {
   runtime::Host& host_;
   CpuSlots& slots_;
   Reclaimer reclaimer_;
+  LoadedMemory memory_{objects_, reclaimer_};
   PerfMap perf_map_;
   std::map<u32, std::shared_ptr<LoadedMap>> maps_;
   std::map<u32, std::shared_ptr<LoadedProgram>> programs_;

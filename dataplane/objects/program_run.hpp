@@ -24,6 +24,7 @@ class ProgramRun {
   [[nodiscard]] runtime::Execution& execution() const { return execution_; }
 
   void on_burst(runtime::Burst& burst) const {
+    execution_.surroundings = {.stack_top = __builtin_frame_address(0), .burst = &burst};
     counted([&] {
       shortcuts_.burst(&execution_, &burst, entry_);
       return burst.count;
@@ -31,11 +32,18 @@ class ProgramRun {
   }
 
   // As a runtime::RepeatFunction, whether or not the program has one.
-  u32 on_several(void* first_context, u64 stride, std::span<u32> verdicts) const {
+  template <typename Frame>
+  u32 on_several(Frame* first_context, u64 stride, std::span<u32> verdicts) const {
+    execution_.surroundings = {.stack_top = __builtin_frame_address(0)};
+    if constexpr (std::is_same_v<Frame, runtime::XdpFrame>) {
+      execution_.surroundings.xdp = first_context;
+    } else {
+      execution_.surroundings.skb = first_context;
+    }
     return counted([&] { return call(first_context, stride, verdicts); });
   }
 
-  u32 on_one(void* context) const {
+  u32 on_one(runtime::XdpFrame* context) const {
     u32 verdict = 0;
     on_several(context, 0, {&verdict, 1});
     return verdict;

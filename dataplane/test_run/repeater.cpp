@@ -15,7 +15,8 @@ constexpr u64 kBatchNanoseconds = 20'000;
 constexpr u32 kRunsAtOnce = 256;
 
 // Returns the last result.
-u32 run_batch(const ProgramRun& run, void* context, u32 count) {
+template <typename Frame>
+u32 run_batch(const ProgramRun& run, Frame* context, u32 count) {
   std::array<u32, kRunsAtOnce> results;
   for (;;) {
     const u32 done = run.on_several(context, 0, {results.data(), std::min(count, kRunsAtOnce)});
@@ -26,7 +27,8 @@ u32 run_batch(const ProgramRun& run, void* context, u32 count) {
 
 }  // namespace
 
-void Repeater::take_turn(const ProgramRun& run, void* context) {
+template <typename Frame>
+void Repeater::take_turn(const ProgramRun& run, Frame* context) {
   const u64 start = runtime::nanoseconds_on(CLOCK_MONOTONIC);
   u64 now = start;
   while (!finished() && now - start < kTurnNanoseconds) {
@@ -38,6 +40,9 @@ void Repeater::take_turn(const ProgramRun& run, void* context) {
   }
   nanoseconds_ += now - start;
 }
+
+template void Repeater::take_turn(const ProgramRun&, runtime::XdpFrame*);
+template void Repeater::take_turn(const ProgramRun&, runtime::SkbFrame*);
 
 u32 Repeater::mean_nanoseconds() const {
   return std::min<u64>(nanoseconds_ / std::max(done_, 1U), std::numeric_limits<u32>::max());

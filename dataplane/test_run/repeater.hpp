@@ -10,7 +10,8 @@ class Repeater {
   explicit Repeater(u32 repeat) : repeat_(repeat) {}
 
   // Runs the program at least once.
-  void take_turn(const ProgramRun& run, void* context);
+  template <typename Frame>
+  void take_turn(const ProgramRun& run, Frame* context);
 
   [[nodiscard]] bool finished() const { return done_ >= repeat_; }
   [[nodiscard]] u32 return_value() const { return return_value_; }

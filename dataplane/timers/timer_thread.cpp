@@ -117,6 +117,7 @@ void TimerThread::serve() {
   ::prctl(PR_SET_TIMERSLACK, 1);
   while (const std::optional<u32> cpu = queue_.wait_until_due()) {
     const CpuSlots::Held slot = slots_.hold(*cpu);
+    slot.execution().surroundings = {.stack_top = __builtin_frame_address(0)};
     for (int i = 0; i < kVisitsPerTurn; ++i) {
       const std::optional<TimerQueue::Visit> due = queue_.take_due(*cpu);
       if (!due) break;

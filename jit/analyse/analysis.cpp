@@ -107,6 +107,8 @@ void Analysis::propagate(const Instruction& instruction, const State& state, u32
   } else if (instruction.kind == Kind::load_function) {
     State unknown;
     unknown.registers.fill(Fact::anything());
+    // Every helper that calls back passes a map first, but for bpf_loop, which passes a number.
+    unknown.registers[1] = {.regions = kScalar | kMap};
     enter_function(instruction.target, unknown);
   } else if (instruction.kind == Kind::exit) {
     const u32 function = program_.blocks[block].function;

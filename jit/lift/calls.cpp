@@ -80,7 +80,12 @@ Result<> FunctionLifter::lift_helper_call(const Instruction& call) {
 Result<llvm::CallInst*> FunctionLifter::call_helper(const Instruction& call,
                                                     std::vector<Value*> arguments) {
   llvm::Function* helper = lifted_.symbols.helper(call);
-  if (helper->isDeclaration()) return call_with(helper, arguments);
+  if (helper->isDeclaration()) {
+    llvm::CallInst* native = call_with(helper, arguments);
+    // Some helpers know the program by their return address.
+    native->setTailCallKind(llvm::CallInst::TCK_NoTail);
+    return native;
+  }
   const auto* parameter = llvm::find_if(helper->args(), is_map_parameter);
   if (parameter != helper->arg_end()) {
     const u32 position = parameter->getArgNo();

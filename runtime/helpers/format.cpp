@@ -139,6 +139,8 @@ struct Field {
 // cuts long strings short.
 class ArgumentStore {
  public:
+  explicit ArgumentStore(const OwnMemory& memory) : memory_(memory) {}
+
   // Nothing once the space has run out.
   std::optional<Field> capture(const Conversion& conversion, u64 argument) {
     Field field{conversion, argument};
@@ -172,7 +174,7 @@ class ArgumentStore {
 
   std::string_view copy_string(u64 address) {
     char* start = bytes_ + used_;
-    const i64 size = std::max<i64>(xb_probe_read_kernel_str(nullptr, start, left(), address), 1);
+    const i64 size = std::max<i64>(memory_.read_string(start, left(), address), 1);
     used_ += size;
     return {start, static_cast<size_t>(size - 1)};
   }
@@ -181,7 +183,7 @@ class ArgumentStore {
     const bool is_ipv4 = conversion.kind == Conversion::Kind::ipv4;
     const bool plain = conversion.letter == 'i';
     u8 address[16];
-    xb_probe_read_kernel(nullptr, address, is_ipv4 ? 4 : 16, pointer);
+    memory_.read(address, is_ipv4 ? 4 : 16, pointer);
     char text[40];
     char* end = text;
     for (int i = 0; i < (is_ipv4 ? 4 : 16); ++i) {
@@ -196,6 +198,7 @@ class ArgumentStore {
     return Field{{.kind = Conversion::Kind::string}, 0, {start, std::copy(text, end, start)}};
   }
 
+  const OwnMemory& memory_;
   char bytes_[512];
   size_t used_ = 0;
 };
@@ -277,11 +280,12 @@ bool is_forbidden_in_format(u8 character) {
 
 }  // namespace
 
-i64 format_text(std::span<char> out, std::string_view format, std::span<const u64> arguments) {
+i64 format_text(std::span<char> out, std::string_view format, std::span<const u64> arguments,
+                const OwnMemory& memory) {
   if (std::any_of(format.begin(), format.end(), is_forbidden_in_format)) return -EINVAL;
 
   // All is checked and copied first: a failure must leave `out` alone, and strings may lie in it.
-  ArgumentStore store;
+  ArgumentStore store(memory);
   Field fields[kMaxFormatArguments];
   size_t count = 0;
   for (FormatParser parser(format); parser.skip_literal([](char) {}); ++count) {

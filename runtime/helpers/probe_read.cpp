@@ -1,51 +1,83 @@
-#include <sys/uio.h>
-#include <unistd.h>
-
-#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
+#include "runtime/burst.hpp"
 #include "runtime/helpers/helpers.hpp"
+#include "runtime/skb_frame.hpp"
 
 namespace xb::runtime {
 namespace {
 
-// The verifier lets a program name any address here, so the kernel does the reading.
-bool read_without_fault(void* to, u64 address, size_t size) {
-  const iovec local{to, size};
-  const iovec remote{reinterpret_cast<void*>(address), size};
-  return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
-}
-
 // The kernel refuses what cannot be its own address, a null pointer above all, before it tries.
-i64 error_at(u64 address) { return static_cast<i64>(address) >= 0 ? -ERANGE : -EFAULT; }
+i64 fault(void* to, u32 size, u64 address) {
+  std::memset(to, 0, size);
+  return static_cast<i64>(address) >= 0 ? -ERANGE : -EFAULT;
+}
 
 }  // namespace
 
-i64 xb_probe_read_kernel(Execution*, void* to, u32 size, u64 address) {
-  if (address >= kPageSize && read_without_fault(to, address, size)) return 0;
-  std::memset(to, 0, size);
-  return error_at(address);
+ByteView OwnMemory::from(u64 address) const {
+  const auto* wanted = reinterpret_cast<const u8*>(address);
+  ByteView found;
+  const auto search = [&](const void* start, const void* end) {
+    const ByteView piece(static_cast<const u8*>(start), static_cast<const u8*>(end));
+    if (found.empty()) found = rest_of(piece, wanted);
+  };
+  const auto search_frame = [&](u32 start, u32 end) {
+    search(frame_pointer(start), frame_pointer(end));
+  };
+
+  const auto& [stack_top, burst, xdp, skb] = execution.surroundings;
+  if (stack_top != nullptr) search(__builtin_frame_address(0), stack_top);
+  if (burst != nullptr) {
+    const Burst::Received frame = burst->received[execution.frame_index];
+    search_frame(frame.data - kXdpHeadroom, frame.data_end);
+  }
+  if (xdp != nullptr) {
+    search(&xdp->md, &xdp->md + 1);
+    search_frame(xdp->buffer_start, xdp->md.data_end);
+    for (const Fragment& fragment : std::span(xdp->fragments, xdp->fragment_count)) {
+      search_frame(fragment.data, fragment.data + fragment.size);
+    }
+  }
+  if (skb != nullptr) {
+    search(&skb->md, &skb->md + 1);
+    search_frame(skb->buffer_start, skb->md.data + skb->md.len);
+  }
+  const ProgramMemory* programs = execution.host != nullptr ? execution.host->programs : nullptr;
+  return found.empty() && programs != nullptr && address != 0 ? programs->from(wanted, code)
+                                                              : found;
 }
 
-i64 xb_probe_read_kernel_str(Execution*, char* to, u32 size, u64 address) {
+i64 OwnMemory::read(void* to, u32 size, u64 address) const {
+  const ByteView source = from(address);
+  if (source.empty() || source.size() < size) return fault(to, size, address);
+  std::memmove(to, source.data(), size);
+  return 0;
+}
+
+i64 OwnMemory::read_string(char* to, u32 size, u64 address) const {
   if (size == 0) return 0;
-  for (u32 done = 0; done < size;) {
-    // Aligned pieces never cross into a page that the string does not reach.
-    char piece[256];
-    const size_t count =
-        std::min<u64>(size - done, sizeof(piece) - (address + done) % sizeof(piece));
-    if (!read_without_fault(piece, address + done, count)) {
-      std::memset(to, 0, size);
-      return error_at(address);
-    }
-    const size_t length = strnlen(piece, count);
-    std::memcpy(to + done, piece, std::min(length + 1, count));
-    if (length < count) return done + length + 1;
-    done += count;
-  }
-  to[size - 1] = '\0';
-  return size;
+  const ByteView source = from(address);
+  if (source.empty()) return fault(to, size, address);
+  // Where the program's memory ends, so does the string.
+  const auto* text = reinterpret_cast<const char*>(source.data());
+  const size_t length = strnlen(text, std::min<size_t>(source.size(), size - 1));
+  std::memmove(to, text, length);
+  to[length] = '\0';
+  return static_cast<i64>(length) + 1;
+}
+
+i64 xb_probe_read_kernel(Execution* execution, void* to, u32 size, u64 address) {
+  return OwnMemory{*execution, __builtin_return_address(0)}.read(to, size, address);
+}
+
+i64 xb_probe_read_kernel_str(Execution* execution, char* to, u32 size, u64 address) {
+  return OwnMemory{*execution, __builtin_return_address(0)}.read_string(to, size, address);
+}
+
+bool reads_own_memory(std::string_view symbol) {
+  return symbol.starts_with("xb_probe_read") || symbol.find("print") != std::string_view::npos;
 }
 
 }  // namespace xb::runtime

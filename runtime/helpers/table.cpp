@@ -35,7 +35,7 @@ constexpr Helper with(Ahead ahead, Helper helper) {
 #define XB_SKB_SOCKET(name, symbol) Helper{XB_HELPER(name), nullptr, symbol, Support::none, kSockets}
 // clang-format on
 
-constexpr const char* kOwnMemory = "reads the program's own memory; the kernel's gives EFAULT";
+constexpr const char* kOwnMemory = "reads only the program's stack, frame and maps";
 constexpr const char* kNoSymbols = "`%ps`, `%pS` and `%pB` print an address";
 constexpr const char* kSockets = "sockets live in the kernel";
 constexpr const char* kSynCookies = "the cookies' secret is the kernel's";
