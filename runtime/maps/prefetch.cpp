@@ -1,6 +1,7 @@
 #include "runtime/maps/prefetch.hpp"
 
 #include "runtime/execution.hpp"
+#include "runtime/network/shortcuts.hpp"
 #include "runtime/xdp_frame.hpp"
 
 namespace xb::runtime {
@@ -58,8 +59,10 @@ void xb_prefetch_next(Execution* execution, const Map* map, const Probe* probe, 
   }
 }
 
-void xb_prefetch_route(Execution* /*execution*/, const XdpFrame* /*frame*/,
-                       const bpf_fib_lookup* /*params*/) {}
+void xb_prefetch_route(Execution* /*execution*/, const XdpFrame* frame,
+                       const bpf_fib_lookup* params) {
+  if (frame->network != nullptr) fib::prefetch_route(*frame->network, *params);
+}
 
 // A scout's lookup in a hash map, which never counts as a use. It misses a key that has left its
 // home bucket, as the verifier allows.
