@@ -176,6 +176,30 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup follows routes that compete for a 
       {{"10.9.9.9", kNoNeighbour}, {"fd99::9", kNoNeighbour}});
 }
 
+TEST_CASE_METHOD(ComparedRouting, "fib_lookup weighs local routes against the main table's") {
+  ip("neighbour replace 10.0.2.2 lladdr 02:00:00:00:00:22 dev b\n"
+     "route add 10.9.0.0/16 via 10.0.2.2 metric 7");
+  follow(
+      {
+          "true",
+          "ip address add 10.9.9.9/32 dev a",
+          "ip route add 10.9.9.9/32 via 10.0.2.2",
+          "ip route add local 10.9.0.0/20 dev lo",
+          "ip route add 10.9.9.0/24 via 10.0.2.2 mtu lock 1300",
+          "ip route delete local 10.9.9.9/32 dev a",
+          "ip route delete 10.9.9.9/32",
+          "ip route delete local 10.9.0.0/20 dev lo",
+          "ip neighbour replace 10.0.2.2 lladdr 02:00:00:00:00:23 dev b",
+          "ip link set dev b mtu 1450",
+          "ip neighbour delete 10.0.2.2 dev b",
+      },
+      {{"10.9.9.9"},
+       {"10.9.9.1"},
+       {"10.9.1.1"},
+       {"10.9.200.1"},
+       {"10.9.1.1", BPF_FIB_LOOKUP_DIRECT}});
+}
+
 TEST_CASE("fib_lookup chooses a source among an interface's addresses") {
   COMPARE_WITH_LINUX(6, 7);
   ComparedRouting routing;
@@ -226,7 +250,7 @@ TEST_CASE_METHOD(Routing, "fib_lookup spreads flows over next hops by their weig
   CHECK(flows[kB] > 240);
 }
 
-// $ROUTING_PREFIXES=750000 tries a table of the Internet's size.
+// Large enough for direct tables. $ROUTING_PREFIXES=750000 tries one of the Internet's size.
 TEST_CASE_METHOD(ComparedRouting, "fib_lookup agrees with the kernel on a large table") {
   std::mt19937 random(seed());
   const auto address = [](u32 bits) {
@@ -234,7 +258,7 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup agrees with the kernel on a large 
            std::to_string(bits >> 8 & 0xff) + "." + std::to_string(bits & 0xff);
   };
   observe({"10.0.2.2"});
-  const u64 count = number_from_environment("ROUTING_PREFIXES", 5000);
+  const u64 count = number_from_environment("ROUTING_PREFIXES", 45000);
   std::vector<u32> prefixes;
   FILE* batch = ::popen("ip -batch -", "w");
   while (prefixes.size() < count) {
@@ -244,11 +268,17 @@ TEST_CASE_METHOD(ComparedRouting, "fib_lookup agrees with the kernel on a large 
                  length, 2 + random() % 200);
   }
   REQUIRE(::pclose(batch) == 0);
+  for (int gateway = 2; gateway < 100; gateway += 10) {
+    ip("neighbour replace 10.0.2." + std::to_string(gateway) +
+       " lladdr 02:00:00:00:00:" + std::to_string(gateway) + " dev b");
+  }
   // Once as the notifications left it, and once as a dump gives it.
   for (const char* command : {"true", "ip address delete 10.0.1.1/24 dev a"}) {
     shell(command);
     for (int query = 0; query < 300; ++query) {
-      observe({address(prefixes[random() % count] ^ random() % 512), kNoNeighbour, kB});
+      const std::string destination = address(prefixes[random() % count] ^ random() % 512);
+      observe({destination, kNoNeighbour, kB});
+      observe({destination, 0, kB});
     }
   }
 }
