@@ -10,17 +10,33 @@ namespace {
 // A client's copy of a long value could lose every race against a busy writer.
 constexpr u32 kCopiesBeforeLocking = 4;
 
+// Before the table changes, so that a killed writer leaves no stale value there.
+void clear_front(const Table& table, const void* key) {
+  if (u8* front = table.front(key)) store(*at<u64>(front, 0), 0);
+}
+
+// The first word makes it present, and so comes last.
+void set_front(const Table& table, const Update& update) {
+  u8* front = table.front(update.key);
+  if (front == nullptr) return;
+  store(*at<u64>(front, kWord), read_unaligned<u64>(update.value, kWord));
+  store(*at<u64>(front, 0), read_unaligned<u64>(update.value));
+}
+
 int update_plain(const Table& table, const Update& update, u32 hash) {
   Writer writer(table, hash);
   const Entry old = find(table, update.key, hash);
   if (const int error = check_presence(old, update.flags)) return error;
-  if (!old) return writer.insert(update, hash) ? 0 : -E2BIG;
-  if (is_per_cpu(table.map.shape) || (update.flags & BPF_F_LOCK) != 0) {
+  clear_front(table, update.key);
+  if (!old) {
+    if (!writer.insert(update, hash)) return -E2BIG;
+  } else if (is_per_cpu(table.map.shape) || (update.flags & BPF_F_LOCK) != 0) {
     write_values(table.map.shape, table.cell(old.element), update.slice, update.value,
                  update.flags);
   } else {
     writer.replace(old, update, hash);
   }
+  set_front(table, update);
   return 0;
 }
 
@@ -37,7 +53,9 @@ int with_entry(const Table& table, const void* key, u32 hash, bool erase, Use us
   const Entry entry = find(table, key, hash);
   if (!entry) return -ENOENT;
   use(entry);
-  if (erase) writer.remove(entry);
+  if (!erase) return 0;
+  clear_front(table, key);
+  writer.remove(entry);
   return 0;
 }
 

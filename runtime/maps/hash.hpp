@@ -33,7 +33,7 @@ XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
       if (value == nullptr) __builtin_unreachable();  // Spares the program its own check.
       return value;
     }
-  } else if (!control.overflowed()) [[likely]] {
+  } else if (!control.overflowed(hash)) [[likely]] {
     return nullptr;
   }
   Scratch scratch;
@@ -44,8 +44,8 @@ XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
 // if it is another, which xb_hash_update then has to do.
 XB_INLINE bool try_update(const Table& table, const Update& update, u32 hash) {
   const MapShape& shape = table.map.shape;
-  if (is_lru(shape) || has_special_fields(shape) || update.slice.kind != Slice::one ||
-      (update.flags != BPF_ANY && update.flags != BPF_EXIST)) {
+  if (is_lru(shape) || is_devmap(shape) || has_special_fields(shape) ||
+      update.slice.kind != Slice::one || (update.flags != BPF_ANY && update.flags != BPF_EXIST)) {
     return false;
   }
   const u32 home = table.home_of(hash);

@@ -37,7 +37,7 @@ XB_INLINE Entry probe(const Table& table, u32 hash, Match match) {
     for (u32 slots = control.tagged(tag_of(hash)); slots != 0; slots &= slots - 1) {
       if (const Entry entry = match(index, __builtin_ctz(slots))) return entry;
     }
-    if (!control.overflowed()) break;
+    if (!control.overflowed(hash)) break;
   }
   return {};
 }

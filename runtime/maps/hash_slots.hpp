@@ -96,12 +96,19 @@ XB_INLINE int check_presence(const Entry& old, u64 flags) {
 // Counts a key at `position` in or out of the buckets that it passed. A count that a killed writer
 // leaves too high only makes some searches longer.
 XB_INLINE void count_overflow(const Table& table, u32 hash, u32 position, int change) {
-  constexpr u16 kStuck = 0xffff;
   const u32 last = position / kSlots;
   if (last >= table.layout.buckets) return;
   for (u32 index = table.home_of(hash); index != last; index = table.after(index)) {
     u16& overflow = table.bucket(index).overflow;
-    if (load(overflow) != kStuck) __atomic_fetch_add(&overflow, change, __ATOMIC_SEQ_CST);
+    u16 counts = load(overflow);
+    for (u32 retries = 0; retries < kMaxSlotRetries; ++retries) {
+      const u16 changed = counts + change * (1 << overflow_shift(hash));
+      if ((counts >> overflow_shift(hash) & kStuckOverflow) == kStuckOverflow ||
+          __atomic_compare_exchange_n(&overflow, &counts, changed, false, __ATOMIC_SEQ_CST,
+                                      __ATOMIC_SEQ_CST)) {
+        break;
+      }
+    }
   }
 }
 

@@ -21,7 +21,7 @@ constexpr u32 kLruLockSlot = kSlots - 1;
 struct alignas(kCacheLine) Bucket {
   u8 tags[kSlots];  // 0 for a free slot.
   u16 referenced;   // An LRU map's bit for each slot whose node is known to be marked as used.
-  u16 overflow;     // How many keys went on to later buckets; stuck once it is all ones.
+  u16 overflow;     // Four counts of keys that went on to later buckets; see `overflow_shift`.
   u32 elements[kSlots];
 };
 
@@ -49,6 +49,10 @@ struct Record {
   u32 link;     // Its hash, or the next free element.
 };
 
+// A devmap hash also has an array of the values of its smallest keys, which are mostly ifindexes.
+// That spares a redirect the wait for a hash. A value that is not there may still be in the table.
+constexpr u32 kFrontKeys = 1024;
+
 struct Layout {
   XB_INLINE explicit Layout(const MapShape& shape) {
     stripes = is_lru(shape) || shape.max_entries < kMaxStripes ? 1 : kMaxStripes;
@@ -68,15 +72,22 @@ struct Layout {
     size = records_offset + lines * sizeof(Record);
     lru_offset = round_up(size, alignof(lru::Header));
     lru_nodes_offset = lru_offset + sizeof(lru::Header) + shape.cpus * sizeof(lru::Cpu);
+    front_offset = size;
+    if (shape.type == BPF_MAP_TYPE_DEVMAP_HASH) size += kFrontKeys * sizeof(DeviceValue);
     if (is_lru(shape)) size = lru_nodes_offset + elements * sizeof(lru::Node);
   }
 
   u32 stripes, buckets;
   u32 elements;  // Element 0 means none, and the next are the stripes' initial spares.
   u64 key_step, value_step, cpu_step;
-  u64 buckets_offset, keys_offset, values_offset, records_offset, lru_offset, lru_nodes_offset,
-      size;
+  u64 buckets_offset, keys_offset, values_offset, records_offset;
+  u64 lru_offset, lru_nodes_offset, front_offset, size;
 };
+
+// Two bits of a key's hash choose which count it goes into, so that a search for an absent key
+// seldom has to go on. A count that reaches its greatest value stays there.
+constexpr u32 kStuckOverflow = 15;
+XB_INLINE u32 overflow_shift(u32 hash) { return hash >> 6 & 12; }
 
 // A copy of the first 16 bytes of a bucket.
 class Control {
@@ -94,7 +105,9 @@ class Control {
   [[nodiscard]] XB_INLINE bool is_referenced(u32 slot) const {
     return (high_ >> (32 + slot) & 1) != 0;
   }
-  [[nodiscard]] XB_INLINE bool overflowed() const { return high_ >> 48 != 0; }
+  [[nodiscard]] XB_INLINE bool overflowed(u32 hash) const {
+    return (high_ >> 48 >> overflow_shift(hash) & kStuckOverflow) != 0;
+  }
 
  private:
   static constexpr u32 kAllSlots = (1U << kSlots) - 1;
@@ -162,6 +175,13 @@ struct Table {
   }
   [[nodiscard]] XB_INLINE lru::Node& lru_node(u32 element) const {
     return at<lru::Node>(memory, layout.lru_nodes_offset)[checked(element)];
+  }
+  // Null if the key has no place in a front array.
+  [[nodiscard]] XB_INLINE u8* front(const void* key) const {
+    if (map.shape.type != BPF_MAP_TYPE_DEVMAP_HASH) return nullptr;
+    const u32 index = read_unaligned<u32>(key);
+    return index < kFrontKeys ? memory + layout.front_offset + index * sizeof(DeviceValue)
+                              : nullptr;
   }
   // These two take a checked element.
   [[nodiscard]] XB_INLINE u8* key(u32 element) const {

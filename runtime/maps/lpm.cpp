@@ -71,7 +71,7 @@ int read(const Map& map, const void* key, void* value) {
   return undisturbed(map, [&](const Trie& trie) {
     const u8* found = try_lookup(trie, key);
     if (found == nullptr) return -ENOENT;
-    load_words(value, found, map.shape.value_size);
+    trie.read_value(value, found);
     return 0;
   });
 }

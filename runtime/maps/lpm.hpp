@@ -51,8 +51,24 @@ XB_INLINE u32 try_lookup_number(const Trie& trie, const void* key) {
   return found.prefix != 0 ? load(*at<u32>(trie.value_of(found.prefix), 0)) : found.entry;
 }
 
+// kGoesDeeper where the direct tables have no answer. Any other stands by itself, since they follow
+// no links.
+XB_INLINE u32 direct_answer(const Trie& trie, const void* key) {
+  if (read_unaligned<u32>(key) != trie.layout.address_bits || !trie.is_direct()) return kGoesDeeper;
+  Address address;
+  trie.read_key(key, address);
+  return trie.direct_entry(address);
+}
+
 XB_INLINE u8* lookup(const Map& map, const void* key) {
   const Trie trie(map, false);
+  const u32 entry = direct_answer(trie, key);
+  if (trie.layout.suits_direct && trie.names_value(entry)) [[likely]] {
+    u8* value = trie.value_named(entry);
+    if (value == nullptr) __builtin_unreachable();  // Spares the program its own check.
+    return value;
+  }
+  if (entry == 0) return nullptr;
   const u32 generation = load(trie.header().generation);
   if (!trie.layout.suits_direct || !is_flat(map)) [[likely]] {
     u8* value = try_lookup(trie, key);
@@ -67,11 +83,23 @@ XB_INLINE u8* lookup(const Map& map, const void* key) {
 // `lookup_number`, for when a writer has got in its way.
 u32 find_number(const Map& map, const void* key);
 
-// Stands for `lookup` in a map with kHoldsNumbers. 0 if no prefix matches.
+// Stands for `lookup` in a map with kHoldsNumbers. 0 if no prefix matches, and also if a writer
+// gets in the way, which sets `is_disturbed`.
+XB_INLINE u32 glance_at_number(const Map& map, const void* key, bool& is_disturbed) {
+  const Trie trie(map, false);
+  if (const u32 entry = direct_answer(trie, key); entry < kGoesDeeper) [[likely]] {
+    return entry;
+  }
+  const u32 generation = load(trie.header().generation);
+  const u32 number = try_lookup_number(trie, key);
+  is_disturbed = load(trie.header().generation) != generation;
+  return is_disturbed ? 0 : number;
+}
+
 XB_INLINE u32 lookup_number(const Map& map, const void* key) {
-  const u32 generation = load(header_of(map).generation);
-  const u32 number = try_lookup_number(Trie(map, false), key);
-  return load(header_of(map).generation) == generation ? number : find_number(map, key);
+  bool is_disturbed = false;
+  const u32 number = glance_at_number(map, key, is_disturbed);
+  return is_disturbed ? find_number(map, key) : number;
 }
 
 // How many times a lookup in a large trie of this shape waits for memory, at least.

@@ -44,7 +44,7 @@ u32 Editor::direct_entry_for(const Address& block, u32 bits) const {
   return place * trie_.layout.prefixes + trie_.prefix_number(best);
 }
 
-// At most 256 entries depend on one prefix.
+// At most 256 entries depend on one prefix, and their copies in the fallback table.
 void Editor::refresh_direct(const Range& range) {
   if (!keeps_direct_tables()) return;
   const u32 bits = std::clamp<u32>(round_up(range.length, 8), 8, kDirectBits);
@@ -54,6 +54,13 @@ void Editor::refresh_direct(const Range& range) {
   for (u32 index = first; index <= (first | spread); ++index) {
     block.words[0] = u64{index} << (64 - bits);
     store(trie_.direct_table(bits)[index], direct_entry_for(block, bits));
+  }
+  if (bits == kDirectBits) return;
+  const u32 shift = 16 - bits;
+  for (u32 index = first << shift; index < ((first | spread) + 1) << shift; ++index) {
+    const u32 longer = load(trie_.direct_table(16)[index]);
+    store(trie_.fallback_table()[index],
+          longer != 0 ? longer : load(trie_.direct_table(8)[index >> 8]));
   }
 }
 

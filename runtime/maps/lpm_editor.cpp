@@ -265,7 +265,7 @@ int Editor::insert(const Range& range, const void* value) {
   Prefix& prefix = trie_.prefix(link);
   store(prefix.length, range.length);
   write_address(prefix, range.address);
-  store_words(trie_.value_of(link), value, trie_.map.shape.value_size);
+  trie_.write_value(trie_.value_of(link), value);
   store(trie_.header().changing, link);
   pool.take();
   if (!make_way(range)) {
@@ -283,7 +283,7 @@ void Editor::replace(Link prefix, const Range& range, const void* value) {
   Prefix& replaced = trie_.prefix(prefix);
   const u32 other_place = load(replaced.current_value) ^ 1;
   add(trie_.header().generation, 1);
-  store_words(trie_.value_of(prefix, other_place), value, trie_.map.shape.value_size);
+  trie_.write_value(trie_.value_of(prefix, other_place), value);
   write_address(replaced, range.address);  // The bits past its length are read back too.
   store(trie_.header().replacing, prefix);
   store(replaced.current_value, other_place);

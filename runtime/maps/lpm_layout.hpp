@@ -63,6 +63,7 @@ static_assert(sizeof(Header) == 2 * kCacheLine);
 
 // An entry of the direct table of n bits is 0, or the number of the value of the longest prefix of
 // n - 7 to n bits. Where there are prefixes longer than 24 bits, it is this and a link to them.
+// Lookups fall back on one table of 16 bits that merges those of 16 and of 8.
 constexpr u32 kGoesDeeper = 1U << 31;
 constexpr u32 kDirectBits = 24;
 constexpr u32 kFewestDirectEntries = 1U << 16;
@@ -99,17 +100,18 @@ struct Layout {
                    shape.max_entries <= kMostDirectEntries;
     if (!suits_direct) return;
     // A direct lookup reads a value and not its prefix, so the values lie together, in few lines.
+    const u64 packed_step = shape.value_size <= sizeof(u32) ? sizeof(u32) : place_step;
     direct_offset = round_up(size, kHugePageSize);
     const u64 packed_values = direct_offset + (sizeof(u32) << kDirectBits);
-    short_direct_offset = packed_values + round_up(2 * prefixes * place_step, kHugePageSize);
-    const u64 packed_prefixes = short_direct_offset + (sizeof(u32) << 16) + (sizeof(u32) << 8);
+    short_direct_offset = packed_values + round_up(2 * prefixes * packed_step, kHugePageSize);
+    const u64 packed_prefixes = short_direct_offset + 2 * (sizeof(u32) << 16) + (sizeof(u32) << 8);
     size = packed_prefixes + prefixes * head_size;
     if (is_flat) return;
     prefixes_offset = packed_prefixes;
     prefix_step = head_size;
     values_offset = packed_values;
-    value_step = place_step;
-    place_step *= prefixes;
+    value_step = packed_step;
+    place_step = prefixes * packed_step;
   }
 
   u32 address_size, address_bits, root_bits;

@@ -71,6 +71,16 @@ struct Trie {
     return value_of(link, load(prefix(link).current_value));
   }
 
+  void write_value(u8* value, const void* bytes) const {
+    if (layout.value_step >= kWord) return store_words(value, bytes, map.shape.value_size);
+    store(*at<u32>(value, 0), tail_of(bytes, map.shape.value_size));
+  }
+  void read_value(void* bytes, const u8* value) const {
+    if (layout.value_step >= kWord) return load_words(bytes, value, map.shape.value_size);
+    const u32 word = load(*reinterpret_cast<const u32*>(value));
+    std::memcpy(bytes, &word, map.shape.value_size);
+  }
+
   XB_INLINE void read_key(const void* key, Address& address) const {
     const u8* bytes = static_cast<const u8*>(key) + sizeof(u32);
     for_each_word(bytes, layout.address_size, [&address](u64 index, u64 word) {
@@ -126,22 +136,23 @@ struct Trie {
   [[nodiscard]] XB_INLINE bool is_direct() const {
     return layout.suits_direct && load(header().form) == kDirect;
   }
+  [[nodiscard]] XB_INLINE u32* fallback_table() const {
+    return at<u32>(memory, layout.short_direct_offset);
+  }
   // `bits` is 24, 16 or 8.
   [[nodiscard]] XB_INLINE u32* direct_table(u32 bits) const {
     if (bits == kDirectBits) return at<u32>(memory, layout.direct_offset);
-    return at<u32>(memory, layout.short_direct_offset) + (bits == 16 ? 0 : 1U << 16);
+    return fallback_table() + (bits == 16 ? 1U << 16 : 2U << 16);
   }
   [[nodiscard]] XB_INLINE u32& direct_slot(const Address& address, u32 bits) const {
     return direct_table(bits)[address.bits(0, bits)];
   }
   // With no branch, which traffic would make unpredictable.
   [[nodiscard]] XB_INLINE u32 direct_entry(const Address& address) const {
-    u32 entry = load(direct_slot(address, kDirectBits));
+    const u32 entry = load(direct_slot(address, kDirectBits));
     // Slot 0 is in the cache, and stands in for a slot that is not needed.
-    u32 needed = -u32{entry == 0};
-    entry |= load(direct_table(16)[address.bits(0, 16) & needed]) & needed;
-    needed = -u32{entry == 0};
-    return entry | (load(direct_slot(address, 8)) & needed);
+    const u32 needed = -u32{entry == 0};
+    return entry | (load(fallback_table()[address.bits(0, 16) & needed]) & needed);
   }
   [[nodiscard]] XB_INLINE bool names_value(u32 entry) const {
     return entry - 1 < 2 * layout.prefixes - 1;

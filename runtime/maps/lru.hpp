@@ -51,14 +51,19 @@ XB_INLINE void occupy(hash::Bucket& bucket, u32 slot, u32 element, u32 hash) {
   store(bucket.tags[slot], hash::tag_of(hash));
 }
 
-// Asks for the bucket of an entry that the CPU is likely to evict for its next batch.
-XB_INLINE void prefetch_victim(const hash::Table& table, const Cpu& state, u32 element) {
-  const Node& victim = table.lru_node(element + load(state.lookahead));
-  __builtin_prefetch(&bucket_at(table, load(victim.position)));
+// Whether the key is in its home bucket, or may be in a later one. Sure only under the lock.
+XB_INLINE bool may_hold(const hash::Table& table, const hash::Bucket& home, const void* key,
+                        u32 hash) {
+  const hash::Control control(home);
+  for (u32 slots = control.tagged(hash::tag_of(hash)); slots != 0; slots &= slots - 1) {
+    const u32 element = table.checked(load(home.elements[__builtin_ctz(slots)]));
+    if (equal_words(table.key(element), key, table.key_size)) return true;
+  }
+  return control.overflowed(hash);
 }
 
-// The commonest insertion, with one atomic instruction: of a key that no tag in its home bucket
-// matches, by a program, which alone runs as its CPU. False if `update` has to do it.
+// The commonest insertion, with one atomic instruction: of a new key in its home bucket, by a
+// program, which alone runs as its CPU. False if `update` has to do it.
 XB_INLINE bool try_insert(const hash::Table& table, const Update& update, u32 hash) {
   const MapShape& shape = table.map.shape;
   if (!is_lru(shape) || !is_plain(shape) || !has_common_lists(shape) ||
@@ -69,20 +74,16 @@ XB_INLINE bool try_insert(const hash::Table& table, const Update& update, u32 ha
   hash::Bucket& bucket = table.bucket(home);
   u32& lock = bucket.elements[hash::kLruLockSlot];
   Cpu& state = table.lru_cpu(update.caller_cpu);
-  const u8 tag = hash::tag_of(hash);
-  if (hash::Control(bucket).tagged(tag) != 0 || load(state.inserting) != 0 ||
-      !xb_lock_try_signed(&lock, &state.inserting)) {
+  if (may_hold(table, bucket, update.key, hash) || load(state.inserting) != 0 ||
+      !xb_lock_try_signed(&lock, &state.inserting))
     return false;
-  }
-  const hash::Control control(bucket);
-  const u32 slot = vacant_slot(control);
+  const u32 slot = vacant_slot(hash::Control(bucket));
   const bool is_simple = load(state.lock) == 0 && load(table.lru_header().is_damaged) == 0 &&
-                         load(state.next_vacant) != 0 && control.tagged(tag) == 0 &&
-                         !control.overflowed() && slot != hash::kLruLockSlot;
+                         load(state.next_vacant) != 0 && slot != hash::kLruLockSlot &&
+                         !may_hold(table, bucket, update.key, hash);
   if (is_simple) [[likely]] {
     const u32 element = prepare(table, update, hash, home * hash::kSlots + slot);
     occupy(bucket, slot, element, hash);
-    prefetch_victim(table, state, element);
   }
   release_lock(lock);
   release_lock(state.inserting);

@@ -37,11 +37,9 @@ struct alignas(2 * kCacheLine) Cpu {
   u32 lock;
   u32 inserting;    // The sign of a program that inserts without the lock.
   u32 next_vacant;  // The first of `batch` that is no entry yet.
-  u32 lookahead;    // From this batch's elements to the next one's, if the last two are a guide.
   List batch;       // Its pending entries, and then its vacant elements.
   u32 steal_from;   // Counted from this CPU.
-  u32 batch_start;
-  Ages own;  // With BPF_F_NO_COMMON_LRU.
+  Ages own;         // With BPF_F_NO_COMMON_LRU.
 };
 
 struct Header {

@@ -72,8 +72,6 @@ void refill_from_common(const Table& table, Cpu& state) {
   const u32 first = load(state.batch.oldest);
   evict(table, last_spare != 0 ? load(table.lru_node(last_spare).newer) : first, evicted);
   store(state.next_vacant, first);
-  store(state.lookahead, first - load(state.batch_start));
-  store(state.batch_start, first);
 }
 
 // The oldest pending entry that is unused, or else the oldest.

@@ -20,7 +20,7 @@ XB_INLINE Hint prefetch_element(const hash::Table& table, u32 hash, u32 cpu) {
   const hash::Bucket& bucket = table.bucket(home);
   const u32 candidates = hash::Control(bucket).tagged(hash::tag_of(hash));
   if (candidates == 0) {
-    if (load(bucket.overflow) != 0) __builtin_prefetch(&bucket + 1);
+    if (hash::Control(bucket).overflowed(hash)) __builtin_prefetch(&bucket + 1);
     return {};
   }
   const u32 slot = __builtin_ctz(candidates);

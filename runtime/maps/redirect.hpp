@@ -28,8 +28,14 @@ XB_INLINE RedirectEntry redirect_entry_at(const MapShape& shape, const u8* value
 }
 
 XB_INLINE RedirectEntry find_redirect_entry(const Map& map, u32 key) {
-  const bool hashed = map.shape.type == BPF_MAP_TYPE_DEVMAP_HASH;
-  return redirect_entry_at(map.shape, hashed ? hash::lookup(map, &key) : array::value_at(map, key));
+  if (map.shape.type != BPF_MAP_TYPE_DEVMAP_HASH) {
+    return redirect_entry_at(map.shape, array::value_at(map, key));
+  }
+  const RedirectEntry in_front = redirect_entry_at(map.shape, hash::Table(map).front(&key));
+  if (in_front.target != 0) [[likely]] {
+    return in_front;
+  }
+  return redirect_entry_at(map.shape, hash::lookup(map, &key));
 }
 
 // Calls `visit(RedirectEntry)` for each entry of a devmap of either kind.

@@ -22,11 +22,11 @@ XB_INLINE void prefetch_route(const Network& network, const bpf_fib_lookup& para
 // Null if the route has none, or is not known for sure.
 XB_INLINE const Shortcut* find_shortcut(const Network& network, const bpf_fib_lookup& params) {
   constexpr u32 kMostPaths = 256;
-  const Map routes = table_of<main_routes(kIpv4)>(network);
   const MainRouteKey<kIpv4> key = route_key_of(params);
-  const u32 generation = load(lpm::header_of(routes).generation);
-  const Route route = Route::of(lpm::try_lookup_number(lpm::Trie(routes, false), &key));
-  if (load(lpm::header_of(routes).generation) != generation || route.is_also_local) return nullptr;
+  bool is_disturbed = false;  // That gives path 0, which has no shortcut.
+  const Route route =
+      Route::of(lpm::glance_at_number(table_of<main_routes(kIpv4)>(network), &key, is_disturbed));
+  if (route.is_also_local) return nullptr;
 
   const auto* first = find_entry<kShortcuts, Shortcut>(network, route.first_path);
   if (first == nullptr || load(first->hash_bound) == UINT32_MAX) [[likely]] {

@@ -4,6 +4,7 @@
 #include "runtime/maps/bloom.hpp"
 #include "runtime/maps/hash_slots.hpp"
 #include "runtime/maps/memory.hpp"
+#include "runtime/maps/redirect.hpp"
 #include "runtime/maps/tests/test_map.hpp"
 
 namespace xb::runtime {
@@ -150,6 +151,25 @@ TEST_CASE("a hash map of any size takes at most twice the kernel's memory", "[ma
       CHECK(ours <= 2 * kernel + (3 + values) * kPageSize);
     }
   }
+}
+
+TEST_CASE("a redirect finds what a devmap hash holds, under small keys and large", "[maps]") {
+  const TestMap map({BPF_MAP_TYPE_DEVMAP_HASH, sizeof(u32), sizeof(u32), 1, 0, 2});
+  const u32 key = GENERATE(0U, hash::kFrontKeys - 1, hash::kFrontKeys);
+  const u32 other = 5;
+  const auto put = [&](u32 at, u32 ifindex, u64 flags) {
+    const DeviceValue value = {ifindex, ifindex + 1, ifindex, ifindex + 2};
+    return write_element(map, {&at, &value, flags});
+  };
+  REQUIRE(put(key, 10, BPF_ANY) == 0);
+  REQUIRE(put(key, 20, BPF_ANY) == 0);
+  REQUIRE(put(key, 30, BPF_NOEXIST) == -EEXIST);
+  REQUIRE(put(other, 40, BPF_ANY) == -E2BIG);
+  const RedirectEntry entry = find_redirect_entry(map, key);
+  CHECK(std::tuple(entry.target, entry.program_id, entry.network) == std::tuple(20U, 21U, 22U));
+  CHECK(find_redirect_entry(map, other).target == 0);
+  REQUIRE(erase_element(map, &key) == 0);
+  CHECK(find_redirect_entry(map, key).target == 0);
 }
 
 TEST_CASE("a bloom filter has no false negatives and few false positives", "[maps]") {

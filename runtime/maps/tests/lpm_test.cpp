@@ -158,7 +158,8 @@ TEST_CASE("an LPM trie agrees with a search of every length", "[maps]") {
 TEST_CASE("direct tables agree with a search of every length, as they are built and after",
           "[maps]") {
   MapShape shape = test_shape(BPF_MAP_TYPE_LPM_TRIE, lpm::kFewestDirectEntries);
-  shape.extra = GENERATE(u64{0}, lpm::kHoldsNumbers);
+  std::tie(shape.value_size, shape.extra) =
+      GENERATE(table<u32, u64>({{3, 0}, {8, 0}, {4, lpm::kHoldsNumbers}}));
   const TestMap map(shape);
   Ipv4Model model;
   std::mt19937 random(4);
@@ -169,8 +170,13 @@ TEST_CASE("direct tables agree with a search of every length, as they are built 
   const auto is_right_at = [&](u32 address) {
     const TestKey key = TestKey::prefix(address);
     for (u32 step = 0; step < lpm::prefetch_steps(shape); ++step) lpm::prefetch(map, &key, step);
-    return model.longest_match(address) ==
-           (shape.extra != 0 ? lpm::lookup_number(map, &key) : number_at(map.find(&key)));
+    const u64 expected = model.longest_match(address);
+    if (shape.extra != 0) return lpm::lookup_number(map, &key) == expected;
+    u64 found = 0;
+    u64 copied = 0;
+    if (const u8* value = map.find(&key)) std::memcpy(&found, value, shape.value_size);
+    read_element(map, &key, &copied);
+    return found == expected && copied == expected;
   };
   u32 wrong = 0;
   const auto change = [&](u64 value, bool erases) {
