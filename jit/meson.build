@@ -35,6 +35,7 @@ jit_sources = files(
   'merge/copies.cpp',
   'merge/forward.cpp',
   'merge/gather.cpp',
+  'merge/loads_first.cpp',
   'merge/recurrences.cpp',
   'optimise/guards.cpp',
   'optimise/optimise.cpp',

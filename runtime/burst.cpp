@@ -5,6 +5,10 @@
 namespace xb::runtime {
 namespace {
 
+XB_INLINE void reset_to(const Burst& burst, u64 index, XdpFrame& frame) {
+  frame.reset(burst.received[index].data, burst.received[index].data_end, burst.buffer_ends[index]);
+}
+
 XB_INLINE u8 note_redirect(const Redirect& chosen, Burst& burst, u64 index) {
   if (chosen.kind == Redirect::Kind::interface) {
     burst.devices[index] = device_key(burst.network_id, chosen.target);
@@ -26,11 +30,8 @@ void xb_run_burst(Execution* __restrict execution, Burst* __restrict burst, Func
   XdpFrame frame;
   burst->describe_queue(frame);
   const u64 count = burst->count;
-  Burst::Received next = burst->received[0];
   for (u64 index = 0; index < count; ++index) {
-    frame.reset(next.data, next.data_end, burst->buffer_ends[index]);
-    // Read early, so that the addresses of the next frame's stores wait for none of this one's.
-    next = burst->received[index + 1];
+    reset_to(*burst, index, frame);
     execution->frame_index = index;
     const xdp_md before = frame.md;
     execution->tail_calls = 0;
@@ -45,7 +46,6 @@ void xb_run_burst(Execution* __restrict execution, Burst* __restrict burst, Func
     if (md.data != before.data || md.data_end != before.data_end || md.data_meta != before.data) {
       burst->resized[index] = {md.data, md.data_end, md.data_meta};
       burst->resized_frames |= FrameSet{1} << index;
-      burst->longest = std::max(burst->longest, md.data_end - md.data);
     }
     // Binds only the compiler: nothing from shared memory stays in a register for the next frame.
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -55,8 +55,7 @@ void xb_run_burst(Execution* __restrict execution, Burst* __restrict burst, Func
 void xb_describe_frame(Execution* /*execution*/, const Burst* burst, u64 index, XdpFrame* frame) {
   *frame = {};
   burst->describe_queue(*frame);
-  frame->reset(burst->received[index].data, burst->received[index].data_end,
-               burst->buffer_ends[index]);
+  reset_to(*burst, index, *frame);
 }
 
 }  // namespace xb::runtime

@@ -29,10 +29,9 @@ struct Burst {
   u32 mtu = 0;
   const Network* network = nullptr;
   u32 network_id = 0;
-  u32 longest = 0;  // No frame is longer, before the run or after it.
   FrameSet resized_frames = 0;
   alignas(64) u8 verdicts[kBurstSize] = {};
-  Received received[kBurstSize + 1] = {};  // The loop reads one ahead.
+  Received received[kBurstSize];
   u32 buffer_ends[kBurstSize];
   Resized resized[kBurstSize];   // For `resized_frames`.
   u64 devices[kBurstSize] = {};  // For XDP_REDIRECT: a device_key.

@@ -7,6 +7,7 @@
 #include <rte_tcp.h>
 #include <sys/mman.h>
 
+#include <semaphore>
 #include <span>
 #include <thread>
 
@@ -97,6 +98,8 @@ void hook_port() {
     rte_eth_add_rx_callback(0, queue, on_receive, nullptr);
     rte_eth_add_tx_callback(0, queue, on_send, nullptr);
   }
+  // A thread that ends while the dataplane checks its threads' privileges would fail that check.
+  std::binary_semaphore(0).acquire();
 }
 
 [[gnu::constructor]] void plug_in() {

@@ -71,26 +71,28 @@ XB_INLINE bool add_all_if_usual(u64 count, u32 size_limit, Burst& burst) {
   return true;
 }
 
-// False if a frame has grown into the private area.
-bool follow_resizing(Burst& burst, FrameSet frames) {
-  bool fit = true;
-  // Each mbuf is found one round early, so that the address of no store waits for a load.
-  const auto first_of = [&](FrameSet some) { return *Each(some | only(kBurstSize - 1)); };
-  u32 next_index = first_of(frames);
-  rte_mbuf* next = mbufs_of(burst)[next_index];
-  while (frames != 0) {
-    const Burst::Resized now = burst.resized[next_index];
-    rte_mbuf& mbuf = *next;
-    frames &= frames - 1;
-    next_index = first_of(frames);
-    next = mbufs_of(burst)[next_index];
-    const u32 buffer = our_buffer_for(mbuf);
-    fit &= now.data >= buffer;
-    mbuf.data_off = now.data - buffer;
-    mbuf.data_len = now.data_end - now.data;
-    mbuf.pkt_len = now.data_end - now.data;
+// False if a frame has grown into the private area, or past the limit.
+bool follow_resizing(Burst& burst, FrameSet frames, u32 size_limit) {
+  u32 signs = 0;
+  const auto follow = [&](rte_mbuf& mbuf, Burst::Resized now) {
+    const u32 offset = now.data - our_buffer_for(mbuf);
+    const u32 size = now.data_end - now.data;
+    signs |= offset | (size_limit - size);
+    mbuf.data_off = offset;
+    mbuf.data_len = size;
+    mbuf.pkt_len = size;
+  };
+  rte_mbuf** mbufs = mbufs_of(burst);
+  // In fours, with the loads first, since a load may wait for the addresses of all earlier stores.
+  constexpr u64 kFour = 0b1111;
+  for (u64 first = 0; first < kBurstSize && (frames >> first & kFour) == kFour; first += 4) {
+    const std::array four{mbufs[first], mbufs[first + 1], mbufs[first + 2], mbufs[first + 3]};
+#pragma GCC unroll 4
+    for (u64 i = 0; i < four.size(); ++i) follow(*four[i], burst.resized[first + i]);
+    frames ^= kFour << first;
   }
-  return fit;
+  for (const u32 index : Each(frames)) follow(*mbufs[index], burst.resized[index]);
+  return static_cast<i32>(signs) >= 0;
 }
 
 // Whether the frame is still in the mbufs that it came in, and has not grown into the private area.
@@ -190,7 +192,8 @@ void EthdevOutlet::send(std::span<const Parcel> batch, QueueCounters& counters) 
 
 bool EthdevOutlet::take(Burst& burst, FrameSet frames, QueueCounters& counters) {
   if (burst.home != &kMbufHome || burst.longest > size_limit_) return false;
-  if (!follow_resizing(burst, frames & burst.resized_frames)) return false;
+  if (!follow_resizing(burst, frames & burst.resized_frames, std::min(size_limit_, kMaxFrameSize)))
+    return false;
   std::array<rte_mbuf*, kBurstSize> room;
   transmit(gather(burst, frames, room), counters);
   return true;

@@ -102,7 +102,7 @@ class Burst : public runtime::Burst {
 
   [[nodiscard]] FrameSet longer_than(u32 size, FrameSet among) const {
     FrameSet found = 0;
-    for (const u32 index : Each(longest > size ? among : 0)) {
+    for (const u32 index : Each(longest > size ? among : among & resized_frames)) {
       const auto [data, data_end] = bounds_of(index);
       if (data_end - data > size) found |= only(index);
     }
@@ -111,6 +111,7 @@ class Burst : public runtime::Burst {
 
   const void* home = nullptr;      // As in a Packet.
   void* handles[kBurstSize] = {};  // For the queue.
+  u32 longest = 0;                 // As received.
   FrameSet taken = 0;              // By outlets, without a Packet.
   FrameSet partial_checksums = 0;
 

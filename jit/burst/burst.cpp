@@ -61,8 +61,8 @@ void finish_burst_loop(llvm::Module& module) {
     llvm::InlineFunction(*direct, info);
   }
   read_constant_fields_once(*loop);
+  make_run_fields_local(*loop);
   simplify(*loop);
-  drop_unread_run_fields(*loop);
 }
 
 }  // namespace xb::jit

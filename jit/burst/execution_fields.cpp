@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 
 #include <map>
 
@@ -13,42 +14,42 @@ namespace {
 
 using runtime::Execution;
 
-// A load or a store, at a constant offset.
-struct Access {
-  llvm::Instruction* instruction;
-  u64 start, end;
-};
-
-std::vector<Access> accesses_in(llvm::Function& function) {
-  const llvm::DataLayout& layout = function.getParent()->getDataLayout();
-  std::vector<Access> accesses;
-  for (llvm::Instruction& instruction : llvm::instructions(function)) {
-    llvm::Value* address = llvm::getLoadStorePointerOperand(&instruction);
-    i64 offset = 0;
-    if (address == nullptr ||
-        llvm::GetPointerBaseWithConstantOffset(address, offset, layout) != function.getArg(0)) {
-      continue;
-    }
-    const u64 start = offset;
-    const u64 size = layout.getTypeStoreSize(llvm::getLoadStoreType(&instruction));
-    accesses.push_back({&instruction, start, start + size});
-  }
-  return accesses;
+bool is_access(const llvm::User* user) {
+  return llvm::isa<llvm::LoadInst, llvm::StoreInst, llvm::MemIntrinsic>(user);
 }
 
-bool is_only_loaded_and_stored(const llvm::Value* address) {
-  return llvm::all_of(address->users(), [&](const llvm::User* user) {
-    if (llvm::isa<llvm::BitCastInst, llvm::GetElementPtrInst>(user)) {
-      return is_only_loaded_and_stored(user);
+// Each address of an access that lies at a constant offset in the Execution, with that offset.
+std::vector<std::pair<llvm::Use*, u64>> addresses_in(llvm::Function& function) {
+  const llvm::DataLayout& layout = function.getParent()->getDataLayout();
+  std::vector<std::pair<llvm::Use*, u64>> addresses;
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    for (llvm::Use& operand : instruction.operands()) {
+      i64 offset = 0;
+      if (is_access(&instruction) && operand->getType()->isPointerTy() &&
+          llvm::GetPointerBaseWithConstantOffset(operand, offset, layout) == function.getArg(0)) {
+        addresses.emplace_back(&operand, offset);
+      }
     }
-    return llvm::getLoadStorePointerOperand(user) == address;
+  }
+  return addresses;
+}
+
+bool gets_away(const llvm::Value* address) {
+  return llvm::any_of(address->users(), [&](const llvm::User* user) {
+    if (llvm::isa<llvm::BitCastInst, llvm::GetElementPtrInst>(user)) return gets_away(user);
+    const auto* store = llvm::dyn_cast<llvm::StoreInst>(user);
+    return !is_access(user) || (store != nullptr && store->getValueOperand() == address);
   });
 }
 
-bool describes_a_run(const Access& access) {
-  return access.start == offsetof(Execution, frame_index) ||
-         (access.start >= offsetof(Execution, tail_calls) &&
-          access.end <= offsetof(Execution, redirect) + sizeof(Execution::redirect));
+void make_local(llvm::Function& loop, u64 start, u64 end) {
+  llvm::IRBuilder<> builder(&*loop.getEntryBlock().getFirstInsertionPt());
+  llvm::Value* local = allocate_bytes(builder, end - start, "run");
+  for (const auto& [use, offset] : addresses_in(loop)) {
+    if (offset < start || offset >= end) continue;
+    use->set(
+        address_in(builder, local, offset - start, (*use)->getType()->getPointerElementType()));
+  }
 }
 
 }  // namespace
@@ -56,34 +57,23 @@ bool describes_a_run(const Access& access) {
 void read_constant_fields_once(llvm::Function& function) {
   llvm::IRBuilder<> builder(&*function.getEntryBlock().getFirstInsertionPt());
   std::map<llvm::Type*, llvm::Value*> first_reads;  // The fields differ in type.
-  for (const Access& access : accesses_in(function)) {
-    llvm::Type* type = access.instruction->getType();
-    const bool is_constant = (access.start == offsetof(Execution, cpu) && type->isIntegerTy(32)) ||
-                             (access.start == offsetof(Execution, objects) && type->isPointerTy());
+  for (const auto& [use, offset] : addresses_in(function)) {
+    llvm::Type* type = use->getUser()->getType();
+    const bool is_constant = (offset == offsetof(Execution, cpu) && type->isIntegerTy(32)) ||
+                             (offset == offsetof(Execution, objects) && type->isPointerTy());
     if (!is_constant) continue;
     llvm::Value*& first = first_reads[type];
     if (first == nullptr) {
-      first = builder.CreateLoad(type, address_in(builder, function.getArg(0), access.start, type));
+      first = builder.CreateLoad(type, address_in(builder, function.getArg(0), offset, type));
     }
-    access.instruction->replaceAllUsesWith(first);
+    use->getUser()->replaceAllUsesWith(first);
   }
 }
 
-void drop_unread_run_fields(llvm::Function& loop) {
-  if (!is_only_loaded_and_stored(loop.getArg(0))) return;
-  std::vector<Access> stores = accesses_in(loop);
-  const auto is_load = [](const Access& access) {
-    return llvm::isa<llvm::LoadInst>(access.instruction);
-  };
-  std::vector<Access> loads;
-  llvm::copy_if(stores, std::back_inserter(loads), is_load);
-  llvm::erase_if(stores, is_load);
-  for (const Access& store : stores) {
-    const bool is_read = llvm::any_of(loads, [&](const Access& load) {
-      return load.start < store.end && store.start < load.end;
-    });
-    if (describes_a_run(store) && !is_read) store.instruction->eraseFromParent();
-  }
+void make_run_fields_local(llvm::Function& loop) {
+  if (gets_away(loop.getArg(0))) return;
+  make_local(loop, offsetof(Execution, tail_calls), offsetof(Execution, random_state));
+  make_local(loop, offsetof(Execution, frame_index), offsetof(Execution, hints));
 }
 
 }  // namespace xb::jit

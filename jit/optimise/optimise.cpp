@@ -12,6 +12,7 @@
 #include "jit/merge/copies.hpp"
 #include "jit/merge/forward.hpp"
 #include "jit/merge/gather.hpp"
+#include "jit/merge/loads_first.hpp"
 #include "jit/merge/recurrences.hpp"
 #include "jit/optimise/guards.hpp"
 #include "jit/scout/scout.hpp"
@@ -100,6 +101,7 @@ Result<> optimise_fully(llvm::Module& module, const Target& target,
   TRY(run_passes(module, target, kFinish));
   finish_burst_loop(module);
   if (levers.forward_stores) llvm::for_each(module, keep_recurrent_loads_apart);
+  if (levers.forward_stores) llvm::for_each(module, put_loads_first);
   if (levers.burst_loop) add_repeat_loop(module);
   return {};
 }

@@ -153,7 +153,7 @@ TEST_CASE("a burst runs its frames in turn, up to the first that is redirected",
   request.levers.burst_loop = GENERATE(true, false);
   Machine machine;
   REQUIRE(machine.load_program({.id = 1}, request));
-  CHECK((machine.store.find_shortcuts(1).burst != nullptr) == request.levers.burst_loop);
+  CHECK((machine.store.find_shortcuts(1).repeat != nullptr) == request.levers.burst_loop);
 
   const std::vector<u32> wanted{XDP_DROP, 77, XDP_REDIRECT, XDP_PASS, XDP_TX};
   std::vector<runtime::XdpFrame> frames(wanted.size());

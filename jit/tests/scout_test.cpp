@@ -7,6 +7,7 @@
 #include "dataplane/objects/program_run.hpp"
 #include "jit/compile.hpp"
 #include "jit/tests/bytecode.hpp"
+#include "protocol/native_object.hpp"
 #include "runtime/maps/access.hpp"
 
 namespace xb::jit::test {
