@@ -23,6 +23,10 @@ if is_sanitized
   add_project_arguments('-fno-sanitize-recover=all', '-fpch-instantiate-templates', language: 'cpp')
 endif
 
+if is_sanitized or get_option('debug')
+  add_project_arguments('-DXB_CHECK_LOCK_ORDER', language: 'cpp')
+endif
+
 # Compiles the runtime to bitcode, so it must match the LLVM that the jit links.
 clang = find_program('clang-14')
 
@@ -47,6 +51,7 @@ endif
 subdir('dataplane')
 subdir('bpffs')
 subdir('shim')
+subdir('supervisor')
 subdir('broker')
 subdir('cli')
 
@@ -91,6 +96,14 @@ executable(
   cpp_pch: is_sanitized ? 'base/precompiled/tests.hpp' : [],
   override_options: test_options,
   build_by_default: false,  # scripts/unit-tests builds it with sanitizers.
+)
+executable(
+  'broker-tests',
+  broker_test_sources,
+  dependencies: [catch2, broker],
+  cpp_pch: is_sanitized ? 'base/precompiled/tests.hpp' : [],
+  override_options: test_options,
+  build_by_default: false,  # scripts/thread-tests builds it with ThreadSanitizer.
 )
 executable(
   'map-thread-tests',

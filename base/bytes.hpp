@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -30,6 +32,15 @@ ByteView contents_of(const Range& range) {
 template <typename Range>
 ByteSpan writable_contents_of(Range& range) {
   return {reinterpret_cast<u8*>(range.data()), range.size() * sizeof(*range.data())};
+}
+
+// Nothing if `bytes` is too short.
+template <typename T>
+std::optional<T> leading_value(ByteView bytes) {
+  if (bytes.size() < sizeof(T)) return std::nullopt;
+  T value;
+  std::memcpy(&value, bytes.data(), sizeof(T));
+  return value;
 }
 
 }  // namespace xb

@@ -42,7 +42,7 @@ template <template <typename...> typename Template, typename... Args>
 inline constexpr bool kIs<Template<Args...>, Template> = true;
 
 // One walk over a value serves both directions.
-template <bool kReading>
+template <bool kReading, typename Count = u64>
 class Coder {
  public:
   using Target = std::conditional_t<kReading, const Message, Message>;
@@ -104,7 +104,7 @@ class Coder {
   template <typename Sequence>
   void code_sequence(Sequence& sequence) {
     using Element = typename Sequence::value_type;
-    u64 count = sequence.size();
+    Count count = sequence.size();
     code(count);
     if constexpr (kReading) {
       // Every element takes at least a byte, which bounds what a false count can allocate.
@@ -152,18 +152,19 @@ class Coder {
 
 }  // namespace wire
 
-template <typename T>
+// `Count` is how the length of a sequence is written.
+template <typename T, typename Count = u64>
 Message encode(const T& value) {
   Message message;
-  wire::Coder<false> writer(message);
+  wire::Coder<false, Count> writer(message);
   writer(const_cast<T&>(value));  // Writing changes nothing.
   return message;
 }
 
-template <typename T>
+template <typename T, typename Count = u64>
 Result<T> decode(const Message& message) {
   T value{};
-  wire::Coder<true> reader(message);
+  wire::Coder<true, Count> reader(message);
   reader(value);
   if (!reader.has_read_exactly_all()) return fail(EPROTO, "a malformed message");
   return value;

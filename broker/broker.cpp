@@ -1,115 +1,241 @@
 #include "broker/broker.hpp"
 
 #include <bpf/libbpf.h>
+#include <sys/syscall.h>
+
+#include <thread>
 
 #include "base/log.hpp"
-#include "broker/attach/attachments.hpp"
-#include "broker/calls/sessions.hpp"
+#include "broker/attach/extension_link.hpp"
+#include "broker/attach/xdp_link.hpp"
+#include "broker/commands/table.hpp"
+#include "broker/containers/containers.hpp"
 #include "broker/control/control_server.hpp"
-#include "broker/handles/handles.hpp"
-#include "broker/maps/map.hpp"
-#include "broker/netlink/netlink_calls.hpp"
-#include "broker/network/networks.hpp"
-#include "broker/objects/registry.hpp"
-#include "broker/ports/ports.hpp"
-#include "broker/programs/btf.hpp"
-#include "broker/programs/extension_link.hpp"
-#include "broker/programs/program.hpp"
-#include "broker/programs/run_statistics.hpp"
-#include "broker/publish/dataplane_link.hpp"
-#include "broker/publish/publisher.hpp"
+#include "broker/files/syscalls.hpp"
+#include "broker/handles/questions.hpp"
+#include "broker/map_types/table.hpp"
+#include "broker/netlink/receive.hpp"
+#include "broker/netlink/send.hpp"
+#include "broker/netlink/window.hpp"
+#include "broker/peers/supervisor_link.hpp"
 #include "broker/store/certificates.hpp"
-#include "broker/streams/streams.hpp"
-#include "broker/supervisor/inheritance.hpp"
-#include "broker/tenants/tenants.hpp"
+#include "broker/watch/metrics.hpp"
 
 namespace xb::broker {
 namespace {
 
-using RestoredObjects = std::vector<std::shared_ptr<Object>>;
-
-// Each step finds by id what the steps before it have restored.
-Result<> restore(Broker& broker, RestoredObjects& restored) {
-  const auto hold = [&](const auto& objects) {
-    restored.insert(restored.end(), objects.begin(), objects.end());
-  };
-  TRY(broker.registry->start());
-  hold(TRY(broker.statistics->start()));
-  hold(TRY(Btf::restore_all(broker)));
-  const auto maps = TRY(Map::restore_all(broker));
-  hold(maps);
-  hold(TRY(Program::restore_all(broker)));
-  hold(TRY(ExtensionLink::restore_all(broker)));
-  TRY(broker.publisher->restore());
-  TRY(broker.ports->restore());
-  for (const auto& map : maps) TRY(map->restore_references());
-  hold(TRY(broker.attachments->restore()));
-  TRY(broker.tenants->restore());
-  TRY(broker.streams->restore());
-  return broker.handles->restore();
+template <typename Work>
+void in_background(Work work) {
+  std::thread(std::move(work)).detach();
 }
 
-void resync_dataplane(Broker& broker) {
-  broker.publisher->resync();
-  broker.statistics->resync();
-  broker.streams->resync();
-  broker.networks->resync();
-  broker.ports->resync();
+// No destructor may run: objects would leave the vault, and threads still use the parts.
+[[noreturn]] void give_up(const Error& error) {
+  log::error("{}", error.text());
+  ::_exit(EXIT_FAILURE);
 }
 
-Result<> serve(Broker& broker, Inheritance& inheritance, RestoredObjects& restored) {
-  TRY(restore(broker, restored));
-  broker.dataplane->start(std::move(inheritance.dataplanes), [&] { resync_dataplane(broker); });
-  // What no client, program or attachment holds any longer goes now.
-  restored.clear();
-  TRY(broker.networks->start());
-  TRY(broker.netlink->restore(*broker.vault));
-  TRY(broker.sessions->restore());
-  return serve_control_socket(broker, std::move(inheritance.control_socket));
-}
+// Builds the parts from the lowest layer up, and wires what flows upward. No part knows of it.
+class Broker {
+ public:
+  Broker(SupervisorLink& supervisor, Inheritance inheritance, Store store, Channel bpffs)
+      : supervisor_(supervisor),
+        inheritance_(std::move(inheritance)),
+        bpffs_(std::move(bpffs)),
+        store_(std::move(store)) {
+    tenants_.set_policy(settings_.policy);
+    wire_objects();
+    wire_networks();
+    wire_calls();
+    wire_control();
+  }
+
+  Result<> serve() {
+    TRY(restore());
+    in_background([this] { give_up(follow_dataplanes().error()); });
+    // What no client, program or attachment holds any longer goes now.
+    registry_.release_restored();
+    TRY(resume());
+    control_.serve(inheritance_.control_socket);
+  }
+
+ private:
+  void wire_objects() {
+    registry_.destroying.listen([this](const Object& object) {
+      perf_arrays_.clear_all(object);
+      publisher_.withdraw(object);
+      tenants_.release(object);
+    });
+    handles_.last_user_reference_gone.listen(
+        [this](const Object& object) { perf_arrays_.on_last_user_reference(object); });
+    // Ports come last, so that all is there when frames arrive.
+    dataplane_.connected.listen([this] {
+      publisher_.resync();
+      (void)dataplane_.call(statistics_.load_request());
+      streams_.resync();
+      mirrors_.resync();
+      ports_.resync();
+    });
+  }
+
+  void wire_networks() {
+    networks_.used.listen([this](const auto& network) { mirrors_.on_used(network); });
+    networks_.abandoned.listen([this](u64 id) { mirrors_.on_abandoned(id); });
+    networks_.interface_changed.listen(
+        [this](const InterfaceRef& changed) { ports_.on_interface_changed(changed); });
+    networks_.interface_gone.listen([this](const InterfaceRef& gone, const auto& find_destination) {
+      const bool has_program = attachments_.find(gone.network->id(), gone.index).has_value();
+      const InterfaceRef moved_to = has_program ? find_destination() : InterfaceRef();
+      forget_in_devmaps(registry_, gone);
+      ports_.on_interface_gone(gone);
+      attachments_.on_interface_gone(gone, moved_to);
+    });
+  }
+
+  void wire_calls() {
+    const auto bpf = [this](Call& call) {
+      return handle_bpf(commands_, {call, call.client, handles_, tenants_});
+    };
+    dispatcher_.add({{SYS_bpf, "bpf", bpf, false}, launcher_syscall(sessions_)});
+    dispatcher_.add(foreign_attach_syscalls(handles_));
+    dispatcher_.add(netlink_window_syscalls());
+    dispatcher_.add(netlink_sender_.syscalls());
+    dispatcher_.add(netlink_receiver_.syscalls());
+    dispatcher_.add(file_syscalls(handles_));
+  }
+
+  void wire_control() {
+    control_.reloading.listen([this](const control::Reload& request) {
+      tenants_.set_policy(request.policy);
+      log::set_level(request.log_level);
+      // If the dataplane is down, its successor starts with that level.
+      (void)dataplane_.call(protocol::SetLogLevel{request.log_level});
+    });
+    control_.stopping.listen([this] {
+      attachments_.detach_all();
+      ports_.close_all();
+    });
+    control_.stopped.listen([this] { (void)supervisor_.send(supervision::Phase::stopped); });
+  }
+
+  // Each step finds by id what the steps before it have restored. No other thread runs yet.
+  Result<> restore() {
+    TRY(registry_.restore_ids());
+    TRY(statistics_.restore(vault_));
+    TRY(registry_.restore<RunStatistics::Handle>(statistics_));
+    TRY(registry_.restore<Btf>());
+    TRY(registry_.restore<Map>(find_map_type));
+    TRY(registry_.restore<Program>(statistics_));
+    TRY(registry_.restore<ExtensionLink>(publisher_));
+    TRY(registry_.restore<XdpLink>(attachments_));
+    TRY(tenants_.restore());
+    TRY(publisher_.restore());
+    TRY(ports_.restore());
+    TRY(restore_map_references(vault_, registry_, networks_, [this](const InterfaceRef& egress) {
+      return ports_.hold_egress(egress);
+    }));
+    TRY(attachments_.restore(registry_));
+    TRY(trace_.restore(vault_));
+    TRY(perf_arrays_.restore(registry_));
+    TRY(netlink_sender_.restore(vault_));
+    TRY(netlink_receiver_.restore(vault_));
+    return handles_.restore();
+  }
+
+  // Starts all that acts by itself, and the clients last.
+  Result<> resume() {
+    TRY(mirrors_.restore());
+    in_background([this] { registry_.reap_forever(); });
+    in_background([this] { give_up(networks_.watch_forever().error()); });
+    in_background([this] { statistics_.follow_sysctl_forever(); });
+    in_background([this] { publisher_.converge_forever(); });
+    in_background([this] { streams_.pump_forever(); });
+    in_background([this] { handles_.settle_forever(); });
+    in_background([this] { questions_.take_forever(); });
+    in_background([this] { questions_.print_forever(); });
+    in_background([this] { ports_.check_forever(); });
+    in_background([this] { sessions_.watch_for_stalls(); });
+    TRY(sessions_.restore());
+    TRY(vault_.check_all_restored());
+    in_background([this] { containers_.serve_runtimes(inheritance_.oci_socket); });
+    if (inheritance_.metrics_socket)
+      in_background([this] { serve_metrics(status_, inheritance_.metrics_socket); });
+    TRY(supervisor_.send(supervision::Phase::serving));
+    in_background([this] {
+      while (!dataplane_.wait_until_ready()) {
+      }
+      (void)supervisor_.send(supervision::Phase::forwarding);
+    });
+    return {};
+  }
+
+  Result<> follow_dataplanes() {
+    const Channel dataplanes(TRY(duplicate(inheritance_.dataplanes->get())));
+    while (auto started = dataplanes.receive<protocol::PeerStarted>()) {
+      dataplane_.connect(started->pid,
+                         Channel(TRY(duplicate(std::exchange(started->channel, {})->get()))));
+    }
+    return fail(EPIPE, "lost the supervisor");
+  }
+
+  SupervisorLink& supervisor_;
+  Inheritance inheritance_;
+  const protocol::Settings& settings_ = inheritance_.settings;
+  Vault vault_{supervisor_, std::move(inheritance_.records)};
+  Registry registry_{vault_};
+  DataplaneLink dataplane_;
+  BpffsLink bpffs_;
+  Networks networks_{dataplane_};
+  Tenants tenants_{vault_, registry_};
+  const Store store_;
+  const std::unique_ptr<Verifier> verifier_ = choose_verifier(store_);
+  RunStatistics statistics_;
+
+  Compiler compiler_;
+  WithinQuota metered_code_{tenants_, compiler_};
+  StoreFirst stored_code_{store_, metered_code_};
+  SourceIrFirst code_{stored_code_};
+  Mirrors mirrors_{vault_, networks_, dataplane_};
+  Publisher publisher_{vault_, registry_, tenants_, dataplane_, mirrors_, code_};
+
+  RingBuffers rings_{bpffs_};
+  PerfArrays perf_arrays_{vault_};
+  TraceBuffer trace_;
+  Streams streams_{registry_, dataplane_, rings_, perf_arrays_, trace_};
+  Handles handles_{registry_, bpffs_, dataplane_, rings_};
+  Questions questions_{registry_, bpffs_, rings_};
+  Ports ports_{{settings_, vault_, dataplane_, networks_}};
+  Attachments attachments_{vault_, tenants_, networks_, dataplane_, publisher_, handles_, ports_};
+
+  const CommandGroups commands_{
+      MapCommands{registry_, *verifier_},
+      ElementCommands{{publisher_, networks_, ports_, perf_arrays_}},
+      ProgramCommands{registry_, *verifier_, store_, stored_code_, statistics_},
+      LinkCommands{registry_, networks_, publisher_, attachments_},
+      ForeignHookCommands{networks_},
+      TestRuns{networks_, mirrors_, dataplane_, publisher_, streams_}};
+  Dispatcher dispatcher_;
+  Sessions sessions_{vault_, dispatcher_};
+  NetlinkSender netlink_sender_{networks_, {tenants_, handles_, attachments_}};
+  NetlinkReceiver netlink_receiver_{{networks_, handles_, attachments_}};
+  const Containers containers_{bpffs_, sessions_};
+  Captures captures_{networks_, dataplane_, ports_};
+  const Status status_{settings_.directory, registry_, tenants_, dataplane_,
+                       publisher_,          handles_,  ports_,   sessions_};
+  ControlServer control_{bpffs_, compiler_, trace_, sessions_, captures_, status_};
+};
 
 }  // namespace
 
 Result<> run_broker() {
   ::libbpf_set_print(nullptr);
-  Inheritance inheritance = TRY(inherit_from_supervisor());
-  const Store store = TRY(Store::open(inheritance.settings.signing));
-  const std::unique_ptr<Verifier> verifier = choose_verifier(store);
-  Broker broker{.settings = inheritance.settings,
-                .vault = inheritance.vault.get(),
-                .store = &store,
-                .verifier = verifier.get()};
-  Registry registry(broker);
-  broker.registry = &registry;
-  Tenants tenants(broker);
-  tenants.set_policy(broker.settings.policy);
-  broker.tenants = &tenants;
-  DataplaneLink dataplane;
-  broker.dataplane = &dataplane;
-  Publisher publisher(broker);
-  broker.publisher = &publisher;
-  RunStatistics statistics(broker);
-  broker.statistics = &statistics;
-  Handles handles(broker, std::move(inheritance.bpffs));
-  broker.handles = &handles;
-  Streams streams(broker);
-  broker.streams = &streams;
-  Networks networks(broker);
-  broker.networks = &networks;
-  Ports ports(broker);
-  broker.ports = &ports;
-  Attachments attachments(broker);
-  broker.attachments = &attachments;
-  NetlinkCalls netlink;
-  broker.netlink = &netlink;
-  Sessions sessions(broker);
-  broker.sessions = &sessions;
-
-  RestoredObjects restored;
-  const Result<> served = serve(broker, inheritance, restored);
-  // No destructor may run: they would take objects out of the vault, and threads still use them.
-  if (!served) log::error("{}", served.error().text());
-  ::_exit(served ? EXIT_SUCCESS : EXIT_FAILURE);
+  SupervisorLink supervisor;
+  Inheritance inheritance = TRY(supervisor.connect());
+  if (inheritance.settings.log_level) log::set_level(*inheritance.settings.log_level);
+  Store store = TRY(Store::open(inheritance.settings.signing));
+  Channel bpffs(TRY(duplicate(std::exchange(inheritance.bpffs, nullptr)->get())));
+  Broker broker(supervisor, std::move(inheritance), std::move(store), std::move(bpffs));
+  give_up(broker.serve().error());
 }
 
 }  // namespace xb::broker

@@ -1,29 +1,43 @@
-broker_sources = files('broker.cpp', 'kernel_program.cpp')
-broker_dependencies = [protocol, bpffs, libbpf, libmnl, libsodium, json]
-subdir('supervisor')
-subdir('control')
-subdir('containers')
-subdir('watch')
-subdir('calls')
-subdir('client')
-subdir('objects')
-subdir('maps')
-subdir('programs')
-subdir('bpf')
-subdir('verify')
-subdir('publish')
-subdir('handles')
-subdir('files')
-subdir('streams')
-subdir('netlink')
-subdir('network')
-subdir('routing')
-subdir('attach')
-subdir('ports')
-subdir('test_run')
-subdir('source_ir')
-subdir('tenants')
-subdir('store')
+# Each layer's sources, from the lowest up.
+broker_sources = files('broker.cpp')
+foreach layer, names : {
+  
+  'state': 'vault',
+  'client': 'client credentials paths',
+  'objects': 'registry',
+  'peers': 'bpffs_link dataplane_link supervisor_link',
+  'network': 'holders interface namespace netlink_message networks rtnetlink',
+  'tenants': 'tenants',
+  'maps': 'btf_fields free_memory map print references storage',
+  'verify': 'allow_list kernel_verifier twins',
+  'store': 'certificates keys store stored_code subject',
+  'programs': 'extension_target program run_statistics',
+  'source_ir': 'binding manifest source_ir',
+  'code': 'compiler sources',
+  'routing': 'kernel_route links mirror mirrors policy routes tables',
+  'publish': 'publisher',
+  'streams': 'perf_arrays perf_sink ring_buffers streams trace_buffer',
+  'handles': 'handles memory_files questions timer_callbacks',
+  'ports': 'port ports sockets stack_hook steered_port steering_hook tap_port',
+  'attach': 'attachments extension_link rules xdp_link',
+  'bpf': 'client_log request submission',
+  'map_types': 'elements table',
+  'test_run': 'arguments lane skb test_run xdp',
+  'commands': 'batches btf elements foreign_hooks ids links maps pins program_load programs table',
+  'calls': 'call_trace dispatch log_budget session sessions sockets',
+  'netlink': '''ack attachment_view client_socket receipts receive replies requests send
+    set_xdp transfer window''',
+  'files': 'attach_mount mmap mount_options mounts procfs statfs syscalls',
+  'containers': 'containers  oci_state',
+  'watch': 'capture metrics metrics_server status',
+  'control': 'control_server',
+}
+  foreach name : names.split()
+    broker_sources += files(layer / name + '.cpp')
+  endforeach
+endforeach
+
+broker_dependencies = [protocol, bpffs, libbpf, libmnl, libseccomp, libsodium, json]
 
 broker = declare_dependency(
   link_with: static_library(
@@ -34,4 +48,5 @@ broker = declare_dependency(
   ),
   dependencies: broker_dependencies,
 )
+subdir('tests')
 unit_test_dependencies += broker

@@ -9,12 +9,12 @@
 
 #include "base/files.hpp"
 #include "base/log.hpp"
-#include "broker/supervisor/supervisor.hpp"
+#include "supervisor/supervisor.hpp"
 
 namespace xb::cli {
 namespace {
 
-using broker::Directory;
+using supervisor::Directory;
 
 // Where a background supervisor says whether it serves.
 constexpr int kReportFd = 3;
@@ -60,9 +60,10 @@ Result<> serve_in_background(bool is_private) {
   if (!is_private) use_every_cpu();
   log::start("supervisor");
 
-  Result<> outcome = broker::supervise({.settings = {.directory = path},
-                                        .lifeline = is_private ? report.fd() : -1,
-                                        .on_serving = [&] { (void)report.answer(Result<>()); }});
+  Result<> outcome =
+      supervisor::supervise({.settings = {.directory = path},
+                             .lifeline = is_private ? report.fd() : -1,
+                             .on_serving = [&] { (void)report.answer(Result<>()); }});
   if (!outcome) (void)report.answer(outcome);
   if (is_private) TRY(Directory::open(path)).remove();
   if (!outcome && outcome.error().code == EADDRINUSE) return {};

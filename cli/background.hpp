@@ -2,7 +2,7 @@
 
 #include "base/channel.hpp"
 #include "base/process/process.hpp"
-#include "broker/control/directory.hpp"
+#include "supervisor/directory.hpp"
 
 // The brokers that `run` starts. They log to their directory, and keep none of the caller's fds.
 namespace xb::cli {
@@ -13,7 +13,7 @@ constexpr const char* kPrivateFlag = "--private";
 Result<> serve_in_background(bool is_private);
 
 // Returns once it serves. It is no child of the caller. EADDRINUSE if another was quicker.
-Result<> start_shared_broker(const broker::Directory& directory);
+Result<> start_shared_broker(const supervisor::Directory& directory);
 
 // A broker in a new directory inside $XDP_BROKER_DIR, which ends with this object or this process.
 class PrivateBroker {

@@ -1,6 +1,6 @@
 #include "base/files.hpp"
-#include "broker/bpf/commands.hpp"
-#include "broker/maps/types.hpp"
+#include "broker/commands/table.hpp"
+#include "broker/map_types/table.hpp"
 #include "cli/commands.hpp"
 #include "runtime/helpers/table.hpp"
 

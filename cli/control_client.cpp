@@ -13,14 +13,14 @@ Failure explain_unreachable(const std::string& path, const Error& error) {
   }
   if (error.code == EACCES)
     return fail(EACCES, "only root may use the broker in {}; try sudo", path);
-  return fail(error.code, "{}; check {}", error.text(), broker::Directory::kVariable);
+  return fail(error.code, "{}; check {}", error.text(), supervisor::Directory::kVariable);
 }
 
 }  // namespace
 
 Result<ControlClient> ControlClient::open() {
-  const std::string path = broker::Directory::configured_path();
-  Result<broker::Directory> directory = broker::Directory::open(path);
+  const std::string path = supervisor::Directory::configured_path();
+  Result<supervisor::Directory> directory = supervisor::Directory::open(path);
   if (!directory) return explain_unreachable(path, directory.error());
   return ControlClient(std::move(*directory));
 }

@@ -1,25 +1,25 @@
 #pragma once
 
-#include "broker/control/directory.hpp"
-#include "broker/control/requests.hpp"
+#include "protocol/control.hpp"
+#include "supervisor/directory.hpp"
 
 namespace xb::cli {
 
 // Asks the broker of one directory. A failure has code ECONNREFUSED if none runs there.
 class ControlClient {
  public:
-  explicit ControlClient(broker::Directory directory) : directory_(std::move(directory)) {}
+  explicit ControlClient(supervisor::Directory directory) : directory_(std::move(directory)) {}
   // For $XDP_BROKER_DIR.
   static Result<ControlClient> open();
 
-  [[nodiscard]] const broker::Directory& directory() const { return directory_; }
+  [[nodiscard]] const supervisor::Directory& directory() const { return directory_; }
 
   // If the broker dies in the request, its successor is asked. Makes no call that `run` traps.
   template <typename T = Done>
-  Result<T> ask(const broker::control::Request::Body& request) const {
+  Result<T> ask(const control::Request::Body& request) const {
     for (int attempt = 1;; ++attempt) {
       Result<T> answer =
-          TRY(connect()).template call<T>(broker::control::Request{.body = request}, kPatienceMs);
+          TRY(connect()).template call<T>(control::Request{.body = request}, kPatienceMs);
       if (answer) return answer;
       if (answer.error().code != EPIPE || attempt == kAttempts) return explain(answer.error());
     }
@@ -32,7 +32,7 @@ class ControlClient {
   Result<Channel> connect() const;
   [[nodiscard]] Failure explain(const Error& error) const;
 
-  broker::Directory directory_;
+  supervisor::Directory directory_;
 };
 
 }  // namespace xb::cli

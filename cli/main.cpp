@@ -1,11 +1,11 @@
 #include <CLI/CLI.hpp>
 
-#include "broker/supervisor/supervisor.hpp"
 #include "cli/background.hpp"
 #include "cli/commands.hpp"
 #include "cli/errors.hpp"
 #include "cli/spelling.hpp"
 #include "shim/execute.hpp"
+#include "supervisor/supervisor.hpp"
 
 namespace xb::cli {
 namespace {
@@ -211,7 +211,7 @@ class CommandLine {
   // An empty group hides a subcommand from the help.
   void add_internal() {
     add("compatibility", "", "", print_compatibility).group("");
-    add(broker::kBrokerSubcommand, "", "", run_broker_process).group("");
+    add(supervisor::kBrokerSubcommand, "", "", run_broker_process).group("");
     add(kBackgroundSubcommand, "", "", [this] { return serve_in_background(run_.is_private); })
         .group("")
         ->add_flag(kPrivateFlag, run_.is_private);

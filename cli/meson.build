@@ -29,7 +29,7 @@ cli_sources = files(
   'watch/views.cpp',
   'watch/watch.cpp',
 )
-cli_dependencies = [broker, shim, dependency('libelf'), dependency('libpcap'), dependency('tomlplusplus')]
+cli_dependencies = [broker, supervisor, shim, dependency('libelf'), dependency('libpcap'), dependency('tomlplusplus')]
 cli = declare_dependency(
   link_with: static_library('cli', cli_sources, dependencies: cli_dependencies),
   dependencies: cli_dependencies,

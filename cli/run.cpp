@@ -17,10 +17,10 @@ namespace {
 
 // Others may be starting or stopping a broker at this moment, and the lock decides who serves.
 Result<SharedFd> get_mount_starting_broker(const ControlClient& client) {
-  const broker::Directory& directory = client.directory();
+  const supervisor::Directory& directory = client.directory();
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
   for (;;) {
-    Result<SharedFd> mount = client.ask<SharedFd>(broker::control::GetMount{});
+    Result<SharedFd> mount = client.ask<SharedFd>(control::GetMount{});
     if (mount || mount.error().code != ECONNREFUSED) return mount;
     if (std::chrono::steady_clock::now() > deadline) return mount;
     if (directory.is_claimed()) {
@@ -37,20 +37,20 @@ Result<SharedFd> get_mount_starting_broker(const ControlClient& client) {
 }
 
 Result<> put_under_broker(const RunOptions& options) {
-  const std::string path = broker::Directory::configured_path();
+  const std::string path = supervisor::Directory::configured_path();
   // The command may change its directory before it asks for `status`.
-  if (std::getenv(broker::Directory::kVariable) != nullptr) {
-    ::setenv(broker::Directory::kVariable, path.c_str(), 1);
+  if (std::getenv(supervisor::Directory::kVariable) != nullptr) {
+    ::setenv(supervisor::Directory::kVariable, path.c_str(), 1);
   }
   SharedFd trace_output = options.trace ? share(TRY(duplicate(STDERR_FILENO))) : nullptr;
-  const ControlClient client(TRY(broker::Directory::create(path)));
-  const SharedFd mount = TRY(options.is_private ? client.ask<SharedFd>(broker::control::GetMount{})
+  const ControlClient client(TRY(supervisor::Directory::create(path)));
+  const SharedFd mount = TRY(options.is_private ? client.ask<SharedFd>(control::GetMount{})
                                                 : get_mount_starting_broker(client));
   TRY(shim::enter_namespace_with_bpffs(mount->get()));
-  TRY(client.ask(broker::control::AddSession{
-      .listener = share(TRY(shim::install_filter(options.exact_procfs))),
-      .exact_procfs = options.exact_procfs,
-      .trace_output = std::move(trace_output)}));
+  TRY(client.ask(
+      control::AddSession{.listener = share(TRY(shim::install_filter(options.exact_procfs))),
+                          .exact_procfs = options.exact_procfs,
+                          .trace_output = std::move(trace_output)}));
   return {};
 }
 

@@ -8,11 +8,11 @@
 #include "base/log.hpp"
 #include "base/process/process.hpp"
 #include "broker/broker.hpp"
-#include "broker/supervisor/supervisor.hpp"
 #include "cli/commands.hpp"
 #include "cli/config/config.hpp"
 #include "cli/errors.hpp"
 #include "shim/rules.hpp"
+#include "supervisor/supervisor.hpp"
 
 namespace xb::cli {
 namespace {
@@ -74,10 +74,10 @@ Result<> serve(const ServeOptions& options) {
   open_missing_stdio();
   log::start("supervisor");
   if (config.settings.log_level) log::set_level(*config.settings.log_level);
-  return broker::supervise({.settings = config.settings,
-                            .metrics_address = config.metrics_address,
-                            .on_forwarding = [&] { announce_readiness(config); },
-                            .reload = [&] { return reload_config(options, config); }});
+  return supervisor::supervise({.settings = config.settings,
+                                .metrics_address = config.metrics_address,
+                                .on_forwarding = [&] { announce_readiness(config); },
+                                .reload = [&] { return reload_config(options, config); }});
 }
 
 Result<> run_broker_process() {

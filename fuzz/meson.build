@@ -45,6 +45,7 @@ endforeach
 instrumented_broker = static_library(
   'instrumented_broker',
   broker_sources,
+  supervisor_sources,
   runtime_sources,
   runtime_native_sources,
   cpp_args: ['-fno-strict-aliasing', '-fpch-instantiate-templates'],

@@ -67,6 +67,7 @@ struct XskBinding {
   bool busy_poll = false;
   bool multi_buffer = false;
   u32 tx_queues = 0;  // Sockets on later queues cannot send.
+  XB_WIRE_FIELDS(zero_copy, busy_poll, multi_buffer, tx_queues)
 };
 
 struct PortConfig {

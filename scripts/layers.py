@@ -1,50 +1,85 @@
-"""Checks each #include against the two tables of folders in docs/architecture.md."""
+"""Checks that sources and headers follow the layers of docs/architecture.md: layers.py [ROOT]."""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
 PAGE = "docs/architecture.md"
 
-
-def table_rows(folder_pattern: str) -> list[tuple[str, str]]:
-    """The folder in the first cell of each row, and the last cell."""
-    pattern = rf"^\| `({folder_pattern})/` \|(?:.*\|)? ([^|]*) \|$"
-    return re.findall(pattern, (ROOT / PAGE).read_text(), re.MULTILINE)
-
-
-def includes_under(folder: str, pattern: str) -> Iterator[tuple[Path, Path]]:
-    """Each file but the tests, with each of our headers that it includes."""
-    for path in sorted((ROOT / folder).rglob(pattern)):
-        file = path.relative_to(ROOT)
-        if "tests" not in file.parts:
-            for header in re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE):
-                yield file, Path(header)
+# What only one place in the broker may do: a pattern, that place, and what to do elsewhere.
+CONFINED = [
+    (r"std::(recursive_|timed_)?mutex\b", "broker/common/locks.hpp", "use a Mutex with a Rank"),
+    (r"([=!]=|case)\s+BPF_MAP_TYPE_", "broker/map_types/", "ask the MapType"),
+]
 
 
-def check_components() -> Iterator[str]:
-    for component, may_use in table_rows(r"\w+"):
-        allowed = {component, *may_use.split(", ")}
-        for file, header in includes_under(component, "*.[ch]pp"):
-            if header.parts[0] not in allowed:
-                yield f"{file} includes {header}, but {component}/ may use {may_use}"
+class Tree:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.page = (root / PAGE).read_text()
+
+    def rows(self, folder_pattern: str) -> list[tuple[str, str]]:
+        """The folder in the first cell of each row of a table, and the last cell."""
+        pattern = rf"^\| `({folder_pattern})/` \|(?:.*\|)? ([^|]*) \|$"
+        return re.findall(pattern, self.page, re.MULTILINE)
+
+    def files(self, folder: str) -> Iterator[tuple[Path, str]]:
+        """Each source and header but the tests', with its text."""
+        for path in sorted((self.root / folder).rglob("*.[ch]pp")):
+            file = path.relative_to(self.root)
+            if "tests" not in file.parts:
+                yield file, path.read_text()
+
+    def includes(self, file: Path, text: str) -> Iterator[Path]:
+        """Our own headers that it includes, however it spells them."""
+        for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', text, re.MULTILINE):
+            for path in (self.root / file.parent / name, self.root / name):
+                if path.is_file() and path.resolve().is_relative_to(self.root):
+                    yield path.resolve().relative_to(self.root)
+                    break
 
 
-def check_broker_headers() -> Iterator[str]:
-    order = [ROOT / folder for folder, _ in table_rows(r"broker/\w+")]
-    for folder in sorted((ROOT / "broker").glob("*/")):
-        if folder not in order:
-            yield f"broker/{folder.name}/ has no row"
-    for rank, folder in enumerate(order):
-        for file, header in includes_under(str(folder.relative_to(ROOT)), "*.hpp"):
-            if (ROOT / header).parent in order[rank + 1 :]:
-                yield f"{file} includes {header}, whose folder is listed after its own"
+def check_components(tree: Tree) -> Iterator[str]:
+    earlier = {"nothing"}
+    for component, may_use in tree.rows(r"\w+"):
+        used = set(may_use.split(", "))
+        if not used <= earlier:
+            yield f"{component}/ may use {may_use}, which are not all listed before it"
+        earlier.add(component)
+        for file, text in tree.files(component):
+            for header in tree.includes(file, text):
+                if header.parts[0] not in {component, *used}:
+                    yield f"{file} includes {header}, but {component}/ may use {may_use}"
+
+
+def check_broker(tree: Tree) -> Iterator[str]:
+    # The folder itself is the top, where the parts are wired.
+    layers = [Path(folder) for folder, _ in tree.rows(r"broker/\w+")] + [Path("broker")]
+    files = dict(tree.files("broker"))
+    homes = {
+        name: file
+        for file, text in files.items()
+        if file.suffix == ".hpp"
+        for name in re.findall(r"^(?:class|struct) (\w+)[^;\n]*\{", text, re.MULTILINE)
+    }
+    for file, text in files.items():
+        if file.parent not in layers:
+            yield f"{file.parent}/ has no row"
+            continue
+        declared = re.findall(r"^\s*(?:friend )?(?:class|struct) (\w+);", text, re.MULTILINE)
+        used = [*tree.includes(file, text), *(homes[name] for name in declared if name in homes)]
+        for header in used:
+            if header.parent in layers[layers.index(file.parent) + 1 :]:
+                yield f"{file} uses {header}, which is in a higher layer"
+        for pattern, place, advice in CONFINED:
+            if not str(file).startswith(place) and (found := re.search(pattern, text)):
+                yield f"{file} has '{found[0]}': {advice}"
 
 
 def main() -> int:
-    findings = [*check_components(), *check_broker_headers()]
+    tree = Tree(Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parent.parent).resolve())
+    findings = [*check_components(tree), *check_broker(tree)]
     for finding in findings:
         print(f"{finding}; see {PAGE}")
     return int(bool(findings))

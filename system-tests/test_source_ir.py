@@ -153,3 +153,10 @@ def test_cilium_ebpf_gets_the_kernels_outputs_from_every_examples_ir(trusting, h
     programs = trusting.status()["programs"]
     assert len(programs) >= len(examples)
     assert {program["compiled_from"] for program in programs} == {"source-ir"}
+
+
+def test_source_ir_that_a_release_signed_is_still_used(unstarted_broker, tmp_path):
+    released = ROOT / "system-tests/released"
+    unstarted_broker.serve(f"--trust {released}/source-ir-signer.pub")
+    shutil.copy(released / "source_ir.bpf.o", tmp_path)
+    assert load_and_run(unstarted_broker, tmp_path / "source_ir.bpf.o") == (42, "source-ir")

@@ -1,6 +1,7 @@
 """The supervisor: what survives a SIGKILL, and how a broker starts and ends."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -133,3 +134,32 @@ def test_systemd_is_told_when_the_broker_is_ready(unstarted_broker, tmp_path, mo
         monkeypatch.setenv("NOTIFY_SOCKET", manager.getsockname())
         unstarted_broker.serve()
         assert manager.recv(100) == b"READY=1"
+
+
+def install_with_another_build(directory, odd_one):
+    for name in "xdp-broker", "xdp-broker-dataplane", "xdp-broker-jit":
+        shutil.copy(BUILD / name, directory)
+    code = (directory / odd_one).read_bytes()
+    changed = re.sub(rb"xdp-broker build \w{16}", b"xdp-broker build " + b"0" * 16, code)
+    assert changed != code
+    (directory / odd_one).write_bytes(changed)
+
+
+def test_a_dataplane_of_another_build_is_noticed(unstarted_broker, tmp_path):
+    install_with_another_build(tmp_path, "xdp-broker-dataplane")
+    serve = f"env XDP_BROKER_DIR={unstarted_broker.directory} {tmp_path}/xdp-broker serve"
+    ended = unstarted_broker.home.run(serve, check=False)
+    assert ended.returncode != 0
+    assert "install all parts of one build" in ended.stderr
+
+
+def test_a_compiler_of_another_build_is_noticed(unstarted_broker, veth, tmp_path):
+    broker = unstarted_broker
+    install_with_another_build(tmp_path, "xdp-broker-jit")
+    with open(tmp_path / "log", "w") as log:
+        serve = f"env XDP_BROKER_DIR={broker.directory} {tmp_path}/xdp-broker serve"
+        broker.process = broker.home.start(serve, stderr=log)
+    wait_until(broker.answers, "the broker", timeout=30)
+    attach = broker.run(f"ip link set dev v0 xdp obj {example('drop')} sec xdp", check=False)
+    assert attach.returncode != 0
+    assert "install all parts of one build" in (tmp_path / "log").read_text()

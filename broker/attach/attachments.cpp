@@ -2,71 +2,38 @@
 
 #include "base/log.hpp"
 #include "broker/attach/xdp_link.hpp"
-#include "broker/handles/handles.hpp"
-#include "broker/network/networks.hpp"
-#include "broker/objects/registry.hpp"
-#include "broker/ports/ports.hpp"
 #include "broker/ports/steering_hook.hpp"
-#include "broker/programs/program.hpp"
-#include "broker/publish/dataplane_link.hpp"
-#include "broker/publish/publisher.hpp"
-#include "broker/supervisor/vault.hpp"
-#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
-namespace {
 
-constexpr std::string_view kAttachmentPrefix = "attachment/";
-
-// Kept after the port opens and forgotten before it closes. A new broker closes the ports that no
-// record reclaims, and puts the recorded program back on the others.
-struct AttachmentRecord {
-  SharedFd network;
-  u32 interface_index = 0;
-  XdpState state;
-  XB_WIRE_FIELDS(network, interface_index, state)
-};
-
-std::string attachment_key(const InterfaceRef& interface) {
-  return fmt::format("{}{}/{}", kAttachmentPrefix, interface.network->id(), interface.index);
-}
-
-}  // namespace
-
-Result<std::vector<std::shared_ptr<Object>>> Attachments::restore() {
-  std::vector<std::shared_ptr<Object>> links = TRY(XdpLink::restore_all(broker_));
-  for (const auto& record :
-       TRY(broker_.vault->take_inherited<AttachmentRecord>(kAttachmentPrefix))) {
-    const InterfaceRef interface = {TRY(broker_.networks->of_fd(record.network)),
-                                    record.interface_index};
-    const auto program = broker_.registry->find<Program>(record.state.program_id);
-    const auto link = broker_.registry->find<XdpLink>(record.state.link_id);
+Result<> Attachments::restore(const Registry& registry) {
+  return vault_.restore<Record>([&](const Record& record) -> Result<> {
+    const InterfaceRef interface = {TRY(namespaces_.of_fd(record.network)), record.interface_index};
+    const auto program = registry.find<Program>(record.state.program_id);
+    const auto link = std::dynamic_pointer_cast<XdpLink>(registry.find<Link>(record.state.link_id));
     // No event tells of an interface that went while no broker ran.
     const auto present = interface.network->interface(interface.index);
     const bool is_gone = !present && present.error().code == ENODEV;
     if (is_gone || !program || (record.state.link_id != 0 && !link) ||
-        !broker_.ports->reclaim(interface, *program)) {
-      forget(interface);
-      continue;
+        !ports_.reclaim(interface, {program->id(), program->has_frags()})) {
+      return fail(ESTALE);
     }
-    if (link) TRY(link->set_program(program));
-    const std::lock_guard lock(mutex_);
-    attachments_[{interface.network->id(), interface.index}] = {interface, record.state, program};
-  }
-  return links;
+    attachments_[interface.key()] = {interface, record.state, program};
+    return link ? link->set_program(program) : Result<>();
+  });
 }
 
 Result<> Attachments::change(const InterfaceRef& interface, const Change& change) {
-  broker_.networks->catch_up();
+  namespaces_.catch_up();
   if (change.may_be_done) {
     const auto current = attachment_at(interface);
     if ((current ? current->program : nullptr) == change.program) {
-      return broker_.dataplane->wait_until_ready();
+      return dataplane_.wait_until_ready();
     }
   }
   // The client may just have closed the link that is in the way.
   if (const auto current = attachment_at(interface); current && current->state.link_id != 0) {
-    broker_.handles->settle();
+    handles_.settle();
   }
   if (change.program) {
     TRY(check(interface, change));
@@ -86,12 +53,12 @@ Result<> Attachments::change(const InterfaceRef& interface, const Change& change
 
 Result<> Attachments::update_link(XdpLink& link, const std::shared_ptr<Program>& program,
                                   const std::shared_ptr<Program>& expected) {
-  broker_.networks->catch_up();
-  TRY(check_update(link, *program, expected));
+  namespaces_.catch_up();
+  TRY(check_update(link.id(), *program, expected));
   TRY(publish(*program));
 
   const std::lock_guard lock(changing_);
-  Attachment attachment = TRY(check_update(link, *program, expected));
+  Attachment attachment = TRY(check_update(link.id(), *program, expected));
   if (attachment.program == program) return {};
   attachment.program = program;
   attachment.state.program_id = program->id();
@@ -106,7 +73,7 @@ void Attachments::detach_link(u32 link_id) {
 
 void Attachments::detach_all() {
   const std::lock_guard lock(changing_);
-  for (const Attachment& attachment : snapshot()) remove(attachment.interface);
+  while (!attachments_.empty()) remove(InterfaceRef(attachments_.begin()->second.interface));
 }
 
 void Attachments::on_interface_gone(const InterfaceRef& interface, const InterfaceRef& moved_to) {
@@ -130,6 +97,7 @@ std::optional<XdpState> Attachments::find(u64 network_id, u32 index) const {
 }
 
 u32 Attachments::interface_of_link(u32 link_id) const {
+  namespaces_.catch_up();
   const auto attachment = attachment_of_link(link_id);
   return attachment ? attachment->interface.index : 0;
 }
@@ -139,28 +107,10 @@ bool Attachments::empty() const {
   return attachments_.empty();
 }
 
-std::vector<Attachments::Summary> Attachments::list() const {
-  std::vector<Summary> summaries;
-  for (const auto& [interface, state, program] : snapshot()) {
-    summaries.push_back({interface.network->id(), interface.index,
-                         interface.network->interface(interface.index).value_or(Interface{}).name,
-                         state.program_id, state.link_id, name_of(state.mode)});
-  }
-  return summaries;
-}
-
-std::vector<Attachments::Attachment> Attachments::snapshot() const {
-  const std::lock_guard lock(mutex_);
-  std::vector<Attachment> all;
-  all.reserve(attachments_.size());
-  for (const auto& entry : attachments_) all.push_back(entry.second);
-  return all;
-}
-
 std::optional<Attachments::Attachment> Attachments::attachment_at(
     const InterfaceRef& interface) const {
   const std::lock_guard lock(mutex_);
-  const auto found = attachments_.find({interface.network->id(), interface.index});
+  const auto found = attachments_.find(interface.key());
   return found == attachments_.end() ? std::nullopt : std::optional(found->second);
 }
 
@@ -185,7 +135,7 @@ Result<XdpMode> Attachments::check(const InterfaceRef& interface, const Change& 
        .by_link = change.link_id != 0}));
   if (const auto current = attachment_at(interface);
       current && !change.only_of_tenant.empty() &&
-      broker_.tenants->owner_of(*current->program) != change.only_of_tenant) {
+      tenants_.owner_of(*current->program) != change.only_of_tenant) {
     return fail(EPERM, "{} runs another's program, which a grant cannot replace", device.name);
   }
   // We cannot detach what the kernel runs, and must not seem to.
@@ -202,8 +152,8 @@ Result<XdpMode> Attachments::check(const InterfaceRef& interface, const Change& 
 }
 
 Result<Attachments::Attachment> Attachments::check_update(
-    const XdpLink& link, const Program& program, const std::shared_ptr<Program>& expected) const {
-  auto attachment = attachment_of_link(link.id());
+    u32 link_id, const Program& program, const std::shared_ptr<Program>& expected) const {
+  auto attachment = attachment_of_link(link_id);
   if (!attachment) return fail(ENOLINK);
   if (expected && expected != attachment->program) return fail(EPERM);
   if (program.type() != BPF_PROG_TYPE_XDP ||
@@ -214,43 +164,40 @@ Result<Attachments::Attachment> Attachments::check_update(
 }
 
 Result<> Attachments::publish(const Program& program) {
-  TRY(broker_.publisher->publish(program));
-  return broker_.dataplane->wait_until_ready();
+  TRY(publisher_.publish(program));
+  return dataplane_.wait_until_ready();
 }
 
 Result<> Attachments::open_port(const Attachment& attachment) {
-  TRY(broker_.ports->attach(attachment.interface, *attachment.program,
-                            attachment.state.mode == XdpMode::generic));
-  return {};
+  const Program& program = *attachment.program;
+  return ports_.attach(attachment.interface, {program.id(), program.has_frags()},
+                       attachment.state.mode == XdpMode::generic);
 }
 
 Result<> Attachments::install(const Attachment& attachment) {
   const InterfaceRef& interface = attachment.interface;
   TRY(open_port(attachment));
-  auto kept = broker_.vault->keep(
-      attachment_key(interface),
-      AttachmentRecord{interface.network->fd(), interface.index, attachment.state});
+  auto kept = vault_.keep(
+      Record{interface.network->fd(), interface.network->id(), interface.index, attachment.state});
   if (!kept) {
     const auto previous = attachment_at(interface);
     if (!previous || !open_port(*previous)) remove(interface);
     return kept;
   }
   const std::lock_guard lock(mutex_);
-  attachments_[{interface.network->id(), interface.index}] = attachment;
+  attachments_[interface.key()] = attachment;
   return {};
 }
 
 void Attachments::remove(const InterfaceRef& interface) {
   // The program must outlast its port.
   const auto removed = attachment_at(interface);
-  forget(interface);
-  broker_.ports->detach(interface);
-}
-
-void Attachments::forget(const InterfaceRef& interface) {
-  broker_.vault->forget(attachment_key(interface));
-  const std::lock_guard lock(mutex_);
-  attachments_.erase({interface.network->id(), interface.index});
+  vault_.forget(Record::kType, Record{nullptr, interface.network->id(), interface.index}.key());
+  {
+    const std::lock_guard lock(mutex_);
+    attachments_.erase(interface.key());
+  }
+  ports_.detach(interface);
 }
 
 }  // namespace xb::broker

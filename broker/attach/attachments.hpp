@@ -1,29 +1,32 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "broker/attach/rules.hpp"
-#include "broker/broker.hpp"
-#include "broker/network/namespace.hpp"
+#include "broker/handles/handles.hpp"
+#include "broker/ports/forwarding.hpp"
+#include "broker/publish/publisher.hpp"
 
 namespace xb::broker {
 
-class Object;
-class Program;
 class XdpLink;
 
 // Which program each interface runs, by the kernel's rules for modes, flags and links. A failure's
 // `why` suits an extended ACK. Changes can be slow: hold no lock across one.
 class Attachments {
  public:
-  struct Summary {
+  // Kept after the port opens and forgotten before it closes. A new broker closes the ports that no
+  // record reclaims, and puts the recorded program back on the others.
+  struct Record {
+    static constexpr RecordType kType{"attachment", 1};
+    SharedFd network;
     u64 network_id = 0;
     u32 interface_index = 0;
-    std::string interface_name;
-    u32 program_id = 0;
-    u32 link_id = 0;
-    std::string mode;  // "xdpdrv" or "xdpgeneric"
+    XdpState state;
+    [[nodiscard]] std::string key() const {
+      return fmt::format("{}/{}", network_id, interface_index);
+    }
+    XB_WIRE_FIELDS(network, network_id, interface_index, state)
   };
 
   struct Change {
@@ -36,11 +39,18 @@ class Attachments {
     std::string only_of_tenant;  // If set, it replaces or detaches no program of anyone else.
   };
 
-  explicit Attachments(Broker& broker) : broker_(broker) {}
+  Attachments(Vault& vault, const Tenants& tenants, NamespaceSource& namespaces,
+              DataplaneLink& dataplane, Publisher& publisher, Handles& handles, Forwarding& ports)
+      : vault_(vault),
+        tenants_(tenants),
+        namespaces_(namespaces),
+        dataplane_(dataplane),
+        publisher_(publisher),
+        handles_(handles),
+        ports_(ports) {}
 
-  // The predecessor's attachments, and its XDP links, which the caller holds until Handles does.
-  // Programs and ports are restored by then.
-  Result<std::vector<std::shared_ptr<Object>>> restore();
+  // Programs, links and ports are restored by then.
+  Result<> restore(const Registry& registry);
 
   Result<> change(const InterfaceRef& interface, const Change& change);
   // ENOLINK if the link is detached, EPERM if `expected` is given and does not match.
@@ -52,12 +62,13 @@ class Attachments {
   // Its port is closed by then. As in the kernel, the program follows an interface that has moved.
   void on_interface_gone(const InterfaceRef& interface, const InterfaceRef& moved_to);
 
+  // 0 if the link is detached. Hold no lock across it.
+  [[nodiscard]] u32 interface_of_link(u32 link_id) const;
+
   // These never wait for a change.
   [[nodiscard]] std::optional<XdpState> find(u64 network_id, u32 index) const;
-  // 0 if the link is detached.
-  [[nodiscard]] u32 interface_of_link(u32 link_id) const;
+
   [[nodiscard]] bool empty() const;
-  [[nodiscard]] std::vector<Summary> list() const;
 
  private:
   struct Attachment {
@@ -65,24 +76,27 @@ class Attachments {
     XdpState state;
     std::shared_ptr<Program> program;
   };
-  using Key = std::pair<u64, u32>;
 
-  [[nodiscard]] std::vector<Attachment> snapshot() const;
   [[nodiscard]] std::optional<Attachment> attachment_at(const InterfaceRef& interface) const;
   [[nodiscard]] std::optional<Attachment> attachment_of_link(u32 link_id) const;
   Result<XdpMode> check(const InterfaceRef& interface, const Change& change) const;
-  Result<Attachment> check_update(const XdpLink& link, const Program& program,
+  Result<Attachment> check_update(u32 link_id, const Program& program,
                                   const std::shared_ptr<Program>& expected) const;
   Result<> publish(const Program& program);
   Result<> open_port(const Attachment& attachment);
   Result<> install(const Attachment& attachment);
   void remove(const InterfaceRef& interface);
-  void forget(const InterfaceRef& interface);
 
-  Broker& broker_;
-  std::mutex changing_;       // Held across calls to Ports, like the kernel's RTNL.
-  mutable std::mutex mutex_;  // Guards the table alone.
-  std::map<Key, Attachment> attachments_;
+  Vault& vault_;
+  const Tenants& tenants_;
+  NamespaceSource& namespaces_;
+  DataplaneLink& dataplane_;
+  Publisher& publisher_;
+  Handles& handles_;
+  Forwarding& ports_;
+  Mutex changing_{Rank::attaching};   // Held across calls to Ports, like the kernel's RTNL.
+  mutable Mutex mutex_{Rank::table};  // Guards the table alone.
+  std::map<std::pair<u64, u32>, Attachment> attachments_;
 };
 
 }  // namespace xb::broker

@@ -3,6 +3,7 @@
 #include <linux/if_link.h>
 
 #include "base/result.hpp"
+#include "base/wire.hpp"
 #include "broker/network/interface.hpp"
 
 // The kernel's rules for changing an interface's XDP program. A refusal's `why` is the kernel's
@@ -24,6 +25,7 @@ struct XdpState {
   XdpMode mode = XdpMode::native;
   u32 program_id = 0;
   u32 link_id = 0;  // 0 if netlink attached it.
+  XB_WIRE_FIELDS(mode, program_id, link_id)
 };
 
 struct XdpChange {

@@ -1,20 +1,27 @@
 #pragma once
 
-#include <mutex>
-#include <vector>
-
-#include "broker/bpf/request.hpp"
-#include "broker/objects/link.hpp"
+#include "broker/attach/attachments.hpp"
+#include "broker/attach/link.hpp"
 
 namespace xb::broker {
 
 // A BPF link of type XDP. Attachments knows its interface; once detached it has only its program.
 class XdpLink : public Link {
  public:
-  static Result<std::vector<std::shared_ptr<Object>>> restore_all(Broker& broker);
+  struct Record {
+    static constexpr RecordType kType{"xdp-link", 1};
+    u32 id = 0;
+    u32 program_id = 0;
+    XB_WIRE_FIELDS(id, program_id)
+  };
 
-  XdpLink(Broker& broker, ObjectId id) : Link(broker, std::move(id)) {}
-  ~XdpLink() override;
+  XdpLink(const Identity& identity, Record record, Attachments& attachments)
+      : Link(identity),
+        attachments_(attachments),
+        program_(registry().find<Program>(record.program_id)) {}
+  ~XdpLink() override { attachments_.detach_link(id()); }
+  Result<> open() override { return program_ ? Result<>() : fail(ESTALE); }
+  [[nodiscard]] Record record() const { return {id(), program()->id()}; }
 
   // Only records it.
   Result<> set_program(const std::shared_ptr<Program>& program);
@@ -22,18 +29,19 @@ class XdpLink : public Link {
   [[nodiscard]] bpf_link_info info() const override;
   [[nodiscard]] std::string fdinfo() const override;
   Result<> update(const std::shared_ptr<Program>& program,
-                  const std::shared_ptr<Program>& expected) override;
-  Result<> detach() override;
+                  const std::shared_ptr<Program>& expected) override {
+    return attachments_.update_link(*this, program, expected);
+  }
+  Result<> detach() override {
+    attachments_.detach_link(id());
+    return {};
+  }
 
  private:
   [[nodiscard]] std::shared_ptr<Program> program() const;
-  [[nodiscard]] u32 interface_index() const;
 
-  mutable std::mutex mutex_;
+  Attachments& attachments_;
   std::shared_ptr<Program> program_;
 };
-
-// BPF_LINK_CREATE with attach type BPF_XDP, for a program of type XDP.
-Result<Reply> create_xdp_link(Request& request, const std::shared_ptr<Program>& program);
 
 }  // namespace xb::broker

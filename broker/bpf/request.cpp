@@ -6,31 +6,24 @@
 #include <cctype>
 
 #include "base/files.hpp"
-#include "broker/handles/handles.hpp"
-#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 
-Result<std::shared_ptr<Object>> Request::object_of_kind(ObjectKind kind, u32 fd,
-                                                        Access needed) const {
-  return broker.handles->resolve_kind(client, static_cast<int>(fd), kind, needed);
-}
-
 Result<Reply> Request::hand_out(const std::shared_ptr<Object>& object, Access access) const {
-  return Reply::new_fd(TRY(broker.handles->open(object, access)));
+  return Reply::new_fd(TRY(handles.open(object, access)));
 }
 
 Result<Reply> Request::hand_out_new(const std::shared_ptr<Object>& object, Access access) const {
-  Result<> claimed = broker.tenants->claim(call, *object);
+  Result<> claimed = tenants.claim(call, *object);
   if (!claimed) {
     // What the client has just closed must not count against its quota.
-    broker.handles->settle();
-    TRY(broker.tenants->claim(call, *object));
+    handles.settle();
+    TRY(tenants.claim(call, *object));
   }
   return hand_out(object, access);
 }
 
-Result<u64> Request::capabilities() const { return broker.tenants->capabilities_of(call); }
+Result<u64> Request::capabilities() const { return tenants.capabilities_of(call); }
 
 Result<> Request::require(int capability) const {
   const u64 sufficient = u64{1} << capability | u64{1} << CAP_SYS_ADMIN;
@@ -46,7 +39,7 @@ Result<> Request::require_bpf_enabled() const {
 }
 
 Failure Request::refuse_token(i32 token_fd) const {
-  const auto file = broker.handles->resolve(client, token_fd);
+  const auto file = handles.resolve(client, token_fd);
   return fail(!file && file.error().code == EBADF ? EBADF : EINVAL);
 }
 

@@ -1,25 +1,25 @@
 #pragma once
 
 #include "base/linux_bpf.hpp"
-#include "broker/calls/call.hpp"
-#include "broker/objects/object.hpp"
+#include "broker/handles/handles.hpp"
+#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 
 // One bpf() call. The bytes of `attr` past the command's last field are known to be zero.
 struct Request {
   Call& call;
-  Broker& broker;
   const Client& client;
+  Handles& handles;
+  Tenants& tenants;
   abi::Attr attr;
 
   // The object behind one of the client's fds: EBADF, EINVAL for another kind, EPERM for an fd
   // without `needed`.
   template <typename T>
   Result<std::shared_ptr<T>> object(u32 fd, Access needed = Access::none) const {
-    return std::static_pointer_cast<T>(TRY(object_of_kind(T::kKind, fd, needed)));
+    return handles.resolve_as<T>(client, static_cast<int>(fd), needed);
   }
-  Result<std::shared_ptr<Object>> object_of_kind(ObjectKind kind, u32 fd, Access needed) const;
 
   // Gives the client a new fd for the object.
   Result<Reply> hand_out(const std::shared_ptr<Object>& object, Access access) const;

@@ -1,54 +1,65 @@
 #include "broker/calls/dispatch.hpp"
 
+#include <seccomp.h>
 #include <sys/syscall.h>
 
 #include <new>
 
 #include "base/log.hpp"
-#include "broker/bpf/commands.hpp"
-#include "broker/bpf/foreign_hooks.hpp"
-#include "broker/calls/log_budget.hpp"
-#include "broker/containers/container_calls.hpp"
-#include "broker/files/syscalls.hpp"
-#include "broker/netlink/syscalls.hpp"
-#include "broker/watch/call_trace.hpp"
+#include "broker/calls/call_trace.hpp"
+#include "broker/commands/table.hpp"
 
 namespace xb::broker {
 namespace {
 
-constexpr Syscall kBpfSyscall{SYS_bpf, "bpf", handle_bpf, false};
+// x32 calls come as x86-64's, with this bit in their number.
+constexpr int kX32Bit = 0x40000000;
 
-const Syscall* find_syscall(int number) {
-  if (number == SYS_bpf) return &kBpfSyscall;
-  for (const auto table :
-       {netlink_syscalls(), file_syscalls(), foreign_attach_syscalls(), container_syscalls()}) {
-    for (const Syscall& syscall : table) {
-      if (syscall.number == number) return &syscall;
-    }
-  }
-  return nullptr;
+// A container runtime applies our rules to the 32-bit ABIs too, whose calls have other numbers and
+// layouts. Their bpf() fails, and the rest are left to the kernel.
+bool is_foreign_abi(u32 arch, int number) {
+  static const u32 native = ::seccomp_arch_native();
+  return arch != native || (number & kX32Bit) != 0;
 }
 
-std::string_view name_of(const Call& call) {
+Result<Reply> answer_foreign_call(u32 arch, int number) {
+  const u32 abi = arch == SCMP_ARCH_X86_64 ? SCMP_ARCH_X32 : arch;
+  const int bpf = ::seccomp_syscall_resolve_name_arch(abi, "bpf");
+  if (bpf >= 0 && number != bpf) return Reply::leave_to_kernel();
+  return fail(ENOSYS, "32-bit programs cannot use bpf() under the broker");
+}
+
+}  // namespace
+
+void Dispatcher::add(const std::vector<Syscall>& syscalls) {
+  for (const Syscall& syscall : syscalls) syscalls_[syscall.number] = syscall;
+}
+
+const Syscall* Dispatcher::find(int number) const {
+  const auto found = syscalls_.find(number);
+  return found != syscalls_.end() ? &found->second : nullptr;
+}
+
+std::string_view Dispatcher::name_of(const Call& call) const {
   if (call.number == SYS_bpf) {
     if (const Command* command = find_command(call.args[0])) return command->name;
   }
-  const Syscall* syscall = find_syscall(call.number);
+  const Syscall* syscall = find(call.number);
   return syscall != nullptr ? syscall->name : "an unknown call";
 }
 
-bool is_repeatable(const Call& call) {
+bool Dispatcher::is_repeatable(const Call& call) const {
   if (call.number == SYS_bpf) {
     const Command* command = find_command(call.args[0]);
     return command == nullptr || command->repeatable;
   }
-  const Syscall* syscall = find_syscall(call.number);
+  const Syscall* syscall = find(call.number);
   return syscall == nullptr || syscall->repeatable;
 }
 
-Result<Reply> run_handler(Call& call) {
+Result<Reply> Dispatcher::run_handler(Call& call) const {
   if (is_foreign_abi(call.arch, call.number)) return answer_foreign_call(call.arch, call.number);
-  const Syscall* syscall = find_syscall(call.number);
+  const Syscall* syscall = find(call.number);
   if (syscall == nullptr) return fail(ENOSYS, "system call {} has no handler", call.number);
   try {
     return syscall->handler(call);
@@ -57,9 +68,9 @@ Result<Reply> run_handler(Call& call) {
   }
 }
 
-void log_failure(const Call& call, const Error& error) {
-  static LogBudget budget;
-  const std::optional<u64> left_out = budget.admit(call.options.container, LogBudget::Clock::now());
+void Dispatcher::log_failure(const Call& call, const Error& error) {
+  const std::optional<u64> left_out =
+      log_budget_.admit(call.options.container, LogBudget::Clock::now());
   if (!left_out) return;
   const std::string& container = call.options.container;
   log::info(
@@ -69,7 +80,7 @@ void log_failure(const Call& call, const Error& error) {
       *left_out == 0 ? "" : fmt::format(" (after {} failures that were not logged)", *left_out));
 }
 
-void send_outcome(const Call& call, Result<Reply> outcome) {
+void Dispatcher::send_outcome(const Call& call, Result<Reply> outcome) {
   if (outcome && outcome->file) {
     outcome = call.client.install_fd(outcome->file.get(), outcome->number, outcome->close_on_exec)
                   .map(Reply::success);
@@ -83,12 +94,10 @@ void send_outcome(const Call& call, Result<Reply> outcome) {
   }
 }
 
-}  // namespace
+void Dispatcher::answer(Call& call) { send_outcome(call, run_handler(call)); }
 
-void answer_call(Call& call) { send_outcome(call, run_handler(call)); }
-
-void answer_interrupted_call(Call& call) {
-  if (is_repeatable(call)) return answer_call(call);
+void Dispatcher::answer_interrupted(Call& call) {
+  if (is_repeatable(call)) return answer(call);
   send_outcome(call, fail(EINTR, "the broker restarted, so it may or may not have taken effect"));
 }
 

@@ -1,13 +1,32 @@
 #pragma once
 
-#include "broker/calls/call.hpp"
+#include "broker/attach/rules.hpp"
+#include "broker/calls/log_budget.hpp"
+#include "broker/client/call.hpp"
 
 namespace xb::broker {
 
-// Runs the handler of a trapped call, and sends its reply.
-void answer_call(Call& call);
+// Finds the handler of each trapped call.
+class Dispatcher {
+ public:
+  // All are added before the first call.
+  void add(const std::vector<Syscall>& syscalls);
 
-// The same for a call that an earlier broker may have carried out in part.
-void answer_interrupted_call(Call& call);
+  // Runs the handler, and sends its reply.
+  void answer(Call& call);
+  // The same for a call that an earlier broker may have carried out in part.
+  void answer_interrupted(Call& call);
+
+ private:
+  [[nodiscard]] const Syscall* find(int number) const;
+  [[nodiscard]] std::string_view name_of(const Call& call) const;
+  [[nodiscard]] bool is_repeatable(const Call& call) const;
+  Result<Reply> run_handler(Call& call) const;
+  void log_failure(const Call& call, const Error& error);
+  void send_outcome(const Call& call, Result<Reply> outcome);
+
+  std::map<int, Syscall> syscalls_;
+  LogBudget log_budget_;
+};
 
 }  // namespace xb::broker

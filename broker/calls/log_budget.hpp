@@ -2,11 +2,11 @@
 
 #include <chrono>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "base/types.hpp"
+#include "broker/common/locks.hpp"
 
 namespace xb::broker {
 
@@ -27,7 +27,7 @@ class LogBudget {
     u64 left_out = 0;
   };
 
-  std::mutex mutex_;
+  Mutex mutex_{Rank::table};
   std::map<std::string, Account> accounts_;
 };
 

@@ -9,7 +9,6 @@
 
 #include "base/kernel_version.hpp"
 #include "base/log.hpp"
-#include "broker/calls/dispatch.hpp"
 
 namespace xb::broker {
 namespace {
@@ -34,8 +33,8 @@ bool wait_for_call(int listener) {
 
 }  // namespace
 
-Session::Session(Broker& broker, Record record, Mapping slots, std::function<void()> on_end)
-    : broker_(broker),
+Session::Session(Dispatcher& dispatcher, Record record, Mapping slots, std::function<void()> on_end)
+    : dispatcher_(dispatcher),
       record_(std::move(record)),
       slots_(std::move(slots)),
       on_end_(std::move(on_end)) {}
@@ -58,7 +57,7 @@ Call Session::call_in(const seccomp_notif& notification,
                       std::function<void()> let_others_run) const {
   const auto& args = notification.data.args;
   return {
-      .broker = broker_,
+
       .options = record_.options,
       .first_process = record_.first_process,
       .client = {record_.listener->get(), notification.id, static_cast<pid_t>(notification.pid)},
@@ -83,7 +82,7 @@ void Session::run_thread(u32 slot_index) {
   seccomp_notif& notification = slot(slot_index);
   if (holds_call(notification)) {
     Call call = call_in(notification, [] {});
-    if (call.client.is_waiting()) answer_interrupted_call(call);
+    if (call.client.is_waiting()) dispatcher_.answer_interrupted(call);
     notification = {};
   }
   while (wait_for_lead()) lead(notification);
@@ -107,7 +106,7 @@ void Session::lead(seccomp_notif& notification) {
     u64 number = ++calls_;
     leading_call_ = number;
     Call call = call_in(notification, [this, number] { give_up_lead(number); });
-    answer_call(call);
+    dispatcher_.answer(call);
     notification = {};
     if (!leading_call_.compare_exchange_strong(number, 0)) return;
     if (call.ends_session) break;

@@ -3,11 +3,10 @@
 #include <linux/seccomp.h>
 
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
 
 #include "base/shared_memory.hpp"
-#include "broker/calls/call.hpp"
+#include "broker/calls/dispatch.hpp"
+#include "broker/state/vault.hpp"
 
 namespace xb::broker {
 
@@ -16,6 +15,7 @@ namespace xb::broker {
 class Session : public std::enable_shared_from_this<Session> {
  public:
   struct Record {
+    static constexpr RecordType kType{"session", 1};
     u64 number = 0;
     pid_t first_process = 0;
     SessionOptions options;
@@ -23,13 +23,14 @@ class Session : public std::enable_shared_from_this<Session> {
     // The kernel delivers a call only once, so each thread receives into a slot of this memory,
     // where the next broker finds it.
     SharedFd slots;
+    [[nodiscard]] u64 key() const { return number; }
     XB_WIRE_FIELDS(number, first_process, options, listener, slots)
   };
 
   static constexpr u32 kMaxThreads = 1024;
   static constexpr u64 kSlotsSize = kMaxThreads * sizeof(seccomp_notif);
 
-  Session(Broker& broker, Record record, Mapping slots, std::function<void()> on_end);
+  Session(Dispatcher& dispatcher, Record record, Mapping slots, std::function<void()> on_end);
 
   // Answers the calls left in the slots, and serves new ones.
   void start();
@@ -51,7 +52,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void give_up_lead(u64 call_number);
   void wake_or_start_follower();
 
-  Broker& broker_;
+  Dispatcher& dispatcher_;
   Record record_;
   Mapping slots_;
   std::function<void()> on_end_;
@@ -61,8 +62,8 @@ class Session : public std::enable_shared_from_this<Session> {
   std::atomic<u64> leading_call_ = 0;
   u64 call_at_last_check_ = 0;
 
-  std::mutex mutex_;
-  std::condition_variable lead_changed_;
+  Mutex mutex_{Rank::table};
+  std::condition_variable_any lead_changed_;
   enum class Lead { vacant, taken, ended } lead_ = Lead::vacant;
   u32 followers_ = 0;
   std::vector<u32> free_slots_;

@@ -3,29 +3,22 @@
 #include <chrono>
 #include <thread>
 
-#include "broker/supervisor/vault.hpp"
-
 namespace xb::broker {
 namespace {
 
-constexpr std::string_view kSessionPrefix = "session/";
 // Each costs a thread and two fds.
 constexpr size_t kMaxSessions = 4096;
 // How long a client whose memory stalls can delay the others behind its listener, at most twice.
 constexpr auto kStallCheckPeriod = std::chrono::milliseconds(100);
 
-std::string session_key(u64 number) { return fmt::format("{}{}", kSessionPrefix, number); }
-
 }  // namespace
 
 Result<> Sessions::restore() {
   const std::lock_guard lock(mutex_);
-  for (auto& record : TRY(broker_.vault->take_inherited<Session::Record>(kSessionPrefix))) {
+  return vault_.restore<Session::Record>([&](Session::Record record) {
     last_number_ = std::max(last_number_, record.number);
-    TRY(serve(std::move(record)));
-  }
-  std::thread([this] { watch_for_stalls(); }).detach();
-  return {};
+    return serve(std::move(record));
+  });
 }
 
 Result<> Sessions::add(SharedFd listener, pid_t first_process, const SessionOptions& options) {
@@ -37,16 +30,16 @@ Result<> Sessions::add(SharedFd listener, pid_t first_process, const SessionOpti
   }
   const Session::Record record{++last_number_, first_process, options, std::move(listener),
                                std::move(slots)};
-  TRY(broker_.vault->keep(session_key(record.number), record));
+  TRY(vault_.keep(record));
   Result<> served = serve(record);
-  if (!served) broker_.vault->forget(session_key(record.number));
+  if (!served) vault_.forget(Session::Record::kType, record.number);
   return served;
 }
 
 Result<> Sessions::serve(Session::Record record) {
   const u64 number = record.number;
   Mapping slots = TRY(Mapping::shared(record.slots->get(), Session::kSlotsSize));
-  auto session = std::make_shared<Session>(broker_, std::move(record), std::move(slots),
+  auto session = std::make_shared<Session>(dispatcher_, std::move(record), std::move(slots),
                                            [this, number] { end(number); });
   sessions_.emplace(number, session);
   has_sessions_.notify_one();
@@ -56,7 +49,7 @@ Result<> Sessions::serve(Session::Record record) {
 
 void Sessions::end(u64 number) {
   const std::lock_guard lock(mutex_);
-  broker_.vault->forget(session_key(number));
+  vault_.forget(Session::Record::kType, number);
   sessions_.erase(number);
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "broker/calls/session.hpp"
 
@@ -16,21 +15,22 @@ class Sessions {
     std::string container;
   };
 
-  explicit Sessions(Broker& broker) : broker_(broker) {}
+  Sessions(Vault& vault, Dispatcher& dispatcher) : vault_(vault), dispatcher_(dispatcher) {}
 
   // Takes over the predecessor's listeners, and answers the calls that it died in.
   Result<> restore();
+  [[noreturn]] void watch_for_stalls();
   Result<> add(SharedFd listener, pid_t first_process, const SessionOptions& options);
   [[nodiscard]] std::vector<Summary> summaries() const;
 
  private:
   Result<> serve(Session::Record record);
   void end(u64 number);
-  void watch_for_stalls();
 
-  Broker& broker_;
-  mutable std::mutex mutex_;
-  std::condition_variable has_sessions_;
+  Vault& vault_;
+  Dispatcher& dispatcher_;
+  mutable Mutex mutex_{Rank::sessions};
+  std::condition_variable_any has_sessions_;
   std::map<u64, std::shared_ptr<Session>> sessions_;
   u64 last_number_ = 0;
 };

@@ -13,6 +13,7 @@
 #include <cstring>
 
 #include "base/files.hpp"
+#include "broker/common/locks.hpp"
 
 namespace xb::broker {
 namespace {
@@ -49,6 +50,7 @@ Result<ino_t> inode_of(const std::string& path) {
 // One call moves at most 2 GiB, and stops short at a bad page.
 template <typename Transfer>
 Result<> transfer_all(Transfer transfer, pid_t thread, u64 address, ByteView local_bytes) {
+  require_no_lock();
   for (size_t done = 0; done < local_bytes.size();) {
     const iovec local{const_cast<u8*>(local_bytes.data()) + done, local_bytes.size() - done};
     const iovec remote{reinterpret_cast<void*>(address + done), local.iov_len};

@@ -1,10 +1,8 @@
-#include "broker/files/mmap.hpp"
 
 #include <sys/mman.h>
 
 #include "base/linux_bpf.hpp"
-#include "broker/handles/handles.hpp"
-#include "broker/maps/map.hpp"
+#include "broker/files/syscalls.hpp"
 #include "runtime/streams/layout.hpp"
 
 namespace xb::broker {
@@ -33,11 +31,11 @@ Result<> check_ring_mapping(const runtime::MapShape& shape, const MappingRequest
 
 Result<> check_mapping(const Map& map, const MappingRequest& request) {
   const runtime::MapShape& shape = map.shape();
-  if (shape.type == BPF_MAP_TYPE_USER_RINGBUF) {
-    return fail(abi::kENOTSUPP, "{}: user ring buffers are not supported", map.name());
+  if (!map.type().is_supported()) {
+    return fail(abi::kENOTSUPP, "cannot map '{}': {}", map.name(), map.why_unsupported());
   }
-  const bool is_ring = shape.type == BPF_MAP_TYPE_RINGBUF;
-  if ((!is_ring && shape.type != BPF_MAP_TYPE_ARRAY) || map.has_special_fields()) {
+  const bool is_ring = map.type().is_ring_buffer();
+  if ((!is_ring && !map.type().is_one_block) || map.has_special_fields()) {
     return fail(abi::kENOTSUPP);
   }
   if (request.writable && map.is_frozen()) return fail(EPERM);
@@ -47,8 +45,7 @@ Result<> check_mapping(const Map& map, const MappingRequest& request) {
 
 }  // namespace
 
-Result<Reply> handle_mmap(Call& call) {
-  Handles& handles = *call.broker.handles;
+Result<Reply> handle_mmap(Handles& handles, Call& call) {
   const Result<ObjectFile> file = handles.resolve(call.client, static_cast<int>(call.args[4]));
   if (!file) return Reply::leave_to_kernel();
 

@@ -1,4 +1,3 @@
-#include "broker/files/mounts.hpp"
 
 #include <linux/capability.h>
 #include <sys/mount.h>
@@ -7,10 +6,10 @@
 #include "base/files.hpp"
 #include "base/procfs.hpp"
 #include "base/shared_memory.hpp"
+#include "broker/client/paths.hpp"
 #include "broker/files/attach_mount.hpp"
 #include "broker/files/mount_options.hpp"
-#include "broker/files/paths.hpp"
-#include "broker/handles/handles.hpp"
+#include "broker/files/syscalls.hpp"
 
 namespace xb::broker {
 namespace {
@@ -66,12 +65,11 @@ Result<> set_pending_option(const Call& call, const Fd& stand_in, bool has_value
   return store_pending(stand_in, pending);
 }
 
-Result<> create_pending(const Call& call, const Fd& stand_in) {
+Result<> create_pending(Handles& handles, const Call& call, const Fd& stand_in) {
   if (call.args[2] != 0 || call.args[3] != 0) return fail(EINVAL);
   TRY(default_root(call.client));
   const PendingMount pending = TRY(load_pending(stand_in));
-  const Fd context =
-      TRY(call.broker.handles->bpffs().create_mount({.root = pending.root, .as_context = true}));
+  const Fd context = TRY(handles.bpffs().create_mount({.root = pending.root, .as_context = true}));
   TRY(call.client.install_fd(context.get(), static_cast<int>(call.args[0]),
                              pending.open_flags != 0));
   return {};
@@ -79,7 +77,7 @@ Result<> create_pending(const Call& call, const Fd& stand_in) {
 
 }  // namespace
 
-Result<Reply> handle_mount(Call& call) {
+Result<Reply> handle_mount(Handles& handles, Call& call) {
   const Client& client = call.client;
   u64 flags = call.args[3];
   if ((flags & MS_MGC_MSK) == MS_MGC_VAL) flags &= ~u64{MS_MGC_MSK};
@@ -100,13 +98,13 @@ Result<Reply> handle_mount(Call& call) {
   TRY(checked(::fstat(target.get(), &status), "stat"));
   if (!S_ISDIR(status.st_mode)) return fail(ENOTDIR);
 
-  const Fd mount = TRY(call.broker.handles->bpffs().create_mount({root, mount_attributes(flags)}));
+  const Fd mount = TRY(handles.bpffs().create_mount({root, mount_attributes(flags)}));
   TRY(attach_mount(TRY(client.open_proc("ns/mnt", O_RDONLY)), mount, target,
                    Propagation::as_usual));
   return Reply::success();
 }
 
-Result<Reply> handle_fsopen(Call& call) {
+Result<Reply> handle_fsopen(Handles& /*handles*/, Call& call) {
   if (!names_bpffs(call.client, call.args[0])) return Reply::leave_to_kernel();
   const auto flags = static_cast<u32>(call.args[1]);
   const PendingMount pending = {TRY(default_root(call.client)), flags};
@@ -117,7 +115,7 @@ Result<Reply> handle_fsopen(Call& call) {
   return Reply::new_fd(std::move(stand_in), pending.open_flags != 0);
 }
 
-Result<Reply> handle_fsconfig(Call& call) {
+Result<Reply> handle_fsconfig(Handles& handles, Call& call) {
   constexpr u32 kCreateExclusive = 8;  // FSCONFIG_CMD_CREATE_EXCL
   const auto fd = static_cast<int>(call.args[0]);
   if (!is_stand_in(call.client, fd)) return Reply::leave_to_kernel();
@@ -126,7 +124,7 @@ Result<Reply> handle_fsconfig(Call& call) {
   if (command == FSCONFIG_SET_FLAG || command == FSCONFIG_SET_STRING) {
     TRY(set_pending_option(call, stand_in, command == FSCONFIG_SET_STRING));
   } else if (command == FSCONFIG_CMD_CREATE || command == kCreateExclusive) {
-    TRY(create_pending(call, stand_in));
+    TRY(create_pending(handles, call, stand_in));
   } else {
     return fail(command == FSCONFIG_CMD_RECONFIGURE ? EBUSY : EOPNOTSUPP);
   }

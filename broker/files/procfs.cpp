@@ -1,4 +1,3 @@
-#include "broker/files/procfs.hpp"
 
 #include <sys/stat.h>
 
@@ -6,8 +5,8 @@
 
 #include "base/files.hpp"
 #include "base/shared_memory.hpp"
-#include "broker/files/paths.hpp"
-#include "broker/handles/handles.hpp"
+#include "broker/client/paths.hpp"
+#include "broker/files/syscalls.hpp"
 
 namespace xb::broker {
 namespace {
@@ -40,36 +39,27 @@ Result<Fd> open_process_of(Call& call, int start, const SplitPath& path, const s
   return process;
 }
 
-Result<ObjectEntry> find_entry(Call& call, int start, const SplitPath& path,
+Result<ObjectEntry> find_entry(Handles& handles, Call& call, int start, const SplitPath& path,
                                const std::string& list) {
   if (!is_number(path.name) || path.had_trailing_slash) return fail(ENOENT);
   Fd process = TRY(open_process_of(call, start, path, list));
-  ObjectFile file = TRY(call.broker.handles->resolve_link(process.get(), "fd/" + path.name));
+  ObjectFile file = TRY(handles.resolve_link(process.get(), "fd/" + path.name));
   return ObjectEntry{std::move(process), std::move(file)};
 }
 
-std::string_view link_text(ObjectKind kind) {
-  switch (kind) {
-    case ObjectKind::map:
-      return "anon_inode:bpf-map";
-    case ObjectKind::program:
-      return "anon_inode:bpf-prog";
-    case ObjectKind::btf:
-      return "anon_inode:btf";
-    case ObjectKind::link:
-      return "anon_inode:bpf-link";
-    case ObjectKind::stats:
-      return "anon_inode:bpf-stats";
-  }
-  return {};
-}
+// In the order of ObjectKind.
+constexpr std::string_view kLinkTexts[kObjectKinds] = {"anon_inode:bpf-map", "anon_inode:bpf-prog",
+                                                       "anon_inode:btf", "anon_inode:bpf-link",
+                                                       "anon_inode:bpf-stats"};
 
-Result<Reply> read_link(Call& call, int start, u64 path_address, u64 buffer, int size) {
+Result<Reply> read_link(Handles& handles, Call& call, int start, u64 path_address, u64 buffer,
+                        int size) {
   const Result<std::string> path = read_path(call.client, path_address);
   if (!path || size <= 0) return Reply::leave_to_kernel();
-  const Result<ObjectEntry> entry = find_entry(call, start, split_path(*path), "fd");
+  const Result<ObjectEntry> entry = find_entry(handles, call, start, split_path(*path), "fd");
   if (!entry) return Reply::leave_to_kernel();
-  const std::string_view text = link_text(entry->file.object->kind()).substr(0, size);
+  const std::string_view text =
+      kLinkTexts[static_cast<u32>(entry->file.object->kind())].substr(0, size);
   TRY(call.client.write(buffer, contents_of(text)));
   return Reply::success(static_cast<i64>(text.size()));
 }
@@ -78,8 +68,8 @@ Result<std::string> read_entry(const Fd& directory, const std::string& name) {
   return read_file(path_of_fd(directory.get()) + "/" + name);
 }
 
-Result<std::string> object_fdinfo(Call& call, int start, const SplitPath& path) {
-  const ObjectEntry entry = TRY(find_entry(call, start, path, "fdinfo"));
+Result<std::string> object_fdinfo(Handles& handles, Call& call, int start, const SplitPath& path) {
+  const ObjectEntry entry = TRY(find_entry(handles, call, start, path, "fdinfo"));
   std::string text = TRY(read_entry(entry.process, "fdinfo/" + path.name));
   text.resize(std::min(text.find("lock:"), text.size()));  // An mmapable array's lock is ours.
   return text + entry.file.object->fdinfo();
@@ -99,7 +89,8 @@ Result<std::string> mount_table(Call& call, int start, const std::string& path) 
   return text;
 }
 
-Result<Reply> open_for_reading(Call& call, int start, u64 path_address, u64 flags) {
+Result<Reply> open_for_reading(Handles& handles, Call& call, int start, u64 path_address,
+                               u64 flags) {
   const Result<std::string> path = read_path(call.client, path_address);
   if (!path || (flags & (O_ACCMODE | O_DIRECTORY | O_PATH | O_CREAT)) != 0) {
     return Reply::leave_to_kernel();
@@ -107,7 +98,7 @@ Result<Reply> open_for_reading(Call& call, int start, u64 path_address, u64 flag
   const SplitPath split = split_path(*path);
   const Result<std::string> text = split.name == "mounts" || split.name == "mountinfo"
                                        ? mount_table(call, start, *path)
-                                       : object_fdinfo(call, start, split);
+                                       : object_fdinfo(handles, call, start, split);
   if (!text) return Reply::leave_to_kernel();
   const Fd contents = TRY(create_sealed_file("procfs", contents_of(*text)));
   return Reply::new_fd(TRY(open_file(path_of_fd(contents.get()), O_RDONLY)),
@@ -116,21 +107,23 @@ Result<Reply> open_for_reading(Call& call, int start, u64 path_address, u64 flag
 
 }  // namespace
 
-Result<Reply> handle_readlink(Call& call) {
-  return read_link(call, AT_FDCWD, call.args[0], call.args[1], static_cast<int>(call.args[2]));
+Result<Reply> handle_readlink(Handles& handles, Call& call) {
+  return read_link(handles, call, AT_FDCWD, call.args[0], call.args[1],
+                   static_cast<int>(call.args[2]));
 }
 
-Result<Reply> handle_readlinkat(Call& call) {
-  return read_link(call, static_cast<int>(call.args[0]), call.args[1], call.args[2],
+Result<Reply> handle_readlinkat(Handles& handles, Call& call) {
+  return read_link(handles, call, static_cast<int>(call.args[0]), call.args[1], call.args[2],
                    static_cast<int>(call.args[3]));
 }
 
-Result<Reply> handle_open(Call& call) {
-  return open_for_reading(call, AT_FDCWD, call.args[0], call.args[1]);
+Result<Reply> handle_open(Handles& handles, Call& call) {
+  return open_for_reading(handles, call, AT_FDCWD, call.args[0], call.args[1]);
 }
 
-Result<Reply> handle_openat(Call& call) {
-  return open_for_reading(call, static_cast<int>(call.args[0]), call.args[1], call.args[2]);
+Result<Reply> handle_openat(Handles& handles, Call& call) {
+  return open_for_reading(handles, call, static_cast<int>(call.args[0]), call.args[1],
+                          call.args[2]);
 }
 
 }  // namespace xb::broker

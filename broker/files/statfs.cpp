@@ -1,12 +1,11 @@
-#include "broker/files/statfs.hpp"
 
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
 #include <climits>
 
-#include "broker/files/paths.hpp"
-#include "broker/handles/handles.hpp"
+#include "broker/client/paths.hpp"
+#include "broker/files/syscalls.hpp"
 
 namespace xb::broker {
 namespace {
@@ -30,20 +29,20 @@ Result<Reply> answer_statfs(const Call& call, const Fd& file, u32 magic) {
 }  // namespace
 
 // A path that leads nowhere is none of our files, and the kernel knows best what is wrong with it.
-Result<Reply> handle_statfs(Call& call) {
+Result<Reply> handle_statfs(Handles& handles, Call& call) {
   const Result<std::string> path = read_path(call.client, call.args[0]);
   if (!path) return Reply::leave_to_kernel();
   const Result<Fd> file = open_path(call.client, AT_FDCWD, *path);
   if (!file) return Reply::leave_to_kernel();
   const Result<bpffs::Location> location = locate(file->get());
-  const u32 magic = location ? magic_of(*call.broker.handles, *location) : 0;
+  const u32 magic = location ? magic_of(handles, *location) : 0;
   return magic == 0 ? Reply::leave_to_kernel() : answer_statfs(call, *file, magic);
 }
 
-Result<Reply> handle_fstatfs(Call& call) {
+Result<Reply> handle_fstatfs(Handles& handles, Call& call) {
   const std::string link = "fd/" + std::to_string(static_cast<int>(call.args[0]));
   const Result<bpffs::Location> location = locate(AT_FDCWD, call.client.proc_path(link));
-  const u32 magic = location ? magic_of(*call.broker.handles, *location) : 0;
+  const u32 magic = location ? magic_of(handles, *location) : 0;
   if (magic == 0) return Reply::leave_to_kernel();
   return answer_statfs(call, TRY(call.client.open_proc(link, O_PATH)), magic);
 }

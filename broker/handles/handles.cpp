@@ -2,37 +2,23 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include <array>
-#include <thread>
 
 #include "base/log.hpp"
-#include "broker/handles/questions.hpp"
-#include "broker/maps/map.hpp"
-#include "broker/objects/registry.hpp"
-#include "broker/publish/dataplane_link.hpp"
-#include "broker/streams/streams.hpp"
 
 namespace xb::broker {
 namespace {
 
 constexpr u8 kEveryView = (1 << bpffs::kViews) - 1;
 
-const Map* as_map(const Object& object) {
-  return object.kind() == Map::kKind ? static_cast<const Map*>(&object) : nullptr;
-}
-
 bool is_mmapable_array(const Object& object) {
-  const Map* map = as_map(object);
-  return map != nullptr && map->shape().type == BPF_MAP_TYPE_ARRAY &&
-         (map->shape().flags & BPF_F_MMAPABLE) != 0;
+  return object.kind() == Map::kKind && object.as<Map>()->is_mappable_array();
 }
 
 bool is_ring_buffer(const Object& object) {
-  const Map* map = as_map(object);
-  return map != nullptr && map->shape().type == BPF_MAP_TYPE_RINGBUF;
+  return object.kind() == Map::kKind && object.as<Map>()->type().is_ring_buffer();
 }
 
 int open_flags_for(Access access) {
@@ -67,11 +53,16 @@ void Handles::let_go(bpffs::ObjectRef object, bool Held::*holder) {
   const Held last = std::move(held_.extract(found).mapped());
   lock.unlock();
 
-  if (is_ring_buffer(*last.object)) broker_.streams->close_ring(last.object->id());
+  if (is_ring_buffer(*last.object)) rings_.close(last.object->id());
   for (u64 view = 0; view < bpffs::kViews; ++view) {
     if ((last.opened_views >> view & 1) != 0) bpffs_.forget_view(object, view);
   }
-  last.object->on_last_user_reference();
+  tell_of_last_reference(*last.object);
+}
+
+void Handles::tell_of_last_reference(Object& object) {
+  object.on_last_user_reference();
+  last_user_reference_gone(object);
 }
 
 Result<> Handles::restore() {
@@ -79,33 +70,32 @@ Result<> Handles::restore() {
   TRY(memory_files_.start());
   TRY(inherit_bpffs_references());
   TRY(inherit_maps());
-  std::thread([this] { settle_forever(); }).detach();
-  start_answering_questions(broker_);
+  for (const auto& program : registry_.all<Program>()) hold_for_timers(program);
   return {};
 }
 
 Result<> Handles::inherit_bpffs_references() {
   for (const bpffs::ObjectRef reference : TRY(bpffs_.greet())) {
-    const auto object = broker_.registry->find(kind_of(reference), id_of(reference));
+    const auto object = registry_.find(kind_of(reference), id_of(reference));
     if (!object) continue;
     hold(object, [](Held& held) {
       held.by_bpffs = true;
       held.opened_views = kEveryView;
     });
     if (is_ring_buffer(*object)) {
-      TRY(broker_.streams->open_ring(std::static_pointer_cast<Map>(object)));
+      TRY(rings_.open(std::static_pointer_cast<Map>(object)));
     }
   }
   return {};
 }
 
 Result<> Handles::inherit_maps() {
-  for (const std::shared_ptr<Map>& map : broker_.registry->all<Map>()) {
+  for (const std::shared_ptr<Map>& map : registry_.all<Map>()) {
     if (is_mmapable_array(*map) && TRY(memory_files_.inherit(reference_to(*map), map->memory()))) {
       hold(map, [](Held& held) { held.by_memory_files = held.was_mapped_writable = true; });
     }
     // The last reference may have gone while there was no broker.
-    if (!find_held(reference_to(*map))) map->on_last_user_reference();
+    if (!find_held(reference_to(*map))) tell_of_last_reference(*map);
   }
   return {};
 }
@@ -113,15 +103,17 @@ Result<> Handles::inherit_maps() {
 Result<Fd> Handles::open(const std::shared_ptr<Object>& object, Access access) {
   const std::lock_guard changing(changing_);
   if (!is_mmapable_array(*object)) return open_in_bpffs(object, access);
-  Fd file = TRY(
-      memory_files_.open(reference_to(*object), as_map(*object)->memory(), open_flags_for(access)));
+  std::unique_lock lock(mutex_);
+  Fd file = TRY(memory_files_.open(reference_to(*object), object->as<Map>()->memory(),
+                                   open_flags_for(access)));
+  lock.unlock();
   hold(object, [](Held& held) { held.by_memory_files = true; });
   return file;
 }
 
 Result<Fd> Handles::open_in_bpffs(const std::shared_ptr<Object>& object, Access access) {
   const bool is_ring = is_ring_buffer(*object);
-  if (is_ring) TRY(broker_.streams->open_ring(std::static_pointer_cast<Map>(object)));
+  if (is_ring) TRY(rings_.open(std::static_pointer_cast<Map>(object)));
   const u64 view = is_ring ? kSharedView : static_cast<u64>(access);
   Result<Fd> file = bpffs_.open_view(reference_to(*object), view, open_flags_for(access));
   if (file) {
@@ -130,7 +122,7 @@ Result<Fd> Handles::open_in_bpffs(const std::shared_ptr<Object>& object, Access 
       held.opened_views |= 1 << view;
     });
   } else if (is_ring && !find_held(reference_to(*object))) {
-    broker_.streams->close_ring(object->id());
+    rings_.close(object->id());
   }
   return file;
 }
@@ -167,8 +159,10 @@ Result<ObjectFile> Handles::resolve_link(int directory, const std::string& link)
   if (location->device == bpffs_.object_files_device()) {
     file.object = find_held(bpffs::object_of_file(location->inode));
     file.access = static_cast<Access>(bpffs::view_of_file(location->inode));
-  } else if (const bpffs::ObjectRef array = memory_files_.find(*location)) {
-    file.object = find_held(array);
+  } else {
+    const std::lock_guard lock(mutex_);
+    const auto array = held_.find(memory_files_.find(*location));
+    if (array != held_.end()) file.object = array->second.object;
   }
   if (!file.object) return fail(EINVAL);
   if (file.access == Access::none) file.access = TRY(access_of_link(directory, link));
@@ -191,12 +185,13 @@ Result<> Handles::pin(const std::shared_ptr<Object>& object, const bpffs::Locati
 
 Result<std::shared_ptr<Object>> Handles::find_pinned(const bpffs::Location& file) const {
   const bpffs::ObjectRef reference = TRY(bpffs_.call<bpffs::ObjectRef>(bpffs::FindPin{file}));
-  std::shared_ptr<Object> object = broker_.registry->find(kind_of(reference), id_of(reference));
+  std::shared_ptr<Object> object = registry_.find(kind_of(reference), id_of(reference));
   if (!object) return fail(ENOENT);
   return object;
 }
 
 void Handles::settle() {
+  require_no_lock();
   {
     const std::lock_guard changing(changing_);
     const auto released = bpffs_.call<std::vector<bpffs::ObjectRef>>(bpffs::TakeReleased{});
@@ -205,18 +200,19 @@ void Handles::settle() {
     } else {
       log::error("cannot learn which objects were closed: {}", released.error().text());
     }
-    for (const bpffs::ObjectRef object : memory_files_.take_released()) {
-      let_go(object, &Held::by_memory_files);
-    }
+    std::unique_lock lock(mutex_);
+    const auto arrays = memory_files_.take_released();
+    lock.unlock();
+    for (const bpffs::ObjectRef object : arrays) let_go(object, &Held::by_memory_files);
   }
   do {
-    broker_.registry->reap();
+    registry_.reap();
   } while (timer_callbacks_.release_unused([this] { return held_maps_with_timers(); }));
 }
 
 // A map's timers end with its last fd or pin.
 std::vector<std::shared_ptr<Map>> Handles::held_maps_with_timers() const {
-  std::vector<std::shared_ptr<Map>> maps = broker_.registry->all<Map>();
+  std::vector<std::shared_ptr<Map>> maps = registry_.all<Map>();
   std::erase_if(maps, [this](const std::shared_ptr<Map>& map) {
     return map->shape().timer_offset == runtime::kNoField || !find_held(reference_to(*map));
   });
@@ -230,7 +226,10 @@ void Handles::settle_forever() {
     ::eventfd_read(has_released, &ignored);
     settle();
     std::array<pollfd, 2> sources = {{{has_released, POLLIN}, {memory_files_.events(), POLLIN}}};
-    ::poll(sources.data(), sources.size(), memory_files_.patience_ms());
+    std::unique_lock lock(mutex_);
+    const int patience_ms = memory_files_.patience_ms();
+    lock.unlock();
+    ::poll(sources.data(), sources.size(), patience_ms);
   }
 }
 
@@ -241,19 +240,14 @@ bool Handles::has_writable_mapping(const Map& map) const {
     if (found == held_.end() || !found->second.was_mapped_writable) return false;
   }
   const Result<bpffs::Location> memory = locate(map.memory()->get());
-  const std::array<pid_t, 2> ours = {::getpid(), broker_.dataplane->pid()};
-  return !memory || is_mapped_writable(*memory, ours);
+
+  return !memory || is_mapped_writable(*memory, dataplane_.own_processes());
 }
 
 void Handles::note_writable_mapping(const Map& map) {
   const std::lock_guard lock(mutex_);
   const auto found = held_.find(reference_to(map));
   if (found != held_.end()) found->second.was_mapped_writable = true;
-}
-
-Result<Fd> Handles::clone_default_mount() {
-  constexpr unsigned kFlags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH;
-  return owned(::open_tree(bpffs_.welcome().default_mount->get(), "", kFlags), "clone bpffs");
 }
 
 }  // namespace xb::broker

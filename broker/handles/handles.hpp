@@ -3,14 +3,12 @@
 #include <unordered_map>
 
 #include "broker/client/client.hpp"
-#include "broker/handles/bpffs_link.hpp"
 #include "broker/handles/memory_files.hpp"
 #include "broker/handles/timer_callbacks.hpp"
-#include "broker/objects/object.hpp"
+#include "broker/peers/dataplane_link.hpp"
+#include "broker/streams/ring_buffers.hpp"
 
 namespace xb::broker {
-
-class Map;
 
 struct ObjectFile {
   std::shared_ptr<Object> object;
@@ -20,11 +18,16 @@ struct ObjectFile {
 // The references that clients hold: fds, mappings and pins. Each keeps its object alive.
 class Handles {
  public:
-  Handles(Broker& broker, Channel bpffs) : broker_(broker), bpffs_(std::move(bpffs)) {}
+  Handles(Registry& registry, BpffsLink& bpffs, const DataplaneLink& dataplane, RingBuffers& rings)
+      : registry_(registry), bpffs_(bpffs), dataplane_(dataplane), rings_(rings) {}
 
   // Holds what clients held under the predecessor. Every object is restored by then. The first
   // broker must call it too.
   Result<> restore();
+  [[noreturn]] void settle_forever();
+
+  // Programs may still hold the object.
+  Event<const Object&> last_user_reference_gone;
 
   // A new file for the object, to give to a client.
   Result<Fd> open(const std::shared_ptr<Object>& object, Access access);
@@ -55,13 +58,8 @@ class Handles {
   bool has_writable_mapping(const Map& map) const;
   void note_writable_mapping(const Map& map);
 
-  // A detached mount of the default bpffs, for `run` to move to /sys/fs/bpf.
-  Result<Fd> clone_default_mount();
-  // A detached mount of a new, empty bpffs. Its pins go when its last mount does.
-  Result<Fd> create_mount() const { return bpffs_.create_mount({}); }
-
   [[nodiscard]] const BpffsLink& bpffs() const { return bpffs_; }
-  TimerCallbacks& timer_callbacks() { return timer_callbacks_; }
+  void hold_for_timers(const std::shared_ptr<Program>& program) { timer_callbacks_.hold(program); }
 
  private:
   struct Held {
@@ -81,15 +79,17 @@ class Handles {
   void hold(const std::shared_ptr<Object>& object, Change change);
   void let_go(bpffs::ObjectRef object, bool Held::*holder);
   Result<Fd> open_in_bpffs(const std::shared_ptr<Object>& object, Access access);
-  [[noreturn]] void settle_forever();
+  void tell_of_last_reference(Object& object);
 
-  Broker& broker_;
-  BpffsLink bpffs_;
+  Registry& registry_;
+  BpffsLink& bpffs_;
+  const DataplaneLink& dataplane_;
+  RingBuffers& rings_;
   MemoryFiles memory_files_;
   TimerCallbacks timer_callbacks_;
   // Keeps a new reference from coming between the news that the last has gone and its effect.
-  std::mutex changing_;
-  mutable std::mutex mutex_;
+  Mutex changing_{Rank::handles};
+  mutable Mutex mutex_{Rank::table};
   std::unordered_map<bpffs::ObjectRef, Held> held_;
 };
 

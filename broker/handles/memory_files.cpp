@@ -10,7 +10,7 @@
 
 #include "base/files.hpp"
 #include "base/procfs.hpp"
-#include "broker/handles/bpffs_link.hpp"
+#include "broker/peers/bpffs_link.hpp"
 
 namespace xb::broker {
 namespace {
@@ -48,13 +48,9 @@ Result<> MemoryFiles::start() {
   return {};
 }
 
-int MemoryFiles::patience_ms() const {
-  const std::lock_guard lock(mutex_);
-  return doubts_.empty() ? -1 : kRecheckMs;
-}
+int MemoryFiles::patience_ms() const { return doubts_.empty() ? -1 : kRecheckMs; }
 
 Result<Fd> MemoryFiles::open(bpffs::ObjectRef object, const SharedFd& memory, int flags) {
-  const std::lock_guard lock(mutex_);
   Fd file = TRY(open_file(path_of_fd(memory->get()), flags));
   TRY(checked(::flock(file.get(), LOCK_SH | LOCK_NB), "lock a map's memory"));
   TRY(watch(object, memory));
@@ -62,20 +58,17 @@ Result<Fd> MemoryFiles::open(bpffs::ObjectRef object, const SharedFd& memory, in
 }
 
 Result<bool> MemoryFiles::inherit(bpffs::ObjectRef object, const SharedFd& memory) {
-  const std::lock_guard lock(mutex_);
   const int added = TRY(watch(object, memory));
   doubts_.push_back({added, Clock::now()});
   return unwatch_if_unused(added) == 0;
 }
 
 bpffs::ObjectRef MemoryFiles::find(const bpffs::Location& file) const {
-  const std::lock_guard lock(mutex_);
   const auto found = watches_.find({file.device, file.inode});
   return found == watches_.end() ? 0 : watched_.at(found->second).object;
 }
 
 std::vector<bpffs::ObjectRef> MemoryFiles::take_released() {
-  const std::lock_guard lock(mutex_);
   if (watched_.empty()) doubts_.clear();
   const auto first_urgent =
       static_cast<long>(doubts_.size() - std::min(doubts_.size(), kUrgentDoubts));

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <deque>
 #include <map>
-#include <mutex>
 #include <unordered_map>
 
 #include "bpffs/protocol.hpp"
@@ -12,7 +11,7 @@ namespace xb::broker {
 
 // The fds of mmapable arrays. Each is the map's memfd opened anew, so that mmap() needs no FUSE,
 // and holds a shared flock(). The lock lasts until the last fd and mapping of that open file have
-// gone; inotify says when to look.
+// gone; inotify says when to look. Handles' lock guards it.
 class MemoryFiles {
  public:
   Result<> start();
@@ -52,7 +51,7 @@ class MemoryFiles {
   void read_events();
 
   Fd inotify_;
-  mutable std::mutex mutex_;
+
   std::unordered_map<int, Watched> watched_;
   std::map<FileKey, int> watches_;
   std::deque<Doubt> doubts_;  // Oldest first.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "broker/maps/map.hpp"
-#include "broker/programs/program.hpp"
 #include "runtime/maps/timer.hpp"
 
 namespace xb::broker {

@@ -2,13 +2,11 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <vector>
 
-namespace xb::broker {
+#include "broker/programs/program.hpp"
 
-class Map;
-class Program;
+namespace xb::broker {
 
 // A bpf_timer holds the program of its callback. Programs set callbacks without telling us, so this
 // holds each that could, and looks at the timers once nothing else does.
@@ -22,7 +20,7 @@ class TimerCallbacks {
   bool release_unused(const ListMaps& maps_with_timers);
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_{Rank::timers};
   std::vector<std::shared_ptr<Program>> programs_;
 };
 

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <string_view>
-#include "broker/btf_types.hpp"
+
+#include "broker/common/btf_types.hpp"
 
 namespace xb::broker {
 namespace {
@@ -131,9 +133,10 @@ bool is_index_type(const btf_type* type) {
 
 }  // namespace
 
-Result<SpecialFields> inspect_btf(const ::btf* types, const runtime::MapShape& shape,
-                                  u32 key_type_id, u32 value_type_id) {
-  const bool key_is_optional = find_map_type(shape.type)->key_btf != MapType::KeyBtf::any;
+Result<SpecialFields> inspect_btf(const ::btf* types, const MapType& type,
+                                  const runtime::MapShape& shape, u32 key_type_id,
+                                  u32 value_type_id) {
+  const bool key_is_optional = type.key_btf != MapType::KeyBtf::any;
   if (key_type_id != 0 ? !has_size(types, key_type_id, shape.key_size) : !key_is_optional) {
     return fail(EINVAL);
   }
@@ -151,23 +154,22 @@ Result<SpecialFields> inspect_btf(const ::btf* types, const runtime::MapShape& s
   return fields;
 }
 
-Result<> check_special_fields(const SpecialFields& fields, const runtime::MapShape& shape) {
+Result<> check_special_fields(const SpecialFields& fields, const MapType& type, u32 flags) {
   if (!fields.any()) return {};
-  if ((shape.flags & (BPF_F_RDONLY_PROG | BPF_F_WRONLY_PROG)) != 0) return fail(EACCES);
-  const bool takes_lock = shape.type == BPF_MAP_TYPE_HASH || shape.type == BPF_MAP_TYPE_ARRAY;
-  const bool takes_timer = takes_lock || shape.type == BPF_MAP_TYPE_LRU_HASH;
-  if (fields.spin_lock_offset != kNoField && !takes_lock) return fail(EOPNOTSUPP);
-  if (fields.timer_offset != kNoField && !takes_timer) return fail(EOPNOTSUPP);
+  if ((flags & (BPF_F_RDONLY_PROG | BPF_F_WRONLY_PROG)) != 0) return fail(EACCES);
+
+  if (fields.spin_lock_offset != kNoField && !type.takes_spin_lock) return fail(EOPNOTSUPP);
+  if (fields.timer_offset != kNoField && !type.takes_timer) return fail(EOPNOTSUPP);
   return {};
 }
 
-Result<> check_key_btf(const ::btf* types, const runtime::MapShape& shape, u32 key_type_id,
-                       u32 value_type_id) {
+Result<> check_key_btf(const ::btf* types, const MapType& type, const runtime::MapShape& shape,
+                       u32 key_type_id, u32 value_type_id) {
   const btf_type* key = key_type_id != 0 ? underlying_type(types, key_type_id) : nullptr;
-  const bool is_global_data = shape.type == BPF_MAP_TYPE_ARRAY && shape.max_entries == 1 &&
+  const bool is_global_data = type.is_one_block && shape.max_entries == 1 &&
                               btf_is_datasec(underlying_type(types, value_type_id));
   bool suits = true;
-  switch (find_map_type(shape.type)->key_btf) {
+  switch (type.key_btf) {
     case MapType::KeyBtf::any:
       break;
     case MapType::KeyBtf::integer:

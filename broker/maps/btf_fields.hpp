@@ -2,7 +2,9 @@
 
 #include <string>
 
-#include "broker/maps/types.hpp"
+#include "base/result.hpp"
+#include "broker/maps/type.hpp"
+#include "runtime/maps/map.hpp"
 
 struct btf;
 
@@ -23,12 +25,13 @@ struct SpecialFields {
 };
 
 // EINVAL unless the types have the sizes of the map's key and value. A key's type id may be 0.
-Result<SpecialFields> inspect_btf(const ::btf* types, const runtime::MapShape& shape,
-                                  u32 key_type_id, u32 value_type_id);
+Result<SpecialFields> inspect_btf(const ::btf* types, const MapType& type,
+                                  const runtime::MapShape& shape, u32 key_type_id,
+                                  u32 value_type_id);
 
 // Whether a map of this type may have these fields, and a key of that type.
-Result<> check_special_fields(const SpecialFields& fields, const runtime::MapShape& shape);
-Result<> check_key_btf(const ::btf* types, const runtime::MapShape& shape, u32 key_type_id,
-                       u32 value_type_id);
+Result<> check_special_fields(const SpecialFields& fields, const MapType& type, u32 flags);
+Result<> check_key_btf(const ::btf* types, const MapType& type, const runtime::MapShape& shape,
+                       u32 key_type_id, u32 value_type_id);
 
 }  // namespace xb::broker

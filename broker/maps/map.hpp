@@ -1,21 +1,14 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <shared_mutex>
 
+#include "broker/maps/description.hpp"
+#include "broker/maps/references.hpp"
 #include "broker/maps/storage.hpp"
-#include "broker/objects/object.hpp"
-#include "broker/verify/verifier.hpp"
 #include "protocol/objects.hpp"
 
 namespace xb::broker {
-
-class Btf;
-class ElementReferences;
-class Program;
-struct InterfaceRef;
-struct MapType;
 
 // What a client defined: a map, or the template for the maps inside one.
 struct MapDefinition {
@@ -30,44 +23,39 @@ struct MapDefinition {
                  why_unsupported)
 };
 
-// The kind of program that a map of programs belongs to.
-struct MapOwner {
-  u32 type = 0;  // 0 while there is none.
+// What programs must share to enter or use the same map of programs.
+struct ProgramKind {
+  u32 type = 0;  // That which it runs as; 0 for no program.
   u32 expected_attach_type = 0;
   bool has_frags = false;
-};
-
-// A map, as the vault keeps it.
-struct MapRecord {
-  u32 id = 0;
-  MapDefinition definition;
-  std::optional<MapDefinition> inner;
-  SharedFd memory;
-  u64 seed = 0;
-  bool frozen = false;
-  SharedFd constant_contents;
-  MapOwner owner;
-  XB_WIRE_FIELDS(id, definition, inner, memory, seed, frozen, constant_contents, owner)
+  bool is_extension = false;
+  XB_WIRE_FIELDS(type, expected_attach_type, has_frags, is_extension)
 };
 
 class Map : public Object {
  public:
   static constexpr ObjectKind kKind = ObjectKind::map;
 
-  // The definitions are valid, and the caller holds their BTF.
-  static Result<std::shared_ptr<Map>> create(Broker& broker, MapDefinition definition,
-                                             std::optional<MapDefinition> inner);
-  // The predecessor's maps. BTF is restored by then.
-  static Result<std::vector<std::shared_ptr<Map>>> restore_all(Broker& broker);
-  // Holds the maps, programs and ports that its elements name, once those are restored too.
-  Result<> restore_references();
+  // The definitions are valid, and whoever creates the map holds their BTF.
+  struct Record {
+    static constexpr RecordType kType{"map", 1};
+    u32 id = 0;
+    MapDefinition definition;
+    std::optional<MapDefinition> inner;
+    MapStorage::Memory memory;
+    bool frozen = false;
+    SharedFd constant_contents;
+    ProgramKind owner;
+    XB_WIRE_FIELDS(id, definition, inner, memory, frozen, constant_contents, owner)
+  };
 
-  Map(Broker& broker, ObjectId id, MapRecord record, MapStorage storage);
-  ~Map() override;
+  Map(const Identity& identity, Record record, const std::function<const MapType*(u32)>& find_type);
+  Result<> open() override;
 
+  [[nodiscard]] Record record() const;
   [[nodiscard]] const MapDefinition& definition() const { return record_.definition; }
   [[nodiscard]] const std::optional<MapDefinition>& inner() const { return record_.inner; }
-  [[nodiscard]] const MapType& type() const { return type_; }
+  [[nodiscard]] const MapType& type() const { return *type_; }
   [[nodiscard]] const std::string& name() const { return definition().name; }
   [[nodiscard]] const runtime::Map& view() const { return storage_.view(); }
   [[nodiscard]] const runtime::MapShape& shape() const { return view().shape; }
@@ -78,51 +66,59 @@ class Map : public Object {
   [[nodiscard]] bool has_special_fields() const;
   // Empty unless neither clients nor programs can use its elements, or those of its inner maps.
   [[nodiscard]] const std::string& why_unsupported() const;
+  [[nodiscard]] bool is_mappable_array() const {
+    return type().is_one_block && (shape().flags & BPF_F_MMAPABLE) != 0;
+  }
   // Null unless its elements hold maps, programs or interfaces.
   [[nodiscard]] ElementReferences* references() const { return references_.get(); }
 
   [[nodiscard]] bool is_frozen() const { return frozen_; }
   // EBUSY while a client writes to it, or could through a mapping.
-  Result<> freeze();
+  Result<> freeze(const std::function<bool()>& is_mapped_writable);
   // EPERM if it is frozen. It cannot become so while the result is held.
   Result<std::shared_lock<std::shared_mutex>> begin_writing();
 
   // A client has updated this many elements.
   void count_updates(u64 count);
 
-  // All that a verdict on a program may rest on.
   [[nodiscard]] MapDescription describe() const;
 
   // A map of programs belongs to the first kind of program that uses or enters it. EINVAL if
   // `program` is of another type, or differs in frags or, for a program array, in attach type.
-  Result<> admit(const Program& program);  // One that uses it. Other maps admit any.
-  Result<> admit_element(const Program& program);
+  Result<> admit(const ProgramKind& program);  // One that uses it. Other maps admit any.
+  Result<> admit_element(const ProgramKind& program);
 
   // What `cat` of its pin prints; EIO if the kernel would not print it.
   [[nodiscard]] Result<std::string> print() const;
 
+  [[nodiscard]] u64 charged_bytes() const override { return runtime::memory_size(shape()); }
   [[nodiscard]] std::string fdinfo() const override;
   void on_last_user_reference() override;
 
  private:
-  Result<> change_record(MapRecord changed);
+  Result<> change_record(Record changed);
 
-  mutable std::mutex mutex_;  // For the record from `frozen` on, and `constant_contents_`.
-  MapRecord record_;
-  const MapType& type_;
+  Record record_;  // From `frozen` on it is under `fields_mutex_`, as `constant_contents_` is.
+  const MapType* type_;
+  const MapType* inner_type_;
   MapStorage storage_;
   std::shared_ptr<Btf> btf_;
   std::shared_ptr<Btf> inner_btf_;
   std::unique_ptr<ElementReferences> references_;
-  std::shared_mutex writing_;
+  std::shared_mutex writing_;  // Outside the lock order, as nobody waits for a writer.
   std::atomic<bool> frozen_;
   std::atomic<u64> updates_ = 0;
   std::shared_ptr<const Bytes> constant_contents_;
 };
 
-MapDescription describe_definition(const MapDefinition& definition, const Btf* btf);
+MapDescription describe_definition(const MapDefinition& definition, const MapType& type,
+                                   const Btf* btf);
+
+// Has every map hold what its elements name, once all of that is restored too.
+Result<> restore_map_references(Vault& vault, const Registry& registry, NamespaceSource& namespaces,
+                                const HoldEgress& hold_egress);
 
 // Takes an interface that has gone out of every devmap, as the kernel does.
-void forget_in_devmaps(Broker& broker, const InterfaceRef& interface);
+void forget_in_devmaps(const Registry& registry, const InterfaceRef& interface);
 
 }  // namespace xb::broker

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/bytes.hpp"
-#include "broker/btf_types.hpp"
+#include "broker/common/btf_types.hpp"
 #include "runtime/maps/elements.hpp"
 
 namespace xb::broker {

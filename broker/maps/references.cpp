@@ -1,10 +1,5 @@
 #include "broker/maps/references.hpp"
 
-#include "base/log.hpp"
-#include "broker/network/networks.hpp"
-#include "broker/objects/registry.hpp"
-#include "broker/ports/ports.hpp"
-#include "broker/supervisor/vault.hpp"
 #include "runtime/maps/elements.hpp"
 #include "runtime/maps/redirect.hpp"
 
@@ -12,34 +7,18 @@ namespace xb::broker {
 namespace {
 
 // The map's value for a target; each type stores as much of it as it has room for.
-runtime::DeviceValue stored_form(const runtime::MapShape& shape, const ElementTarget& target) {
+runtime::DeviceValue stored_form(const MapType& type, const ElementTarget& target) {
   const u32 id = target.object ? target.object->id() : 0;
-  if (shape.type == BPF_MAP_TYPE_CPUMAP) return {target.queue_size, id};
-  if (!is_devmap(shape)) return {id};
+  if (!type.is_redirect_target()) return {id};
+  if (!type.holds_interfaces()) return {target.queue_size, id};
   const InterfaceRef& interface = target.interface;
   return {interface.index, id, interface.index, static_cast<u32>(interface.network->id())};
 }
 
 }  // namespace
 
-bool holds_references(const runtime::MapShape& shape) {
-  return holds_maps(shape) || is_devmap(shape) || shape.type == BPF_MAP_TYPE_PROG_ARRAY ||
-         shape.type == BPF_MAP_TYPE_CPUMAP;
-}
-
-std::shared_ptr<void> hold_egress_if_possible(Broker& broker, const InterfaceRef& interface) {
-  auto egress = broker.ports->hold_egress(interface);
-  if (egress) return *egress;
-  log::warning("no port for a devmap's interface {}: {}", interface.index, egress.error().text());
-  return nullptr;
-}
-
 ElementReferences::~ElementReferences() {
-  if (!networks_.empty()) broker_.vault->forget(networks_key());
-}
-
-std::string ElementReferences::networks_key() const {
-  return fmt::format("map-networks/{}/", map_.id);
+  if (!networks_.empty()) vault_.forget(Record::kType, map_.id);
 }
 
 Result<> ElementReferences::count_network(const ElementTarget& target, int change) {
@@ -53,12 +32,12 @@ Result<> ElementReferences::count_network(const ElementTarget& target, int chang
     return {};
   }
   if (networks_.empty()) {
-    broker_.vault->forget(networks_key());
+    vault_.forget(Record::kType, map_.id);
     return {};
   }
-  std::vector<SharedFd> fds;
-  for (const auto& [id, kept] : networks_) fds.push_back(kept.fd);
-  return broker_.vault->keep(networks_key(), fds);
+  Record record{static_cast<u32>(map_.id)};
+  for (const auto& [id, kept] : networks_) record.networks.push_back(kept.fd);
+  return vault_.keep(record);
 }
 
 ElementTarget ElementReferences::take_out(const Bytes& key) {
@@ -69,7 +48,7 @@ ElementTarget ElementReferences::take_out(const Bytes& key) {
 }
 
 Result<ElementTarget> ElementReferences::store(ByteView key, ElementTarget target, u64 flags) {
-  const runtime::DeviceValue value = stored_form(map_.shape, target);
+  const runtime::DeviceValue value = stored_form(type_, target);
   const std::lock_guard lock(mutex_);
   Result<> stored = count_network(target, 1);
   if (stored) {
@@ -107,51 +86,42 @@ void ElementReferences::forget(const InterfaceRef& interface) {
   const std::lock_guard lock(mutex_);
   for (auto next = targets_.begin(); next != targets_.end();) {
     const auto& [key, target] = *next++;
-    if (target.interface.index != interface.index ||
-        target.interface.network->id() != interface.network->id()) {
-      continue;
-    }
+    if (target.interface.key() != interface.key()) continue;
     runtime::erase_element(map_, key.data());
     released.push_back(take_out(Bytes(key)));
   }
 }
 
 // ENOENT if the element is empty, ENODEV if what it names has gone.
-Result<ElementTarget> ElementReferences::find_target(const Bytes& key,
-                                                     const Networks& networks) const {
-  const runtime::MapShape& shape = map_.shape;
+Result<ElementTarget> ElementReferences::find_target(const Bytes& key, const Registry& registry,
+                                                     const NetworksById& networks) const {
   u32 value[2] = {};
   if (const int error = runtime::read_element(map_, key.data(), value)) return fail(-error);
-  const bool redirects = is_devmap(shape) || shape.type == BPF_MAP_TYPE_CPUMAP;
+  const bool redirects = type_.is_redirect_target();
   const u32 id = value[redirects ? 1 : 0];
-  ElementTarget target{.object = broker_.registry->find(
-                           holds_maps(shape) ? ObjectKind::map : ObjectKind::program, id),
-                       .queue_size = value[0]};
+  ElementTarget target{
+      .object = registry.find(type_.holds_maps() ? ObjectKind::map : ObjectKind::program, id),
+      .queue_size = value[0]};
   if (!target.object && (id != 0 || !redirects)) return fail(ENODEV);
-  if (!is_devmap(shape)) return target;
+  if (!type_.holds_interfaces()) return target;
 
   const u32 index = runtime::read_unaligned<u32>(key.data());
   const auto network = networks.find(runtime::find_redirect_entry(map_, index).network);
   if (network == networks.end() || !network->second->interface(value[0])) return fail(ENODEV);
   target.interface = {network->second, value[0]};
-  target.egress = hold_egress_if_possible(broker_, target.interface);
+
   return target;
 }
 
-Result<> ElementReferences::restore() {
-  Networks networks;
-  for (const auto& fds :
-       TRY(broker_.vault->take_inherited<std::vector<SharedFd>>(networks_key()))) {
-    for (const SharedFd& fd : fds) {
-      if (auto network = broker_.networks->of_fd(fd)) networks[(*network)->id()] = *network;
-    }
-  }
+Result<> ElementReferences::restore(const Registry& registry, const NetworksById& networks,
+                                    const HoldEgress& hold_egress) {
   std::vector<Bytes> dangling;
   Bytes key(map_.shape.key_size);
   for (u32 count = 0; count < map_.shape.max_entries; ++count) {
     if (runtime::next_key(map_, count > 0 ? key.data() : nullptr, key.data()) != 0) break;
-    Result<ElementTarget> target = find_target(key, networks);
+    Result<ElementTarget> target = find_target(key, registry, networks);
     if (target) {
+      if (target->interface.network) target->egress = hold_egress(target->interface);
       const std::lock_guard lock(mutex_);
       TRY(count_network(*target, 1));
       targets_.emplace(key, std::move(*target));
@@ -161,7 +131,7 @@ Result<> ElementReferences::restore() {
   }
   for (const Bytes& gone : dangling) runtime::erase_element(map_, gone.data());
   const std::lock_guard lock(mutex_);
-  if (!networks.empty() && networks_.empty()) broker_.vault->forget(networks_key());
+  if (type_.holds_interfaces() && networks_.empty()) vault_.forget(Record::kType, map_.id);
   return {};
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "base/bytes.hpp"
+#include "broker/maps/type.hpp"
 #include "broker/network/namespace.hpp"
-#include "broker/objects/object.hpp"
+#include "broker/objects/registry.hpp"
 #include "runtime/maps/map.hpp"
 
 namespace xb::broker {
@@ -18,16 +18,27 @@ struct ElementTarget {
   u32 queue_size = 0;  // A cpumap's.
 };
 
-bool holds_references(const runtime::MapShape& shape);
+using NetworksById = std::map<u64, std::shared_ptr<NetworkNamespace>>;
+using HoldEgress = std::function<std::shared_ptr<void>(const InterfaceRef&)>;
 
 // The elements of a map of maps, programs, interfaces or CPUs. The map's memory holds their ids,
 // and is all that a new broker needs, but for the namespaces of a devmap's interfaces.
 class ElementReferences {
  public:
-  ElementReferences(Broker& broker, const runtime::Map& map) : broker_(broker), map_(map) {}
+  struct Record {
+    static constexpr RecordType kType{"map-networks", 1};
+    u32 id = 0;  // The map's.
+    std::vector<SharedFd> networks;
+
+    XB_WIRE_FIELDS(id, networks)
+  };
+
+  ElementReferences(Vault& vault, const MapType& type, const runtime::Map& map)
+      : vault_(vault), type_(type), map_(map) {}
   ~ElementReferences();
 
-  Result<> restore();
+  Result<> restore(const Registry& registry, const NetworksById& networks,
+                   const HoldEgress& hold_egress);
 
   // These return what the element named before, which a running program may still be using.
   Result<ElementTarget> store(ByteView key, ElementTarget target, u64 flags);
@@ -41,21 +52,18 @@ class ElementReferences {
     SharedFd fd;
     u32 elements = 0;
   };
-  using Networks = std::map<u64, std::shared_ptr<NetworkNamespace>>;
 
-  [[nodiscard]] std::string networks_key() const;
   Result<> count_network(const ElementTarget& target, int change);
   ElementTarget take_out(const Bytes& key);
-  Result<ElementTarget> find_target(const Bytes& key, const Networks& networks) const;
+  Result<ElementTarget> find_target(const Bytes& key, const Registry& registry,
+                                    const NetworksById& networks) const;
 
-  Broker& broker_;
+  Vault& vault_;
+  const MapType& type_;
   const runtime::Map& map_;
-  std::mutex mutex_;
+  Mutex mutex_{Rank::table};
   std::map<Bytes, ElementTarget> targets_;
   std::map<u64, UsedNetwork> networks_;
 };
-
-// A port that cannot be opened costs the element only its fast way out.
-std::shared_ptr<void> hold_egress_if_possible(Broker& broker, const InterfaceRef& interface);
 
 }  // namespace xb::broker

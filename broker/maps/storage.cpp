@@ -20,18 +20,14 @@ constexpr u64 kSpareMemory = u64{64} << 20;
 constexpr u64 kSpareFds = 256;
 constexpr u64 kAllocationStep = 16 * runtime::kHugePageSize;
 
-bool grows_with_use(const runtime::MapShape& shape) {
-  return (shape.flags & BPF_F_NO_PREALLOC) != 0 || shape.type == BPF_MAP_TYPE_DEVMAP_HASH;
-}
-
 Result<u64> room_for_maps() {
   const u64 room = TRY(free_memory());
   return room - std::min(room, kSpareMemory);
 }
 
-Result<> check_room(const std::string& name, const runtime::MapShape& shape, u64 size) {
+Result<> check_room(const std::string& name, bool grows_with_use, u64 size) {
   if (size < runtime::kHugePageSize) return {};
-  const u64 limit = grows_with_use(shape) ? kMaxMapAddressSpace : TRY(room_for_maps());
+  const u64 limit = grows_with_use ? kMaxMapAddressSpace : TRY(room_for_maps());
   if (size <= limit) return {};
   return fail(ENOMEM, "map '{}' needs {} MiB, and there is room for {}; lower its max_entries",
               name, size >> 20, limit >> 20);
@@ -48,26 +44,30 @@ Result<> check_spare_fds(const std::string& name, const Fd& newest) {
 
 }  // namespace
 
-Result<MapStorage> MapStorage::create(const std::string& name, const runtime::MapShape& shape) {
+Result<MapStorage::Memory> MapStorage::allocate(const std::string& name,
+                                                const runtime::MapShape& shape, bool always_grows) {
+  const bool grows_with_use = always_grows || (shape.flags & BPF_F_NO_PREALLOC) != 0;
   const u64 size = runtime::memory_size(shape);
-  TRY(check_room(name, shape, size));
+  TRY(check_room(name, grows_with_use, size));
   u64 seed = 0;
   TRY(checked(::getrandom(&seed, sizeof(seed), 0), "seed a map"));
   Fd memory = TRY(create_shared_memory(("map:" + name).c_str(), size));
   TRY(check_spare_fds(name, memory));
-  return open(share(std::move(memory)), shape, seed);
+  return Memory{share(std::move(memory)), seed, grows_with_use};
 }
 
-Result<MapStorage> MapStorage::open(SharedFd memory, const runtime::MapShape& shape, u64 seed) {
+Result<MapStorage> MapStorage::open(const Memory& memory, const runtime::MapShape& shape, u32 id) {
+  if (!memory.fd) return fail(EBADF, "map {} has no memory", id);
   MapStorage storage;
-  storage.mapping_ = TRY(runtime::map_memory(memory->get(), shape));
-  storage.memory_ = std::move(memory);
-  storage.view_ = {.shape = shape, .memory = storage.mapping_.data(), .seed = seed};
+  storage.mapping_ = TRY(runtime::map_memory(memory.fd->get(), shape));
+  storage.memory_ = memory;
+  storage.view_ = {
+      .shape = shape, .memory = storage.mapping_.data(), .seed = memory.seed, .id = id};
   return storage;
 }
 
 Result<> MapStorage::preallocate() const {
-  if (grows_with_use(view_.shape) || structure_of(view_.shape) == runtime::Structure::stream ||
+  if (memory_.grows_with_use || structure_of(view_.shape) == runtime::Structure::stream ||
       mapping_.size() < runtime::kHugePageSize) {
     return {};
   }
@@ -86,8 +86,8 @@ Result<> MapStorage::preallocate() const {
 }
 
 void MapStorage::gather_pages() const {
-  if (!grows_with_use(view_.shape)) return;
-  const int fd = memory_->get();
+  if (!memory_.grows_with_use) return;
+  const int fd = memory()->get();
   for (off_t start = ::lseek(fd, 0, SEEK_DATA); start >= 0;) {
     const off_t end = ::lseek(fd, start, SEEK_HOLE);
     if (end <= start) break;
@@ -98,7 +98,7 @@ void MapStorage::gather_pages() const {
 
 u64 MapStorage::footprint() const {
   struct stat status {};
-  if (grows_with_use(view_.shape) && ::fstat(memory_->get(), &status) == 0) {
+  if (memory_.grows_with_use && ::fstat(memory()->get(), &status) == 0) {
     return static_cast<u64>(status.st_blocks) * S_BLKSIZE;
   }
   u64 size = 0;

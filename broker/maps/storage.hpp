@@ -11,13 +11,25 @@ namespace xb::broker {
 // A map's shared memory, and our mapping of it.
 class MapStorage {
  public:
-  // An empty map with a random seed. ENOMEM if the host cannot hold it.
-  static Result<MapStorage> create(const std::string& name, const runtime::MapShape& shape);
-  static Result<MapStorage> open(SharedFd memory, const runtime::MapShape& shape, u64 seed);
+  // All that another process needs to map it.
+  struct Memory {
+    SharedFd fd;
+    u64 seed = 0;
+    bool grows_with_use = false;
+    XB_WIRE_FIELDS(fd, seed, grows_with_use)
+  };
+
+  // That of an empty map, with a random seed. ENOMEM if the host cannot hold it.
+  static Result<Memory> allocate(const std::string& name, const runtime::MapShape& shape,
+                                 bool always_grows = false);
+  static Result<MapStorage> open(const Memory& memory, const runtime::MapShape& shape, u32 id = 0);
+  static Result<MapStorage> create(const std::string& name, const runtime::MapShape& shape) {
+    return open(TRY(allocate(name, shape)), shape);
+  }
 
   [[nodiscard]] const runtime::Map& view() const { return view_; }
-  [[nodiscard]] const SharedFd& memory() const { return memory_; }
-  void set_id(u32 id) { view_.id = id; }
+  [[nodiscard]] const SharedFd& memory() const { return memory_.fd; }
+
   // What it takes of the host's memory, or is entitled to.
   [[nodiscard]] u64 footprint() const;
 
@@ -27,7 +39,7 @@ class MapStorage {
   void gather_pages() const;
 
  private:
-  SharedFd memory_;
+  Memory memory_;
   Mapping mapping_;
   runtime::Map view_;
 };

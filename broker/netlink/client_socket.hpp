@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "broker/client/client.hpp"
+#include "broker/network/rtnetlink.hpp"
 
 namespace xb::broker {
 

@@ -16,14 +16,10 @@ struct Receipts::Slot {
   Receipt receipt;
 };
 
-Result<> Receipts::open(Vault& vault, const char* key) {
+Result<> Receipts::open(Vault& vault, const RecordType& type) {
   constexpr u64 kSize = round_up(kReceiptSlots * sizeof(Slot), kPageSize);
-  std::vector<SharedFd> kept = TRY(vault.take_inherited<SharedFd>(key));
-  if (kept.empty()) {
-    kept.push_back(share(TRY(create_shared_memory(key, kSize))));
-    TRY(vault.keep(key, kept.front()));
-  }
-  memory_ = TRY(Mapping::shared(kept.front()->get(), kSize));
+  const SharedFd memory = TRY(vault.lasting_memory(type, kSize));
+  memory_ = TRY(Mapping::shared(memory->get(), kSize));
   return {};
 }
 

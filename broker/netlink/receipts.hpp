@@ -1,10 +1,10 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 
 #include "base/shared_memory.hpp"
-#include "broker/supervisor/vault.hpp"
+#include "broker/common/locks.hpp"
+#include "broker/state/vault.hpp"
 
 namespace xb::broker {
 
@@ -24,7 +24,7 @@ struct Receipt {
 // The receipts of the sockets that were used last, in memory that outlives the broker.
 class Receipts {
  public:
-  Result<> open(Vault& vault, const char* key);
+  Result<> open(Vault& vault, const RecordType& type);
 
   [[nodiscard]] std::optional<Receipt> of_socket(u64 cookie) const;
   void keep(const Receipt& receipt);
@@ -33,7 +33,7 @@ class Receipts {
   struct Slot;
   [[nodiscard]] std::span<Slot> slots() const;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_{Rank::table};
   Mapping memory_;
 };
 

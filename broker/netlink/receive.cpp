@@ -1,11 +1,10 @@
 #include "broker/netlink/receive.hpp"
 
 #include <poll.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 
-#include "broker/netlink/attachment_view.hpp"
-#include "broker/netlink/netlink_calls.hpp"
 #include "broker/netlink/transfer.hpp"
 
 namespace xb::broker {
@@ -70,12 +69,18 @@ std::optional<i32> netnsid_in(Bytes& control) {
 // One receive call on a route netlink socket.
 class Reception {
  public:
-  Reception(Call& call, const ClientSocket& socket)
-      : call_(call), arguments_(call), socket_(socket) {}
+  Reception(Call& call, const ClientSocket& socket, const AttachmentLookup& lookup,
+            Receipts& receipts, Turns<>& turns)
+      : call_(call),
+        arguments_(call),
+        socket_(socket),
+        lookup_(lookup),
+        receipts_(receipts),
+        turns_(turns) {}
 
   // The call's return value, if our predecessor had all but answered it.
   std::optional<i64> finish_interrupted() {
-    const Turns::Turn turn(turns_, cookie_, call_);
+    const auto turn = turns_.take(cookie_, call_.let_others_run);
     const auto receipt = receipts_.of_socket(cookie_);
     if (!receipt || receipt->notification_id != call_.client.notification_id()) return std::nullopt;
     const auto head = peek_datagram(socket_, 0);
@@ -101,14 +106,14 @@ class Reception {
 
  private:
   Result<i64> receive_now(const Transfer& transfer, u32 index, int flags) {
-    const Turns::Turn turn(turns_, cookie_, call_);
+    const auto turn = turns_.take(cookie_, call_.let_others_run);
     Incoming incoming =
         TRY(peek_datagram(socket_, std::min(transfer.control.size, kMaxControlSize)));
     const u64 digest = incoming.digest();
     const auto last = receipts_.of_socket(cookie_);
     const u32 first_message = last && last->datagram_digest == digest ? last->next_message : 0;
 
-    AttachmentView view(call_, socket_, netnsid_in(incoming.control));
+    AttachmentView view(lookup_, call_, socket_, netnsid_in(incoming.control));
     const Portion portion =
         incoming.sender.nl_pid == 0
             ? rewrite_datagram(incoming.bytes, first_message, transfer.size(), std::ref(view))
@@ -168,8 +173,9 @@ class Reception {
   Call& call_;
   TransferCall arguments_;
   const ClientSocket& socket_;
-  Receipts& receipts_ = call_.broker.netlink->received;
-  Turns& turns_ = call_.broker.netlink->receiving;
+  const AttachmentLookup& lookup_;
+  Receipts& receipts_;
+  Turns<>& turns_;
   u64 cookie_ = socket_.cookie();
 };
 
@@ -204,13 +210,20 @@ Result<Reply> receive_batch(Call& call, Reception& reception) {
 
 }  // namespace
 
-Result<Reply> receive_in_window(Call& call) {
+std::vector<Syscall> NetlinkReceiver::syscalls() {
+  const auto handler = [this](Call& call) { return receive(call); };
+  return {{SYS_recvfrom, "recvfrom", handler, true}, {SYS_recvmsg, "recvmsg", handler, true},
+          {SYS_recvmmsg, "recvmmsg", handler, true}, {SYS_read, "read", handler, true},
+          {SYS_readv, "readv", handler, true},       {SYS_preadv2, "preadv2", handler, true}};
+}
+
+Result<Reply> NetlinkReceiver::receive(Call& call) {
   const TransferCall arguments(call);
   const auto socket = TRY(ClientSocket::of(call.client, static_cast<int>(call.args[0])));
   if (!socket || arguments.has_offset()) return Reply::leave_to_kernel();
   if ((arguments.flags() & MSG_OOB) != 0) return fail(EOPNOTSUPP);
 
-  Reception reception(call, *socket);
+  Reception reception(call, *socket, lookup_, receipts_, turns_);
   if (const auto returned = reception.finish_interrupted()) return Reply::success(*returned);
   if (arguments.is_batch()) return receive_batch(call, reception);
   return Reply::success(TRY(reception.receive(0, arguments.flags())));

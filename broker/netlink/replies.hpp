@@ -3,7 +3,6 @@
 #include <functional>
 
 #include "broker/attach/rules.hpp"
-#include "broker/network/netlink_message.hpp"
 
 // Rewrites what the kernel says to a client.
 namespace xb::broker {

@@ -1,22 +1,17 @@
 #include "broker/netlink/send.hpp"
 
 #include <linux/capability.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 
 #include "base/log.hpp"
 #include "base/scope_guard.hpp"
-#include "broker/bpf/foreign_hooks.hpp"
-#include "broker/handles/handles.hpp"
+#include "broker/calls/call_trace.hpp"
 #include "broker/netlink/ack.hpp"
 #include "broker/netlink/client_socket.hpp"
-#include "broker/netlink/netlink_calls.hpp"
 #include "broker/netlink/requests.hpp"
-#include "broker/netlink/set_xdp.hpp"
 #include "broker/netlink/transfer.hpp"
-#include "broker/network/networks.hpp"
-#include "broker/programs/program.hpp"
-#include "broker/watch/call_trace.hpp"
 
 namespace xb::broker {
 namespace {
@@ -60,30 +55,35 @@ Result<std::vector<Outgoing>> read_outgoing(const Call& call, const ClientSocket
 }
 
 // The kernel would refuse our program too, but with no word of why.
-Result<> refuse_tc_filter(const Call& call, const NetlinkMessage& message) {
+Result<> refuse_tc_filter(const Handles& handles, const Call& call, const NetlinkMessage& message) {
   const auto fd = tc_program_fd(message);
   if (!fd) return {};
-  const auto program = call.broker.handles->resolve_as<Program>(call.client, *fd);
+  const auto program = handles.resolve_as<Program>(call.client, *fd);
   return program ? refuse_foreign_attachment(**program) : Result<>{};
 }
 
-bool needs_broker(const Call& call, const Outgoing& datagram) {
+bool needs_broker(const Handles& handles, const Call& call, const Outgoing& datagram) {
   const std::vector<NetlinkMessage> messages = split_messages(datagram.bytes);
   return std::any_of(messages.begin(), messages.end(), [&](const NetlinkMessage& message) {
-    return is_xdp_request(message) || !refuse_tc_filter(call, message);
+    return is_xdp_request(message) || !refuse_tc_filter(handles, call, message);
   });
 }
 
 // Stands in for the kernel's end of one client socket.
 class RequestServer {
  public:
-  RequestServer(Call& call, const ClientSocket& socket, std::shared_ptr<NetworkNamespace> network,
-                u32 port)
-      : call_(call), socket_(socket), network_(std::move(network)), port_(port) {}
+  RequestServer(const XdpSetter& setter, Turns<>& acknowledging, Call& call,
+                const ClientSocket& socket, std::shared_ptr<NetworkNamespace> network, u32 port)
+      : setter_(setter),
+        acknowledging_(acknowledging),
+        call_(call),
+        socket_(socket),
+        network_(std::move(network)),
+        port_(port) {}
 
   Result<> serve(const NetlinkMessage& message, bool may_be_done) {
     if (is_xdp_request(message)) {
-      const Result<> outcome = set_xdp(call_, network_, message, may_be_done);
+      const Result<> outcome = setter_.set(call_, network_, message, may_be_done);
       trace_xdp_request(call_, message, outcome);
       return acknowledge(message, outcome);
     }
@@ -94,7 +94,7 @@ class RequestServer {
  private:
   // The kernel answers it itself.
   Result<> forward(const NetlinkMessage& message) {
-    TRY(refuse_tc_filter(call_, message));
+    TRY(refuse_tc_filter(setter_.handles, call_, message));
     u64 capabilities = 0;
     if (TRY(vet_for_forwarding(message)) == Needs::net_admin) {
       if (!TRY(call_.client.capable_over(network_->fd()->get(), CAP_NET_ADMIN))) return fail(EPERM);
@@ -110,7 +110,7 @@ class RequestServer {
       log::info("refused a netlink request of thread {}: {}", call_.client.thread(),
                 outcome.error().why);
     }
-    const Turns::Turn turn(call_.broker.netlink->acknowledging, socket_.cookie(), call_);
+    const auto turn = acknowledging_.take(socket_.cookie(), call_.let_others_run);
     const bool capped = socket_.has_option(NETLINK_CAP_ACK);
     // An envelope with a quote of the request must still fit the send buffer.
     const bool too_long_to_quote = request.bytes.size() > socket_.max_send_size() / 2;
@@ -126,6 +126,8 @@ class RequestServer {
     return socket_.send_to_kernel(wrap_in_envelope(ack));
   }
 
+  const XdpSetter& setter_;
+  Turns<>& acknowledging_;
   Call& call_;
   const ClientSocket& socket_;
   std::shared_ptr<NetworkNamespace> network_;
@@ -133,9 +135,8 @@ class RequestServer {
 };
 
 // Goes on with the message in which our predecessor died, if it died in this call.
-Result<> serve_all(const Call& call, RequestServer& server, const std::vector<Outgoing>& datagrams,
-                   u64 cookie) {
-  Receipts& receipts = call.broker.netlink->sent;
+Result<> serve_all(Receipts& receipts, const Call& call, RequestServer& server,
+                   const std::vector<Outgoing>& datagrams, u64 cookie) {
   Receipt progress = {cookie, call.client.notification_id()};
   const auto last = receipts.of_socket(cookie);
   const bool resumes = last && last->notification_id == progress.notification_id;
@@ -156,23 +157,31 @@ Result<> serve_all(const Call& call, RequestServer& server, const std::vector<Ou
 
 }  // namespace
 
-Result<Reply> send_in_window(Call& call) {
+std::vector<Syscall> NetlinkSender::syscalls() {
+  const auto handler = [this](Call& call) { return send(call); };
+  return {{SYS_sendto, "sendto", handler, true},     {SYS_sendmsg, "sendmsg", handler, true},
+          {SYS_sendmmsg, "sendmmsg", handler, true}, {SYS_write, "write", handler, true},
+          {SYS_writev, "writev", handler, true},     {SYS_pwritev2, "pwritev2", handler, true}};
+}
+
+Result<Reply> NetlinkSender::send(Call& call) {
   const TransferCall arguments(call);
   const auto socket = TRY(ClientSocket::of(call.client, static_cast<int>(call.args[0])));
   if (!socket || arguments.has_offset() || (arguments.flags() & MSG_OOB) != 0) {
     return Reply::leave_to_kernel();
   }
   const std::vector<Outgoing> datagrams = TRY(read_outgoing(call, *socket));
-  if (std::none_of(datagrams.begin(), datagrams.end(),
-                   [&](const Outgoing& datagram) { return needs_broker(call, datagram); })) {
+  if (std::none_of(datagrams.begin(), datagrams.end(), [&](const Outgoing& datagram) {
+        return needs_broker(setter_.handles, call, datagram);
+      })) {
     return Reply::leave_to_kernel();
   }
 
   call.let_others_run();
-  RequestServer server(
-      call, *socket, TRY(call.broker.networks->of_fd(share(TRY(socket->open_network_namespace())))),
-      socket->bind_for(TRY(call.client.credentials())->process));
-  TRY(serve_all(call, server, datagrams, socket->cookie()));
+  RequestServer server(setter_, acknowledging_, call, *socket,
+                       TRY(networks_.of_fd(share(TRY(socket->open_network_namespace())))),
+                       socket->bind_for(TRY(call.client.credentials())->process));
+  TRY(serve_all(receipts_, call, server, datagrams, socket->cookie()));
   return Reply::success(
       static_cast<i64>(arguments.is_batch() ? datagrams.size() : datagrams.front().bytes.size()));
 }

@@ -3,12 +3,7 @@
 #include <linux/capability.h>
 
 #include "base/log.hpp"
-#include "broker/attach/attachments.hpp"
-#include "broker/handles/handles.hpp"
 #include "broker/netlink/requests.hpp"
-#include "broker/network/rtnetlink.hpp"
-#include "broker/programs/program.hpp"
-#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 namespace {
@@ -50,9 +45,9 @@ Result<std::vector<Interface>> targets_of(const NetworkNamespace& network,
 }
 
 // Null for a negative fd.
-Result<std::shared_ptr<Program>> xdp_program_at(const Call& call, i32 fd) {
+Result<std::shared_ptr<Program>> xdp_program_at(const Handles& handles, const Call& call, i32 fd) {
   if (fd < 0) return nullptr;
-  auto program = TRY(call.broker.handles->resolve_as<Program>(call.client, fd));
+  auto program = TRY(handles.resolve_as<Program>(call.client, fd));
   if (program->type() != BPF_PROG_TYPE_XDP) return fail(EINVAL);
   return program;
 }
@@ -81,42 +76,42 @@ Result<> make_other_changes(const InterfaceRef& interface, const NetlinkMessage&
 }
 
 // For a caller without CAP_NET_ADMIN.
-Result<> check_grant(const Call& call, const InterfaceRef& interface,
+Result<> check_grant(const Tenants& tenants, const Call& call, const InterfaceRef& interface,
                      const NetlinkMessage& request) {
-  TRY(call.broker.tenants->require_granted(call, interface));
+  TRY(tenants.require_granted(call, interface));
   if (TRY(without_xdp(request, interface.index))) {
     return fail(EPERM, "a grant allows no change to an interface but its XDP program");
   }
   return {};
 }
 
-Result<> set_xdp_on(Call& call, const InterfaceRef& interface, const NetlinkMessage& request,
-                    bool may_be_done, const std::string& only_of_tenant) {
+Result<> set_xdp_on(const XdpSetter& setter, Call& call, const InterfaceRef& interface,
+                    const NetlinkMessage& request, bool may_be_done,
+                    const std::string& only_of_tenant) {
   const XdpAttribute xdp = TRY(parse_xdp_attribute(request));
   if (!xdp.fd) return {};
-  const auto program = TRY(xdp_program_at(call, *xdp.fd));
-  const auto expected = TRY(xdp_program_at(call, xdp.expected_fd));
-  TRY(call.broker.attachments->change(interface,
-                                      {.flags = xdp.flags,
-                                       .program = program,
-                                       .expected_program_id = expected ? expected->id() : 0,
-                                       .may_be_done = may_be_done,
-                                       .only_of_tenant = only_of_tenant}));
+  const auto program = TRY(xdp_program_at(setter.handles, call, *xdp.fd));
+  const auto expected = TRY(xdp_program_at(setter.handles, call, xdp.expected_fd));
+  TRY(setter.attachments.change(interface, {.flags = xdp.flags,
+                                            .program = program,
+                                            .expected_program_id = expected ? expected->id() : 0,
+                                            .may_be_done = may_be_done,
+                                            .only_of_tenant = only_of_tenant}));
   announce_change(interface);
   return {};
 }
 
 }  // namespace
 
-Result<> set_xdp(Call& call, const std::shared_ptr<NetworkNamespace>& network,
-                 const NetlinkMessage& request, bool may_be_done) {
+Result<> XdpSetter::set(Call& call, const std::shared_ptr<NetworkNamespace>& network,
+                        const NetlinkMessage& request, bool may_be_done) const {
   const bool is_administrator = TRY(call.client.capable_over(network->fd()->get(), CAP_NET_ADMIN));
-  if (!is_administrator && !call.broker.tenants->has_grant(call)) return fail(EPERM);
+  if (!is_administrator && !tenants.has_grant(call)) return fail(EPERM);
   for (const Interface& target : TRY(targets_of(*network, request))) {
     const InterfaceRef interface = {network, target.index};
     TRY(is_administrator ? make_other_changes(interface, request)
-                         : check_grant(call, interface, request));
-    TRY(set_xdp_on(call, interface, request, may_be_done,
+                         : check_grant(tenants, call, interface, request));
+    TRY(set_xdp_on(*this, call, interface, request, may_be_done,
                    is_administrator ? "" : call.options.container));
   }
   return {};

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "broker/calls/call.hpp"
+#include "broker/client/call.hpp"
 
 // Brings every form of send and receive call into one shape.
 namespace xb::broker {

@@ -11,8 +11,8 @@
 
 #include "base/log.hpp"
 #include "base/scope_guard.hpp"
+#include "broker/common/turns.hpp"
 #include "broker/netlink/client_socket.hpp"
-#include "broker/netlink/netlink_calls.hpp"
 #include "broker/network/namespace.hpp"
 #include "protocol/trap_window.hpp"
 
@@ -75,9 +75,10 @@ void warn_of_escape(const Client& client, const char* cause) {
 }
 
 // Nothing if no number of at least `lowest` can be had in a window.
-Result<std::optional<int>> place_in_window(Call& call, int socket, bool close_on_exec, u32 lowest) {
+Result<std::optional<int>> place_in_window(Turns<>& numbering, Call& call, int socket,
+                                           bool close_on_exec, u32 lowest) {
   const pid_t process = TRY(call.client.credentials())->process;
-  const Turns::Turn turn(call.broker.netlink->numbering, process, call);
+  const auto turn = numbering.take(process, call.let_others_run);
 
   const rlimit limit = open_file_limit(process);
   if (lowest >= limit.rlim_cur) return std::nullopt;
@@ -122,9 +123,7 @@ Result<Fd> open_as_client(const Client& client, int type) {
   return socket;
 }
 
-}  // namespace
-
-Result<Reply> create_route_socket(Call& call) {
+Result<Reply> create_route_socket(Turns<>& numbering, Call& call) {
   if (static_cast<int>(call.args[0]) != AF_NETLINK ||
       static_cast<int>(call.args[2]) != NETLINK_ROUTE) {
     return Reply::leave_to_kernel();
@@ -132,7 +131,7 @@ Result<Reply> create_route_socket(Call& call) {
   const int type = static_cast<int>(call.args[1]);
   const bool close_on_exec = (type & SOCK_CLOEXEC) != 0;
   Fd socket = TRY(open_as_client(call.client, type));
-  if (const auto number = TRY(place_in_window(call, socket.get(), close_on_exec, 0))) {
+  if (const auto number = TRY(place_in_window(numbering, call, socket.get(), close_on_exec, 0))) {
     return Reply::success(*number);
   }
   // Most such sockets only look up addresses, which must go on working.
@@ -140,7 +139,8 @@ Result<Reply> create_route_socket(Call& call) {
   return Reply::new_fd(std::move(socket), close_on_exec);
 }
 
-Result<Reply> duplicate_in_window(Call& call) {
+// dup, and fcntl with F_DUPFD or F_DUPFD_CLOEXEC.
+Result<Reply> duplicate_in_window(Turns<>& numbering, Call& call) {
   const bool by_fcntl = call.number == SYS_fcntl;
   const int command = by_fcntl ? static_cast<int>(call.args[1]) : F_DUPFD;
   if (command != F_DUPFD && command != F_DUPFD_CLOEXEC) return Reply::leave_to_kernel();
@@ -148,12 +148,14 @@ Result<Reply> duplicate_in_window(Call& call) {
   if (!socket) return Reply::leave_to_kernel();
 
   const u32 lowest = by_fcntl ? static_cast<u32>(call.args[2]) : 0;
-  const auto number = TRY(place_in_window(call, socket->fd(), command == F_DUPFD_CLOEXEC, lowest));
+  const auto number =
+      TRY(place_in_window(numbering, call, socket->fd(), command == F_DUPFD_CLOEXEC, lowest));
   if (number) return Reply::success(*number);
   warn_of_escape(call.client, "no fd number that we trap is free for its duplicate");
   return Reply::leave_to_kernel();
 }
 
+// dup2 and dup3, whose number is not ours to choose.
 Result<Reply> note_escape_from_window(Call& call) {
   if (!TRY(ClientSocket::of(call.client, static_cast<int>(call.args[0])))) {
     return Reply::leave_to_kernel();
@@ -166,6 +168,20 @@ Result<Reply> note_escape_from_window(Call& call) {
     warn_of_escape(call.client, "it has moved it to an fd number of its own choice");
   }
   return Reply::leave_to_kernel();
+}
+
+}  // namespace
+
+std::vector<Syscall> netlink_window_syscalls() {
+  // By process: two of its threads must not pick the same fd number.
+  const auto numbering = std::make_shared<Turns<>>();
+  const auto create = [numbering](Call& call) { return create_route_socket(*numbering, call); };
+  const auto copy = [numbering](Call& call) { return duplicate_in_window(*numbering, call); };
+  return {{SYS_socket, "socket", create, true},
+          {SYS_dup, "dup", copy, true},
+          {SYS_fcntl, "fcntl", copy, true},
+          {SYS_dup2, "dup2", note_escape_from_window, true},
+          {SYS_dup3, "dup3", note_escape_from_window, true}};
 }
 
 }  // namespace xb::broker

@@ -1,10 +1,9 @@
 #include "broker/network/interface.hpp"
 
+#include <linux/rtnetlink.h>
 #include <sys/socket.h>
 
 #include <algorithm>
-
-#include "broker/network/rtnetlink.hpp"
 
 namespace xb::broker {
 

@@ -4,10 +4,9 @@
 #include <string>
 
 #include "base/types.hpp"
+#include "broker/network/netlink_message.hpp"
 
 namespace xb::broker {
-
-struct NetlinkMessage;
 
 struct Interface {
   u32 index = 0;

@@ -10,7 +10,6 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/scope_guard.hpp"
-#include "broker/network/rtnetlink.hpp"
 
 namespace xb::broker {
 namespace {

@@ -6,11 +6,9 @@
 
 #include "base/wire.hpp"
 #include "broker/network/interface.hpp"
+#include "broker/network/rtnetlink.hpp"
 
 namespace xb::broker {
-
-class NetlinkRequest;
-class RouteSocket;
 
 // The inode number of a namespace, which names it while it lives.
 Result<u64> namespace_id(int namespace_fd);
@@ -20,6 +18,8 @@ class NetworkNamespace {
  public:
   static Result<std::shared_ptr<NetworkNamespace>> open(const SharedFd& fd);
   NetworkNamespace(u64 id, SharedFd fd) : id_(id), fd_(std::move(fd)) {}
+
+  virtual ~NetworkNamespace() = default;
 
   // Its inode number.
   [[nodiscard]] u64 id() const { return id_; }
@@ -33,7 +33,7 @@ class NetworkNamespace {
                    const std::function<void(const NetlinkMessage&)>& on_reply = {}) const;
 
   // These give ENODEV if there is none.
-  [[nodiscard]] Result<Interface> interface(u32 index) const;
+  [[nodiscard]] virtual Result<Interface> interface(u32 index) const;
   [[nodiscard]] Result<Interface> interface_named(const std::string& name) const;
   [[nodiscard]] Result<std::vector<Interface>> interfaces() const;
 
@@ -52,6 +52,17 @@ class NetworkNamespace {
 struct InterfaceRef {
   std::shared_ptr<NetworkNamespace> network;
   u32 index = 0;
+
+  [[nodiscard]] std::pair<u64, u32> key() const { return {network->id(), index}; }
+};
+
+// Where namespaces come from.
+class NamespaceSource {
+ public:
+  virtual ~NamespaceSource() = default;
+  virtual Result<std::shared_ptr<NetworkNamespace>> of_fd(const SharedFd& namespace_fd) = 0;
+  // Returns once every change to an interface so far has been acted on. Hold no lock across it.
+  virtual void catch_up() = 0;
 };
 
 }  // namespace xb::broker

@@ -13,15 +13,6 @@
 // kernel, whatever follows a malformed length is ignored.
 namespace xb::broker {
 
-// Nothing if `bytes` is too short.
-template <typename T>
-std::optional<T> leading_value(ByteView bytes) {
-  if (bytes.size() < sizeof(T)) return std::nullopt;
-  T value;
-  std::memcpy(&value, bytes.data(), sizeof(T));
-  return value;
-}
-
 struct Attribute {
   u16 type = 0;  // Without NLA_F_NESTED.
   ByteView payload;

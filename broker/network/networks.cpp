@@ -5,25 +5,17 @@
 
 #include <chrono>
 #include <set>
-#include <thread>
 
 #include "base/files.hpp"
 #include "base/log.hpp"
-#include "broker/attach/attachments.hpp"
-#include "broker/maps/map.hpp"
 #include "broker/network/holders.hpp"
-#include "broker/network/rtnetlink.hpp"
-#include "broker/ports/ports.hpp"
-#include "broker/publish/dataplane_link.hpp"
-#include "broker/routing/mirror.hpp"
-#include "broker/supervisor/vault.hpp"
 
 namespace xb::broker {
 namespace {
 
 // Nothing tells us when the last user of a namespace leaves, since we keep it alive ourselves.
 constexpr std::chrono::milliseconds kHolderCheckInterval{200};
-constexpr const char* kMirroringKey = "mirroring";
+
 constexpr int kLinkEventBufferSize = 1 << 20;
 constexpr u32 kLinkGroups[] = {RTNLGRP_LINK};
 
@@ -36,8 +28,8 @@ Result<> wait_for_input(int epoll, int fd, u64 network_id) {
 }  // namespace
 
 struct Networks::Watch {
-  Watch(NetworkNamespace watched, RouteSocket events)
-      : network(std::move(watched)), link_events(std::move(events)) {}
+  Watch(const NetworkNamespace& watched, RouteSocket events)
+      : network(watched), link_events(std::move(events)) {}
 
   NetworkNamespace network;
   RouteSocket link_events;
@@ -51,22 +43,10 @@ struct Networks::Watch {
   }
 };
 
-Networks::Networks(Broker& broker)
-    : broker_(broker),
+Networks::Networks(const DataplaneLink& dataplane)
+    : dataplane_(dataplane),
       epoll_(::epoll_create1(EPOLL_CLOEXEC)),
       wake_up_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
-
-Result<> Networks::start() {
-  own_network_id_ = TRY(namespace_id(TRY(open_file("/proc/thread-self/ns/net", O_RDONLY)).get()));
-  TRY(wait_for_input(epoll_.get(), wake_up_.get(), 0));
-  std::thread([this] { watch_forever(); }).detach();
-
-  is_mirroring_ = !TRY(broker_.vault->take_inherited<Done>(kMirroringKey)).empty();
-  if (is_mirroring_) {
-    for (const auto& network : all()) TRY(mirror_of(network));
-  }
-  return {};
-}
 
 Result<std::shared_ptr<NetworkNamespace>> Networks::of_client(const Client& client) {
   return of_fd(share(TRY(client.open_proc("ns/net", O_RDONLY))));
@@ -74,8 +54,7 @@ Result<std::shared_ptr<NetworkNamespace>> Networks::of_client(const Client& clie
 
 Result<std::shared_ptr<NetworkNamespace>> Networks::of_fd(const SharedFd& namespace_fd) {
   auto network = Watch::network_of(TRY(watch(namespace_fd)));
-  // A mirror that fails says so itself, and lookups then leave all to the kernel.
-  if (is_mirroring_) std::ignore = TRY(mirror_of(network))->wait_until_built();
+  used(network);
   return network;
 }
 
@@ -85,36 +64,6 @@ std::vector<std::shared_ptr<NetworkNamespace>> Networks::all() const {
     if (!watch->is_released) networks.push_back(Watch::network_of(watch));
   }
   return networks;
-}
-
-Result<> Networks::start_mirroring() {
-  if (!is_mirroring_) TRY(broker_.vault->keep(kMirroringKey, Done{}));
-  is_mirroring_ = true;
-  for (const auto& network : all()) std::ignore = TRY(mirror_of(network))->wait_until_built();
-  return {};
-}
-
-Result<std::shared_ptr<NetworkNamespace>> Networks::mirrored_for(const Client& client) {
-  if (!is_mirroring_) return nullptr;
-  auto network = TRY(of_client(client));
-  TRY(TRY(mirror_of(network))->catch_up());
-  return network;
-}
-
-void Networks::resync() {
-  std::unique_lock lock(mutex_);
-  const auto mirrors = mirrors_;
-  lock.unlock();
-  for (const auto& [id, mirror] : mirrors) mirror->resync();
-}
-
-Result<std::shared_ptr<Mirror>> Networks::mirror_of(
-    const std::shared_ptr<NetworkNamespace>& network) {
-  const std::lock_guard lock(mutex_);
-  if (const auto known = mirrors_.find(network->id()); known != mirrors_.end())
-    return known->second;
-  auto mirror = TRY(Mirror::start(*broker_.dataplane, network));
-  return mirrors_[network->id()] = std::move(mirror);
 }
 
 Result<std::shared_ptr<Networks::Watch>> Networks::watch(const SharedFd& namespace_fd) {
@@ -144,7 +93,9 @@ std::vector<std::shared_ptr<Networks::Watch>> Networks::watches() const {
   return live;
 }
 
-void Networks::watch_forever() {
+Result<> Networks::watch_forever() {
+  own_network_id_ = TRY(namespace_id(TRY(open_file("/proc/thread-self/ns/net", O_RDONLY)).get()));
+  TRY(wait_for_input(epoll_.get(), wake_up_.get(), 0));
   using Clock = std::chrono::steady_clock;
   for (auto next_check = Clock::now() + kHolderCheckInterval;;) {
     const int timeout_ms = watches().empty() ? -1 : kHolderCheckInterval.count();
@@ -183,10 +134,10 @@ void Networks::on_link_event(const std::shared_ptr<Watch>& watch, const NetlinkM
   if (!changed) return;
   const InterfaceRef interface = {Watch::network_of(watch), changed->index};
   if (event.type() == RTM_DELLINK) {
-    on_gone(watch, interface.index, destination_of(interface, event));
+    on_gone(watch, interface.index, [&] { return destination_of(interface, event); });
   } else {
     watch->interfaces.insert(interface.index);
-    broker_.ports->on_interface_changed(interface);
+    interface_changed(interface);
   }
 }
 
@@ -200,18 +151,15 @@ void Networks::recover_lost_events(const std::shared_ptr<Watch>& watch) {
   for (const Interface& interface : *present) {
     gone.erase(interface.index);
     watch->interfaces.insert(interface.index);
-    broker_.ports->on_interface_changed({Watch::network_of(watch), interface.index});
+    interface_changed({Watch::network_of(watch), interface.index});
   }
   for (const u32 index : gone) on_gone(watch, index);
 }
 
 void Networks::on_gone(const std::shared_ptr<Watch>& watch, u32 index,
-                       const InterfaceRef& moved_to) {
-  const InterfaceRef interface = {Watch::network_of(watch), index};
+                       const FindDestination& destination) {
   watch->interfaces.erase(index);
-  forget_in_devmaps(broker_, interface);
-  broker_.ports->on_interface_gone(interface);
-  broker_.attachments->on_interface_gone(interface, moved_to);
+  interface_gone({Watch::network_of(watch), index}, destination);
 }
 
 // The kernel names the new namespace only by a netnsid, which no call turns into an fd.
@@ -221,7 +169,6 @@ InterfaceRef Networks::destination_of(const InterfaceRef& interface,
   const auto netnsid = attributes.value<i32>(IFLA_NEW_NETNSID);
   const auto index = attributes.value<u32>(IFLA_NEW_IFINDEX);
   if (!netnsid || !index) return {};
-  if (!broker_.attachments->find(interface.network->id(), interface.index)) return {};
 
   std::set<u64> tried;
   InterfaceRef destination = {.index = *index};
@@ -241,10 +188,6 @@ InterfaceRef Networks::destination_of(const InterfaceRef& interface,
   return destination;
 }
 
-std::array<pid_t, 3> Networks::own_processes() const {
-  return {::getpid(), ::getppid(), broker_.dataplane->pid()};
-}
-
 void Networks::release_if_abandoned(const std::shared_ptr<Watch>& watch) {
   const u64 id = watch->network.id();
   if (id == own_network_id_ || watch->is_released) return;
@@ -252,7 +195,8 @@ void Networks::release_if_abandoned(const std::shared_ptr<Watch>& watch) {
   // One search can miss a holder that forks and exits just then.
   for (int search = 0; search < 2; ++search) {
     watch->holder = find_namespace_holder(
-        own_processes(), [&](const NamespaceHolder& holder) { return holder.network_id == id; });
+        dataplane_.own_processes(),
+        [&](const NamespaceHolder& holder) { return holder.network_id == id; });
     if (watch->holder) return;
   }
 
@@ -261,10 +205,7 @@ void Networks::release_if_abandoned(const std::shared_ptr<Watch>& watch) {
   while (!watch->interfaces.empty()) on_gone(watch, *watch->interfaces.begin());
   watch->is_released = true;
   ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, watch->link_events.fd(), nullptr);
-  std::unique_lock table_lock(mutex_);
-  const auto mirror = mirrors_.extract(id);
-  table_lock.unlock();
-  if (mirror) mirror.mapped()->stop();
+  abandoned(id);
 }
 
 }  // namespace xb::broker

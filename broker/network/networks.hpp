@@ -1,65 +1,57 @@
 #pragma once
 
-#include <array>
-#include <atomic>
 #include <map>
-#include <mutex>
 
-#include "broker/broker.hpp"
 #include "broker/client/client.hpp"
 #include "broker/network/namespace.hpp"
+#include "broker/peers/dataplane_link.hpp"
 
 namespace xb::broker {
 
-class Mirror;
-
 // The network namespaces in use: one object for each, for as long as anything holds it. Watches
-// their interfaces, and tells Attachments and Ports what changes or goes.
-class Networks {
+// their interfaces.
+class Networks final : public NamespaceSource {
  public:
-  explicit Networks(Broker& broker);
-  // Starts watching. Ports and attachments are restored by then.
-  Result<> start();
+  // Where an interface has moved; none if it was deleted. It is slow.
+  using FindDestination = std::function<InterfaceRef()>;
+
+  explicit Networks(const DataplaneLink& dataplane);
+
+  // The listeners' parts are restored by then.
+  Result<> watch_forever();
 
   Result<std::shared_ptr<NetworkNamespace>> of_client(const Client& client);
-  Result<std::shared_ptr<NetworkNamespace>> of_fd(const SharedFd& namespace_fd);
+  Result<std::shared_ptr<NetworkNamespace>> of_fd(const SharedFd& namespace_fd) override;
   [[nodiscard]] std::vector<std::shared_ptr<NetworkNamespace>> all() const;
+  void catch_up() override;
 
-  // Returns once every change to an interface so far has been acted on. Hold no lock across it.
-  void catch_up();
-
-  // From now on, mirror what fib_lookup and check_mtu need of every namespace in use. Returns once
-  // the dataplane has it, as `of_client` and `of_fd` do from then on.
-  Result<> start_mirroring();
-  // The client's namespace, once its mirror shows every change so far. Null if we mirror nothing.
-  Result<std::shared_ptr<NetworkNamespace>> mirrored_for(const Client& client);
-  // Tells a new dataplane of the mirrors.
-  void resync();
+  Event<const std::shared_ptr<NetworkNamespace>&> used;  // Before of_fd() returns it.
+  Event<const InterfaceRef&> interface_changed;
+  Event<const InterfaceRef&, const FindDestination&> interface_gone;
+  Event<u64> abandoned;  // After its interfaces have gone.
 
  private:
   struct Watch;
 
   Result<std::shared_ptr<Watch>> watch(const SharedFd& namespace_fd);
   [[nodiscard]] std::vector<std::shared_ptr<Watch>> watches() const;
-  Result<std::shared_ptr<Mirror>> mirror_of(const std::shared_ptr<NetworkNamespace>& network);
-  void watch_forever();
+
   void read_events(const std::shared_ptr<Watch>& watch);
   void on_link_event(const std::shared_ptr<Watch>& watch, const NetlinkMessage& event);
   void recover_lost_events(const std::shared_ptr<Watch>& watch);
-  void on_gone(const std::shared_ptr<Watch>& watch, u32 index, const InterfaceRef& moved_to = {});
+  void on_gone(
+      const std::shared_ptr<Watch>& watch, u32 index,
+      const FindDestination& destination = [] { return InterfaceRef(); });
   InterfaceRef destination_of(const InterfaceRef& interface, const NetlinkMessage& removal);
   void release_if_abandoned(const std::shared_ptr<Watch>& watch);
-  [[nodiscard]] std::array<pid_t, 3> own_processes() const;
 
-  Broker& broker_;
+  const DataplaneLink& dataplane_;
   Fd epoll_;
   Fd wake_up_;
   u64 own_network_id_ = 0;
-  std::mutex handling_events_;  // Taken before the locks of Attachments and Ports.
-  mutable std::mutex mutex_;    // Taken after them.
+  Mutex handling_events_{Rank::network_events};
+  mutable Mutex mutex_{Rank::table};
   std::map<u64, std::weak_ptr<Watch>> watches_;
-  std::atomic<bool> is_mirroring_ = false;
-  std::map<u64, std::shared_ptr<Mirror>> mirrors_;  // Each until its namespace is abandoned.
 };
 
 }  // namespace xb::broker

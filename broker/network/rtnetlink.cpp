@@ -8,11 +8,6 @@ namespace {
 // The kernel fills no datagram of a dump beyond this, unless one message needs more.
 constexpr size_t kDumpDatagramSize = 32 * 1024;
 
-Result<> set_int_option(int socket, int level, int name, int value) {
-  TRY(checked(::setsockopt(socket, level, name, &value, sizeof(value)), "set up a netlink socket"));
-  return {};
-}
-
 // Of an NLMSG_ERROR or NLMSG_DONE. Our sockets ask for ACKs without a copy of the request.
 Result<> outcome_of(const NetlinkMessage& last) {
   const int error = last.fixed<int>().value_or(0);
@@ -27,8 +22,8 @@ Result<> outcome_of(const NetlinkMessage& last) {
 Result<RouteSocket> RouteSocket::open() {
   Fd socket = TRY(
       owned(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE), "open a netlink socket"));
-  TRY(set_int_option(socket.get(), SOL_NETLINK, NETLINK_EXT_ACK, 1));
-  TRY(set_int_option(socket.get(), SOL_NETLINK, NETLINK_CAP_ACK, 1));
+  TRY(set_option(socket.get(), SOL_NETLINK, NETLINK_EXT_ACK, 1));
+  TRY(set_option(socket.get(), SOL_NETLINK, NETLINK_CAP_ACK, 1));
   const sockaddr_nl any_port{.nl_family = AF_NETLINK};
   TRY(checked(::bind(socket.get(), reinterpret_cast<const sockaddr*>(&any_port), sizeof(any_port)),
               "bind a netlink socket"));
@@ -48,11 +43,11 @@ Result<> RouteSocket::request(const NetlinkRequest& request, const OnNetlinkMess
 }
 
 Result<> RouteSocket::subscribe(std::span<const u32> groups, int buffer_size) const {
-  if (!set_int_option(fd(), SOL_SOCKET, SO_RCVBUFFORCE, buffer_size)) {
-    TRY(set_int_option(fd(), SOL_SOCKET, SO_RCVBUF, buffer_size));
+  if (!set_option(fd(), SOL_SOCKET, SO_RCVBUFFORCE, buffer_size)) {
+    TRY(set_option(fd(), SOL_SOCKET, SO_RCVBUF, buffer_size));
   }
   for (const u32 group : groups) {
-    TRY(set_int_option(fd(), SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, static_cast<int>(group)));
+    TRY(set_option(fd(), SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, static_cast<int>(group)));
   }
   return {};
 }

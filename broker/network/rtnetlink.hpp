@@ -1,6 +1,7 @@
 #pragma once
 
 #include <linux/rtnetlink.h>
+#include <sys/socket.h>
 
 #include <functional>
 #include <span>
@@ -9,6 +10,13 @@
 #include "broker/network/netlink_message.hpp"
 
 namespace xb::broker {
+
+template <typename T>
+Result<> set_option(int socket, int level, int name, const T& value,
+                    const char* what = "set up a socket") {
+  TRY(checked(::setsockopt(socket, level, name, &value, sizeof(value)), what));
+  return {};
+}
 
 using OnNetlinkMessage = std::function<void(const NetlinkMessage&)>;
 

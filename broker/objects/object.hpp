@@ -1,66 +1,68 @@
 #pragma once
 
-#include <memory>
-#include <string>
-
-#include "broker/broker.hpp"
+#include "broker/common/locks.hpp"
+#include "broker/state/vault.hpp"
 
 namespace xb::broker {
+
+class Registry;
 
 enum class ObjectKind : u32 { map, program, btf, link, stats };
 constexpr u32 kObjectKinds = 5;
 
+using ObjectKey = std::pair<ObjectKind, u32>;
+
 // What an fd lets its holder do.
 enum class Access : u8 { none = 0, read = 1, write = 2, read_write = 3 };
 
-// An id that no other object of its kind can get while this lives.
-class ObjectId {
- public:
-  ObjectId(ObjectId&& other) noexcept
-      : registry_(std::exchange(other.registry_, nullptr)), kind_(other.kind_), id_(other.id_) {}
-  ~ObjectId();
-
- private:
-  friend class Object;
-  friend class Registry;
-  ObjectId(Registry& registry, ObjectKind kind, u32 id)
-      : registry_(&registry), kind_(kind), id_(id) {}
-
-  Registry* registry_;
-  ObjectKind kind_;
-  u32 id_;
+// What the registry gives an object that it makes.
+struct Identity {
+  Registry& registry;
+  Vault& vault;
+  ObjectKey key;
+  RecordType record_type;
 };
 
 // A map, program, BTF blob or link. Whatever holds one in the kernel holds a shared_ptr here.
-// Destructors run in Registry::reap() with no other lock held, so a reference may be dropped
-// anywhere. Each subclass has a `kKind`.
-class Object : public std::enable_shared_from_this<Object> {
+// Destructors run in Registry::reap(), so a reference may be dropped anywhere.
+//
+// A subclass has a `kKind` and a `Record` with an `id`, is constructed from an Identity and that
+// record, and gives it back from `record()`.
+class Object {
  public:
+  explicit Object(const Identity& identity) : identity_(identity) {}
   Object(const Object&) = delete;
   Object& operator=(const Object&) = delete;
-  // Forgets the record, and withdraws the object from the dataplane.
+  // Forgets the record, and frees the id.
   virtual ~Object();
 
-  [[nodiscard]] ObjectKind kind() const { return id_.kind_; }
-  [[nodiscard]] u32 id() const { return id_.id_; }
+  [[nodiscard]] ObjectKey key() const { return identity_.key; }
+  [[nodiscard]] ObjectKind kind() const { return key().first; }
+  [[nodiscard]] u32 id() const { return key().second; }
+  // Null if it is of another kind.
+  template <typename T>
+  [[nodiscard]] const T* as() const {
+    return kind() == T::kKind ? static_cast<const T*>(this) : nullptr;
+  }
 
+  // Takes hold of what its record names, before any use. ESTALE if that has gone.
+  virtual Result<> open() { return {}; }
+  // What it counts for in its tenant's quota.
+  [[nodiscard]] virtual u64 charged_bytes() const { return 0; }
   // The lines that the kernel adds to /proc/PID/fdinfo.
   [[nodiscard]] virtual std::string fdinfo() const = 0;
   // Called when the last fd or pin has gone, though programs may still hold the object.
   virtual void on_last_user_reference() {}
 
  protected:
-  Object(Broker& broker, ObjectId id) : broker_(broker), id_(std::move(id)) {}
-  // Where the object keeps itself in the vault: its kind's prefix and its id.
-  [[nodiscard]] std::string record_key() const;
+  [[nodiscard]] Registry& registry() const { return identity_.registry; }
+  [[nodiscard]] Vault& vault() const { return identity_.vault; }
 
-  Broker& broker_;
+  // For the few fields of all objects that ever change.
+  static inline Mutex fields_mutex_{Rank::table};
 
  private:
-  ObjectId id_;
+  Identity identity_;
 };
-
-// "map/", "program/" and so on.
-std::string record_prefix(ObjectKind kind);
 
 }  // namespace xb::broker

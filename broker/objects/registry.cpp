@@ -1,29 +1,35 @@
 #include "broker/objects/registry.hpp"
 
 #include <climits>
-#include <thread>
 
-#include "broker/objects/lasting_memory.hpp"
 #include "runtime/execution.hpp"
 
 namespace xb::broker {
-namespace {
 
-constexpr const char* kLastIdsKey = "last-ids";
+Object::~Object() {
+  vault().forget(identity_.record_type, id());
+  registry().release_id(key());
+}
 
-}  // namespace
-
-Result<> Registry::start() {
-  const SharedFd memory = TRY(lasting_memory(*broker_.vault, kLastIdsKey, kPageSize));
+Result<> Registry::restore_ids() {
+  const SharedFd memory = TRY(vault_.lasting_memory({"last-ids", 1}, kPageSize));
   last_ids_ = TRY(Mapping::shared(memory->get(), kPageSize));
-  for (Table& table : tables_) table.slot_taken.resize(runtime::kMaxObjects);
-  std::thread([this] { reap_forever(); }).detach();
   return {};
 }
 
-Result<ObjectId> Registry::new_id(ObjectKind kind) {
+// All are constructed by now, so they may name one another in any order.
+Result<> Registry::open_restored(size_t first) {
+  for (std::shared_ptr<Object>& object : std::span(restored_).subspan(first)) {
+    const Result<> opened = object->open();
+    if (!opened && opened.error().code != ESTALE) return fail(opened.error());
+    if (!opened) object.reset();
+  }
+  return {};
+}
+
+Result<u32> Registry::new_id(ObjectKind kind) {
   const std::lock_guard lock(mutex_);
-  const Table& table = tables_[static_cast<u32>(kind)];
+  Table& table = tables_[static_cast<u32>(kind)];
   if (table.count == runtime::kMaxObjects) {
     return fail(ENOSPC, "the limit of {} objects of one kind is reached", runtime::kMaxObjects);
   }
@@ -31,22 +37,25 @@ Result<ObjectId> Registry::new_id(ObjectKind kind) {
   do {
     id = id + 1 < INT_MAX ? id + 1 : 1;
   } while (table.slot_taken[id % runtime::kMaxObjects]);
-  return take_id(kind, id);
-}
-
-ObjectId Registry::inherited_id(ObjectKind kind, u32 id) {
-  const std::lock_guard lock(mutex_);
-  return take_id(kind, id);
-}
-
-ObjectId Registry::take_id(ObjectKind kind, u32 id) {
-  Table& table = tables_[static_cast<u32>(kind)];
   table.slot_taken[id % runtime::kMaxObjects] = true;
   ++table.count;
-  return {*this, kind, id};
+  return id;
 }
 
-void Registry::release_id(ObjectKind kind, u32 id) {
+Result<> Registry::take_inherited_id(ObjectKey key) {
+  const auto [kind, id] = key;
+  const std::lock_guard lock(mutex_);
+  Table& table = tables_[static_cast<u32>(kind)];
+  if (id == 0 || table.slot_taken[id % runtime::kMaxObjects]) {
+    return fail(EPROTO, "a record has id {}, which is 0 or taken", id);
+  }
+  table.slot_taken[id % runtime::kMaxObjects] = true;
+  ++table.count;
+  return {};
+}
+
+void Registry::release_id(ObjectKey key) {
+  const auto [kind, id] = key;
   const std::lock_guard lock(mutex_);
   Table& table = tables_[static_cast<u32>(kind)];
   table.objects.erase(id);
@@ -54,7 +63,7 @@ void Registry::release_id(ObjectKind kind, u32 id) {
   --table.count;
 }
 
-std::shared_ptr<Object> Registry::adopt_object(std::unique_ptr<Object> object) {
+std::shared_ptr<Object> Registry::adopt(std::unique_ptr<Object> object) {
   std::shared_ptr<Object> shared(object.release(), [this](Object* unreferenced) {
     const std::lock_guard lock(mutex_);
     unreferenced_.emplace_back(unreferenced);
@@ -66,6 +75,7 @@ std::shared_ptr<Object> Registry::adopt_object(std::unique_ptr<Object> object) {
 }
 
 std::shared_ptr<Object> Registry::find(ObjectKind kind, u32 id) const {
+  if (static_cast<u32>(kind) >= kObjectKinds) return nullptr;
   const std::lock_guard lock(mutex_);
   const auto& objects = tables_[static_cast<u32>(kind)].objects;
   const auto found = objects.find(id);
@@ -88,7 +98,12 @@ void Registry::reap() {
     return std::exchange(unreferenced_, {});
   };
   // Each round can drop the last references to more objects.
-  for (auto batch = take_unreferenced(); !batch.empty(); batch = take_unreferenced()) batch.clear();
+  for (auto batch = take_unreferenced(); !batch.empty(); batch = take_unreferenced()) {
+    for (std::unique_ptr<Object>& object : batch) {
+      destroying(*object);
+      object.reset();
+    }
+  }
 }
 
 void Registry::reap_forever() {

@@ -1,30 +1,45 @@
 #pragma once
 
 #include <array>
-#include <condition_variable>
 #include <map>
-#include <mutex>
 
 #include "base/shared_memory.hpp"
+#include "broker/common/event.hpp"
 #include "broker/objects/object.hpp"
+#include "runtime/execution.hpp"
 
 namespace xb::broker {
 
-// Gives out ids and finds objects by them. It keeps no object alive.
+// Makes objects, keeps their records, finds them by id and destroys them. It keeps none alive.
 class Registry {
  public:
-  explicit Registry(Broker& broker) : broker_(broker) {}
-  // Continues the predecessor's ids, and starts the thread that reaps.
-  Result<> start();
+  explicit Registry(Vault& vault) : vault_(vault) {}
 
-  Result<ObjectId> new_id(ObjectKind kind);
-  ObjectId inherited_id(ObjectKind kind, u32 id);
+  // Continues the predecessor's ids. It comes first.
+  Result<> restore_ids();
 
-  // Makes the object visible by its id.
-  template <typename T>
-  std::shared_ptr<T> adopt(std::unique_ptr<T> object) {
-    return std::static_pointer_cast<T>(adopt_object(std::move(object)));
+  // `needs` are the further arguments of the constructor.
+  template <typename T, typename... Needs>
+  Result<std::shared_ptr<T>> create(typename T::Record record, Needs&&... needs) {
+    record.id = TRY(new_id(T::kKind));
+    auto object = construct<T>(std::move(record), needs...);
+    TRY(object->open());
+    TRY(vault_.keep(object->record()));
+    return std::static_pointer_cast<T>(adopt(std::move(object)));
   }
+
+  // Brings back the predecessor's objects of one class, and holds them until release_restored().
+  template <typename T, typename... Needs>
+  Result<> restore(Needs&&... needs) {
+    const size_t first = restored_.size();
+    TRY(vault_.restore<typename T::Record>([&](auto record) -> Result<> {
+      TRY(take_inherited_id({T::kKind, record.id}));
+      restored_.push_back(adopt(construct<T>(std::move(record), needs...)));
+      return {};
+    }));
+    return open_restored(first);
+  }
+  void release_restored() { restored_.clear(); }
 
   // Null if there is none.
   [[nodiscard]] std::shared_ptr<Object> find(ObjectKind kind, u32 id) const;
@@ -46,27 +61,40 @@ class Registry {
 
   // Returns once every object without a reference is destroyed. Hold no lock across it.
   void reap();
+  [[noreturn]] void reap_forever();
+
+  // Just before an object is destroyed. Every settle() waits for the listeners.
+  Event<const Object&> destroying;
 
  private:
-  friend class ObjectId;
+  friend class Object;
+
   struct Table {
     std::map<u32, std::weak_ptr<Object>> objects;
-    std::vector<bool> slot_taken;
+    // The dataplane finds an object by its id modulo this size.
+    std::vector<bool> slot_taken = std::vector<bool>(runtime::kMaxObjects);
     u32 count = 0;
   };
 
-  std::shared_ptr<Object> adopt_object(std::unique_ptr<Object> object);
-  ObjectId take_id(ObjectKind kind, u32 id);
-  void release_id(ObjectKind kind, u32 id);
-  void reap_forever();
+  template <typename T, typename... Needs>
+  std::unique_ptr<T> construct(typename T::Record record, Needs&... needs) {
+    const Identity identity{*this, vault_, {T::kKind, record.id}, T::Record::kType};
+    return std::make_unique<T>(identity, std::move(record), needs...);
+  }
+  std::shared_ptr<Object> adopt(std::unique_ptr<Object> object);
+  Result<> open_restored(size_t first);
+  Result<u32> new_id(ObjectKind kind);
+  Result<> take_inherited_id(ObjectKey key);
+  void release_id(ObjectKey key);
 
-  Broker& broker_;
-  mutable std::mutex mutex_;
+  Vault& vault_;
+  Mutex reaping_{Rank::reaping};
+  mutable Mutex mutex_{Rank::registry};
   std::array<Table, kObjectKinds> tables_;
   Mapping last_ids_;
   std::vector<std::unique_ptr<Object>> unreferenced_;
-  std::condition_variable has_unreferenced_;
-  std::mutex reaping_;
+  std::condition_variable_any has_unreferenced_;
+  std::vector<std::shared_ptr<Object>> restored_;
 };
 
 }  // namespace xb::broker

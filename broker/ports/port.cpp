@@ -2,8 +2,6 @@
 
 #include <net/if.h>
 
-#include "broker/publish/dataplane_link.hpp"
-
 namespace xb::broker {
 
 Result<PortStatus> Port::status() const {
@@ -16,7 +14,7 @@ Result<PortStatus> Port::status() const {
                     .mtu = link.mtu,
                     .program_id = program_.id};
   describe(status);
-  status.counters = broker_.dataplane->call<protocol::PortCounters>(protocol::ReadCounters{id_})
+  status.counters = around_.dataplane.call<protocol::PortCounters>(protocol::ReadCounters{id_})
                         .value_or(protocol::PortCounters());
   return status;
 }
@@ -35,7 +33,7 @@ protocol::PortConfig Port::config_for(const Interface& details) const {
 }
 
 Result<> Port::configure(const protocol::PortConfig& config) const {
-  TRY(broker_.dataplane->call(protocol::ConfigurePort{id_, config}));
+  TRY(around_.dataplane.call(protocol::ConfigurePort{id_, config}));
   return {};
 }
 
@@ -47,6 +45,6 @@ Result<> Port::sync_with(const PortProgram& program) {
 }
 
 // A dataplane that does not answer will be replaced by one without the port.
-void Port::close_in_dataplane() const { (void)broker_.dataplane->call(protocol::ClosePort{id_}); }
+void Port::close_in_dataplane() const { (void)around_.dataplane.call(protocol::ClosePort{id_}); }
 
 }  // namespace xb::broker

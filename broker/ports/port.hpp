@@ -1,8 +1,32 @@
 #pragma once
 
-#include "broker/ports/ports.hpp"
+#include "broker/network/namespace.hpp"
+#include "broker/peers/dataplane_link.hpp"
+#include "broker/state/vault.hpp"
+#include "protocol/ports.hpp"
+#include "protocol/supervisor.hpp"
 
 namespace xb::broker {
+
+// How frames reach the dataplane: by our program in the driver's or the kernel's generic XDP hook
+// and an AF_XDP socket, or straight from a DPDK device.
+enum class Steering : u8 { native, generic, dpdk };
+constexpr std::array kSteeringNames{"native", "generic", "dpdk"};
+
+struct PortStatus {
+  std::string name;
+  u32 ifindex = 0;
+  u64 network_id = 0;
+  Steering steering = Steering::native;
+  std::string device;  // DPDK only.
+  bool up = false;
+  u32 mtu = 0;
+  bool zero_copy = false;
+  bool busy_poll = false;
+  u32 program_id = 0;
+  // Since the dataplane opened the port. No queues while no dataplane answers.
+  protocol::PortCounters counters;
+};
 
 // What a port runs. Id 0 is no program.
 struct PortProgram {
@@ -10,11 +34,19 @@ struct PortProgram {
   bool has_frags = false;
 };
 
+// What every port works with.
+struct PortSurroundings {
+  const protocol::Settings& settings;
+  Vault& vault;
+  DataplaneLink& dataplane;
+  NamespaceSource& namespaces;
+};
+
 // The broker's side of one of the dataplane's ports. Ports' lock guards it.
 class Port {
  public:
-  Port(Broker& broker, protocol::PortId id, InterfaceRef interface)
-      : broker_(broker), id_(id), interface_(std::move(interface)) {}
+  Port(const PortSurroundings& around, protocol::PortId id, InterfaceRef interface)
+      : around_(around), id_(id), interface_(std::move(interface)) {}
   virtual ~Port() = default;
 
   [[nodiscard]] protocol::PortId id() const { return id_; }
@@ -45,7 +77,7 @@ class Port {
   void close_in_dataplane() const;
   virtual void describe(PortStatus& status) const = 0;
 
-  Broker& broker_;
+  PortSurroundings around_;
   protocol::PortId id_;
   InterfaceRef interface_;
   PortProgram program_;

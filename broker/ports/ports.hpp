@@ -1,59 +1,31 @@
 #pragma once
 
-#include "broker/broker.hpp"
-#include "broker/network/namespace.hpp"
+#include "broker/ports/forwarding.hpp"
 #include "protocol/ports.hpp"
 
 namespace xb::broker {
 
-class Program;
-
-// How frames reach the dataplane: by our program in the driver's or the kernel's generic XDP hook
-// and an AF_XDP socket, or straight from a DPDK device.
-enum class Steering : u8 { native, generic, dpdk };
-constexpr std::array kSteeringNames{"native", "generic", "dpdk"};
-
-struct PortStatus {
-  std::string name;
-  u32 ifindex = 0;
-  u64 network_id = 0;
-  Steering steering = Steering::native;
-  std::string device;  // DPDK only.
-  bool up = false;
-  u32 mtu = 0;
-  bool zero_copy = false;
-  bool busy_poll = false;
-  u32 program_id = 0;
-  // Since the dataplane opened the port. No queues while no dataplane answers.
-  protocol::PortCounters counters;
-};
-
 // The interfaces whose frames the dataplane receives or sends, and what we set up in the kernel for
-// them. A failure's `why` suits an extended ACK.
-class Ports {
+// them.
+class Ports final : public Forwarding {
  public:
-  explicit Ports(Broker& broker);
-  ~Ports();
+  explicit Ports(const PortSurroundings& around) : around_(around) {}
 
   // Takes over the predecessor's ports, while their traffic goes on, and creates the interfaces of
   // the DPDK ports.
   Result<> restore();
-  // Names the program of a restored port. The first `resync` closes those that nobody reclaimed.
-  // ENODEV if there is no such port.
-  Result<> reclaim(const InterfaceRef& interface, const Program& program);
+
   // Tells a dataplane, new or not, of every port. Programs are published by then.
   void resync();
+  [[noreturn]] void check_forever();
 
-  // Runs a published program on the interface, in place of any other. Returns once it is live and
-  // the other has stopped. On failure nothing changes. The driver's reasons to refuse a program
-  // apply unless the client asked for `generic` mode.
-  Result<Steering> attach(const InterfaceRef& interface, const Program& program,
-                          bool generic = false);
-  // Leaves the interface as we found it.
-  void detach(const InterfaceRef& interface);
+  Result<> attach(const InterfaceRef& interface, const PortProgram& program, bool generic) override;
+  void detach(const InterfaceRef& interface) override;
+  Result<> reclaim(const InterfaceRef& interface, const PortProgram& program) override;
 
   // Lets programs in any namespace redirect to the interface for as long as the result is held.
-  Result<std::shared_ptr<void>> hold_egress(const InterfaceRef& interface);
+  // Null if no port can be opened, which costs them only the fast way out.
+  std::shared_ptr<void> hold_egress(const InterfaceRef& interface);
 
   // Its MTU, address, state or queues may have changed.
   void on_interface_changed(const InterfaceRef& interface);
@@ -68,8 +40,26 @@ class Ports {
   Result<> capture(const InterfaceRef& interface, const SharedFd& memory);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct EgressHold {
+    std::shared_ptr<NetworkNamespace> network;
+    std::weak_ptr<void> holders;
+  };
+
+  Port* find(const InterfaceRef& interface);
+  void erase(const Port* port);
+  std::map<protocol::NetworkId, std::shared_ptr<NetworkNamespace>> networks_in_use();
+  Result<> open_network(const NetworkNamespace& network);
+  void sync_networks();
+  Result<> close_unknown_in_dataplane();
+  void close_our_copies_of_sockets();
+
+  PortSurroundings around_;
+  Mutex mutex_{Rank::ports};
+  std::vector<std::unique_ptr<Port>> ports_;
+  protocol::PortId next_id_ = 0;
+  std::map<std::pair<u64, u32>, EgressHold> egress_holds_;
+  std::map<protocol::NetworkId, protocol::OpenNetwork> open_networks_;
+  bool knows_programs_ = false;  // Not before the first resync.
 };
 
 }  // namespace xb::broker

@@ -28,12 +28,6 @@ constexpr int kBusyPollBudget = 64;
 constexpr auto kQueueReleaseTimeout = 2s;
 constexpr size_t kMaxClosingThreads = 64;
 
-template <typename T>
-Result<> set_option(int socket, int level, int name, const T& value, const char* what) {
-  TRY(checked(::setsockopt(socket, level, name, &value, sizeof(value)), what));
-  return {};
-}
-
 Result<Fd> socket_in(const NetworkNamespace& network, int family, int type, const char* what) {
   Fd socket;
   TRY(network.run_inside([&]() -> Result<> {

@@ -3,7 +3,7 @@
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
 
-#include "broker/ports/ports.hpp"
+#include "broker/ports/port.hpp"
 
 // The sockets that we make for the dataplane, which may not make its own.
 namespace xb::broker {

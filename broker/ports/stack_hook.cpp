@@ -8,11 +8,10 @@
 #include <linux/pkt_sched.h>
 #include <net/if.h>
 #include <sodium.h>
+#include <sys/socket.h>
 
 #include "base/scope_guard.hpp"
-#include "broker/kernel_program.hpp"
-#include "broker/libbpf_options.hpp"
-#include "broker/network/rtnetlink.hpp"
+#include "broker/common/kernel_program.hpp"
 
 namespace xb::broker {
 namespace {

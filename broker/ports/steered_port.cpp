@@ -3,23 +3,12 @@
 #include <net/if_arp.h>
 
 #include "base/log.hpp"
-#include "broker/network/networks.hpp"
 #include "broker/ports/sockets.hpp"
-#include "broker/publish/dataplane_link.hpp"
-#include "broker/supervisor/vault.hpp"
 
 namespace xb::broker {
-namespace {
 
-constexpr std::string_view kSteeredPortPrefix = "port/steered/";
-
-std::string steered_port_key(protocol::PortId id) {
-  return fmt::format("{}{}", kSteeredPortPrefix, id);
-}
-
-}  // namespace
-
-Result<std::unique_ptr<Port>> SteeredPort::create(Broker& broker, protocol::PortId id,
+Result<std::unique_ptr<Port>> SteeredPort::create(const PortSurroundings& around,
+                                                  protocol::PortId id,
                                                   const InterfaceRef& interface,
                                                   const PortProgram& program, bool generic) {
   const Interface link = TRY(interface.network->interface(interface.index));
@@ -27,7 +16,7 @@ Result<std::unique_ptr<Port>> SteeredPort::create(Broker& broker, protocol::Port
     return fail(EOPNOTSUPP, "xdp-broker serves only Ethernet and loopback interfaces");
   }
   auto port = std::make_unique<SteeredPort>(
-      broker, interface,
+      around, interface,
       Record{.id = id, .network = interface.network->fd(), .ifindex = interface.index});
   port->program_ = program;
   if (const Result<> started = port->start(link, generic); !started) {
@@ -40,19 +29,19 @@ Result<std::unique_ptr<Port>> SteeredPort::create(Broker& broker, protocol::Port
   return port;
 }
 
-Result<std::vector<std::unique_ptr<Port>>> SteeredPort::restore_all(Broker& broker) {
-  std::vector<std::unique_ptr<Port>> ports;
-  for (const Record& record : TRY(broker.vault->take_inherited<Record>(kSteeredPortPrefix))) {
-    const InterfaceRef interface { TRY(broker.networks->of_fd(record.network)), record.ifindex };
-    auto port = std::make_unique<SteeredPort>(broker, interface, record);
+Result<> SteeredPort::restore_all(const PortSurroundings& around,
+                                  std::vector<std::unique_ptr<Port>>& ports) {
+  return around.vault.restore<Record>([&](const Record& record) -> Result<> {
+    const InterfaceRef interface { TRY(around.namespaces.of_fd(record.network)), record.ifindex };
+    auto port = std::make_unique<SteeredPort>(around, interface, record);
     port->engaged_ = true;
     ports.push_back(std::move(port));
-  }
-  return ports;
+    return {};
+  });
 }
 
-SteeredPort::SteeredPort(Broker& broker, InterfaceRef interface, Record record)
-    : Port(broker, record.id, std::move(interface)), record_(std::move(record)) {}
+SteeredPort::SteeredPort(const PortSurroundings& around, InterfaceRef interface, Record record)
+    : Port(around, record.id, std::move(interface)), record_(std::move(record)) {}
 
 Result<> SteeredPort::start(const Interface& link, bool generic) {
   record_.steering =
@@ -106,14 +95,14 @@ Result<bool> SteeredPort::sockets_suit(const Interface& link) const {
 Result<> SteeredPort::open_sockets(const Interface& link) {
   close_together(take_sockets());
   const QueueCounts counts = TRY(count_queues(interface_, link));
-  const auto plans = TRY(broker_.dataplane->call<std::vector<protocol::XskPlan>>(
+  const auto plans = TRY(around_.dataplane.call<std::vector<protocol::XskPlan>>(
       protocol::PlanXskPort{id_, counts.rx}));
   std::vector<SharedFd> sockets;
   sockets.reserve(plans.size());
   for (const protocol::XskPlan& plan : plans) {
     sockets.push_back(share(TRY(create_xsk(*interface_.network, plan))));
   }
-  TRY(broker_.dataplane->call(protocol::MapXskPort{id_, sockets}));
+  TRY(around_.dataplane.call(protocol::MapXskPort{id_, sockets}));
   record_.binding = TRY(bind_xsks(sockets, link, steering()));
   record_.binding.tx_queues = counts.tx;
   record_.queues = counts.rx;
@@ -123,8 +112,8 @@ Result<> SteeredPort::open_sockets(const Interface& link) {
     TRY(record_.steering.add_socket(queue, sockets[queue]->get()));
   }
   // A queue fails open only once its socket has closed, and that must not depend on us.
-  if (!broker_.settings.fail_open) sockets_ = std::move(sockets);
-  if (engaged_) TRY(keep());
+  if (!around_.settings.fail_open) sockets_ = std::move(sockets);
+  if (engaged_) TRY(around_.vault.keep(record_));
   return configure_for(link);
 }
 
@@ -142,13 +131,11 @@ Result<> SteeredPort::configure_for(const Interface& link) const {
 
 Result<> SteeredPort::engage(bool has_frags) {
   TRY(record_.steering.engage({.has_frags = has_frags,
-                               .fail_open = broker_.settings.fail_open,
+                               .fail_open = around_.settings.fail_open,
                                .return_tag = record_.stack.return_tag}));
   engaged_ = true;
-  return keep();
+  return around_.vault.keep(record_);
 }
-
-Result<> SteeredPort::keep() const { return broker_.vault->keep(steered_port_key(id_), record_); }
 
 bool SteeredPort::detach() {
   // The way back goes last: without it, a frame that the dataplane passes would leave by the wire.
@@ -156,7 +143,7 @@ bool SteeredPort::detach() {
   close_in_dataplane();
   close_together(take_sockets());
   record_.stack.remove(interface_);
-  broker_.vault->forget(steered_port_key(id_));
+  around_.vault.forget(Record::kType, id_);
   return false;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "broker/ports/port.hpp"
 #include "broker/ports/stack_hook.hpp"
 #include "broker/ports/steering_hook.hpp"
 
@@ -10,6 +9,7 @@ namespace xb::broker {
 class SteeredPort final : public Port {
  public:
   struct Record {
+    static constexpr RecordType kType{"steered-port", 1};
     protocol::PortId id = 0;
     SharedFd network;
     u32 ifindex = 0;
@@ -21,11 +21,12 @@ class SteeredPort final : public Port {
   };
 
   // No frame is lost meanwhile: the stack gets them all until the program does.
-  static Result<std::unique_ptr<Port>> create(Broker& broker, protocol::PortId id,
+  static Result<std::unique_ptr<Port>> create(const PortSurroundings& around, protocol::PortId id,
                                               const InterfaceRef& interface,
                                               const PortProgram& program, bool generic);
-  static Result<std::vector<std::unique_ptr<Port>>> restore_all(Broker& broker);
-  SteeredPort(Broker& broker, InterfaceRef interface, Record record);
+  static Result<> restore_all(const PortSurroundings& around,
+                              std::vector<std::unique_ptr<Port>>& ports);
+  SteeredPort(const PortSurroundings& around, InterfaceRef interface, Record record);
 
   [[nodiscard]] Steering steering() const override { return record_.steering.mode; }
   Result<> run(const PortProgram& program, bool generic) override;
@@ -43,7 +44,6 @@ class SteeredPort final : public Port {
   [[nodiscard]] Result<bool> sockets_suit(const Interface& link) const;
   Result<> configure_for(const Interface& link) const;
   Result<> engage(bool has_frags);
-  Result<> keep() const;
 
   Record record_;
   std::vector<SharedFd> sockets_;

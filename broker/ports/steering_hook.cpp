@@ -4,8 +4,7 @@
 #include <linux/if_ether.h>
 #include <linux/if_link.h>
 
-#include "broker/kernel_program.hpp"
-#include "broker/libbpf_options.hpp"
+#include "broker/common/kernel_program.hpp"
 
 namespace xb::broker {
 namespace {

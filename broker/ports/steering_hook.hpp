@@ -1,6 +1,6 @@
 #pragma once
 
-#include "broker/ports/ports.hpp"
+#include "broker/ports/port.hpp"
 
 namespace xb::broker {
 

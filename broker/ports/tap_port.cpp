@@ -6,19 +6,9 @@
 
 #include "base/files.hpp"
 #include "base/log.hpp"
-#include "broker/network/networks.hpp"
-#include "broker/network/rtnetlink.hpp"
-#include "broker/publish/dataplane_link.hpp"
-#include "broker/supervisor/vault.hpp"
 
 namespace xb::broker {
 namespace {
-
-constexpr std::string_view kTapPortPrefix = "port/tap/";
-
-Result<> keep_tap(Vault& vault, const TapPort::Record& record) {
-  return vault.keep(fmt::format("{}{}", kTapPortPrefix, record.id), record);
-}
 
 Result<Fd> create_tap(const std::string& name) {
   Fd tap = TRY(open_file("/dev/net/tun", O_RDWR | O_NONBLOCK));
@@ -33,7 +23,7 @@ Result<Fd> create_tap(const std::string& name) {
 }
 
 // It may have been renamed, or moved to another namespace.
-Result<InterfaceRef> locate_tap(Networks& networks, int tap) {
+Result<InterfaceRef> locate_tap(NamespaceSource& networks, int tap) {
   ifreq request{};
   TRY(checked(::ioctl(tap, TUNGETIFF, &request), "find a port's interface"));
   Fd namespace_fd = TRY(owned(::ioctl(tap, TUNGETDEVNETNS), "find a port's namespace"));
@@ -44,30 +34,36 @@ Result<InterfaceRef> locate_tap(Networks& networks, int tap) {
 
 }  // namespace
 
-Result<std::vector<std::unique_ptr<Port>>> TapPort::restore_or_create_all(Broker& broker) {
-  std::vector<Record> records = TRY(broker.vault->take_inherited<Record>(kTapPortPrefix));
-  for (u32 id = records.size(); id < broker.settings.ports.size(); ++id) {
-    records.push_back({.id = id, .tap = share(TRY(create_tap(broker.settings.ports[id].name)))});
-    TRY(keep_tap(*broker.vault, records.back()));
+Result<> TapPort::restore_or_create_all(const PortSurroundings& around,
+                                        std::vector<std::unique_ptr<Port>>& ports) {
+  std::vector<Record> records;
+  TRY(around.vault.restore<Record>([&](Record record) -> Result<> {
+    if (record.id >= around.settings.ports.size()) return fail(ESTALE);
+    records.push_back(std::move(record));
+    return {};
+  }));
+  for (u32 id = records.size(); id < around.settings.ports.size(); ++id) {
+    records.push_back({.id = id, .tap = share(TRY(create_tap(around.settings.ports[id].name)))});
+    TRY(around.vault.keep(records.back()));
   }
-  std::vector<std::unique_ptr<Port>> ports;
+
   for (const Record& record : records) {
-    const Result<InterfaceRef> interface = locate_tap(*broker.networks, record.tap->get());
+    const Result<InterfaceRef> interface = locate_tap(around.namespaces, record.tap->get());
     if (!interface && interface.error().code == EBADFD) continue;
-    ports.push_back(std::make_unique<TapPort>(broker, TRY(interface), record));
+    ports.push_back(std::make_unique<TapPort>(around, TRY(interface), record));
   }
-  return ports;
+  return {};
 }
 
-TapPort::TapPort(Broker& broker, InterfaceRef interface, Record record)
-    : Port(broker, record.id, std::move(interface)), record_(std::move(record)) {}
+TapPort::TapPort(const PortSurroundings& around, InterfaceRef interface, Record record)
+    : Port(around, record.id, std::move(interface)), record_(std::move(record)) {}
 
 Result<> TapPort::run(const PortProgram& program, bool /*generic*/) { return sync_with(program); }
 
 Result<> TapPort::sync() {
   in_sync_ = false;
   const auto device = TRY(
-      broker_.dataplane->call<protocol::DpdkDevice>(protocol::ConnectDpdkPort{id_, record_.tap}));
+      around_.dataplane.call<protocol::DpdkDevice>(protocol::ConnectDpdkPort{id_, record_.tap}));
   if (!record_.matches_device) TRY(match(device));
   TRY(configure(config_for(TRY(details()))));
   in_sync_ = true;
@@ -83,7 +79,7 @@ Result<> TapPort::match(const protocol::DpdkDevice& device) {
   request.put_value(IFLA_MTU, device.mtu);
   TRY(interface_.network->request(request));
   record_.matches_device = true;
-  return keep_tap(*broker_.vault, record_);
+  return around_.vault.keep(record_);
 }
 
 bool TapPort::detach() {
@@ -94,19 +90,19 @@ bool TapPort::detach() {
 }
 
 bool TapPort::on_interface_gone() {
-  const Result<InterfaceRef> moved = locate_tap(*broker_.networks, record_.tap->get());
+  const Result<InterfaceRef> moved = locate_tap(around_.namespaces, record_.tap->get());
   if (moved && (moved->network != interface_.network || moved->index != interface_.index)) {
     interface_ = *moved;
     return detach();
   }
   log::warning("{}: its interface has gone, so the port is idle until serve starts again",
-               broker_.settings.ports[id_].name);
+               around_.settings.ports[id_].name);
   close_in_dataplane();
   return false;
 }
 
 void TapPort::describe(PortStatus& status) const {
-  status.device = broker_.settings.ports[id_].device;
+  status.device = around_.settings.ports[id_].device;
   status.zero_copy = true;
   status.busy_poll = true;
 }

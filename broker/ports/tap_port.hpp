@@ -8,6 +8,7 @@ namespace xb::broker {
 class TapPort final : public Port {
  public:
   struct Record {
+    static constexpr RecordType kType{"tap-port", 1};
     protocol::PortId id = 0;
     SharedFd tap;
     bool matches_device = false;  // It has been given the device's address and MTU.
@@ -15,8 +16,9 @@ class TapPort final : public Port {
   };
 
   // One for each port in the settings, unless its interface has been deleted.
-  static Result<std::vector<std::unique_ptr<Port>>> restore_or_create_all(Broker& broker);
-  TapPort(Broker& broker, InterfaceRef interface, Record record);
+  static Result<> restore_or_create_all(const PortSurroundings& around,
+                                        std::vector<std::unique_ptr<Port>>& ports);
+  TapPort(const PortSurroundings& around, InterfaceRef interface, Record record);
 
   [[nodiscard]] Steering steering() const override { return Steering::dpdk; }
   Result<> run(const PortProgram& program, bool generic) override;

@@ -4,9 +4,7 @@
 
 #include <algorithm>
 
-#include "broker/btf_types.hpp"
-#include "broker/programs/btf.hpp"
-#include "broker/programs/program.hpp"
+#include "broker/common/btf_types.hpp"
 
 namespace xb::broker {
 namespace {

@@ -4,11 +4,9 @@
 
 #include "base/linux_bpf.hpp"
 #include "base/result.hpp"
+#include "broker/programs/program.hpp"
 
 namespace xb::broker {
-
-class Btf;
-class Program;
 
 // The first instruction of the function `btf_id` in `target`, if an extension with that BTF and
 // function info may replace it. A failure's `why` is a line for the verifier's log.

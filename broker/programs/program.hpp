@@ -2,18 +2,17 @@
 
 #include <array>
 #include <map>
-#include <mutex>
 
-#include "broker/objects/object.hpp"
+#include "broker/maps/map.hpp"
+#include "broker/programs/run_statistics.hpp"
+#include "broker/verify/instructions.hpp"
 #include "protocol/compile.hpp"
 
 namespace xb::broker {
 
-class Btf;
-class Map;
-
 // A verified program, as the vault keeps it.
 struct ProgramRecord {
+  static constexpr RecordType kType{"program", 1};
   u32 id = 0;
   u32 type = 0;
   u32 expected_attach_type = 0;
@@ -45,18 +44,17 @@ class Program : public Object {
  public:
   static constexpr ObjectKind kKind = ObjectKind::program;
 
-  static Result<std::shared_ptr<Program>> create(Broker& broker, ProgramRecord record);
-  static Result<std::vector<std::shared_ptr<Program>>> restore_all(Broker& broker);
+  using Record = ProgramRecord;
 
-  Program(Broker& broker, ObjectId id, ProgramRecord record);
+  Program(const Identity& identity, Record record, const RunStatistics& statistics)
+      : Object(identity), record_(std::move(record)), statistics_(statistics) {}
+  Result<> open() override;
 
   // As it was loaded.
   [[nodiscard]] const ProgramRecord& record() const { return record_; }
   [[nodiscard]] u32 type() const { return record_.type; }
-  // The type that it runs as: that of an extension is XDP.
-  [[nodiscard]] u32 resolved_type() const {
-    return type() == BPF_PROG_TYPE_EXT ? u32{BPF_PROG_TYPE_XDP} : type();
-  }
+  [[nodiscard]] ProgramKind program_kind() const;
+  [[nodiscard]] bool is_runnable() const { return record_.why_not_runnable.empty(); }
   [[nodiscard]] u32 expected_attach_type() const { return record_.expected_attach_type; }
   [[nodiscard]] const std::string& name() const { return record_.name; }
   [[nodiscard]] bool has_frags() const { return (record_.flags & BPF_F_XDP_HAS_FRAGS) != 0; }
@@ -77,26 +75,28 @@ class Program : public Object {
   Result<> replace_function(u32 function, std::shared_ptr<Program> extension);
   void restore_function(u32 function);
 
-  // The publisher's, so that a program is compiled once at a time.
-  [[nodiscard]] std::mutex& build_mutex() const { return build_mutex_; }
+  [[nodiscard]] u64 charged_bytes() const override { return encode(record_).bytes.size(); }
 
+  [[nodiscard]] RunStatistics::Totals run_totals() const { return statistics_.totals(id()); }
   [[nodiscard]] std::string tag_text() const;
   [[nodiscard]] std::string fdinfo() const override;
 
  private:
-  Result<> hold_references();
   Result<> keep() const;
 
   ProgramRecord record_;
   std::shared_ptr<Btf> btf_;
-  mutable std::mutex mutex_;
+  const RunStatistics& statistics_;
+  // These are under `fields_mutex_`.
   std::vector<std::shared_ptr<Map>> maps_;
   std::shared_ptr<Program> load_target_;
   Replacements replacements_;
-  mutable std::mutex build_mutex_;
 };
 
 // Such as "sched_cls".
 std::string program_type_name(u32 type);
+
+// For the kernel's hooks other than XDP. No program of a client is ever on one.
+Failure refuse_foreign_attachment(const Program& program);
 
 }  // namespace xb::broker

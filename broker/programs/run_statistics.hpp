@@ -1,9 +1,8 @@
 #pragma once
 
-#include <mutex>
-
 #include "base/shared_memory.hpp"
 #include "broker/objects/object.hpp"
+#include "protocol/objects.hpp"
 
 namespace xb::broker {
 
@@ -16,27 +15,47 @@ class RunStatistics {
     u64 nanoseconds = 0;
   };
 
-  explicit RunStatistics(Broker& broker) : broker_(broker) {}
-
-  // Returns the predecessor's handles, which the caller holds until Handles does.
-  Result<std::vector<std::shared_ptr<Object>>> start();
-  void resync();
-
   // An object that keeps statistics on while it lives.
-  Result<std::shared_ptr<Object>> enable();
+  class Handle;
+
+  // It comes before any Handle.
+  Result<> restore(Vault& vault);
+  [[nodiscard]] protocol::LoadRunStats load_request() const { return {memory_}; }
+  [[noreturn]] void follow_sysctl_forever();
 
   [[nodiscard]] Totals totals(u32 program_id) const;
   void reset(u32 program_id);
 
  private:
-  class Handle;
   void count_handles(int change);
 
-  Broker& broker_;
   SharedFd memory_;
   Mapping counters_;
-  std::mutex mutex_;
+  Mutex mutex_{Rank::table};
   int handles_ = 0;
+};
+
+class RunStatistics::Handle : public Object {
+ public:
+  static constexpr ObjectKind kKind = ObjectKind::stats;
+
+  struct Record {
+    static constexpr RecordType kType{"statistics-handle", 1};
+    u32 id = 0;
+    XB_WIRE_FIELDS(id)
+  };
+
+  Handle(const Identity& identity, Record /*record*/, RunStatistics& statistics)
+      : Object(identity), statistics_(statistics) {
+    statistics_.count_handles(1);
+  }
+  ~Handle() override { statistics_.count_handles(-1); }
+
+  [[nodiscard]] Record record() const { return {id()}; }
+  [[nodiscard]] std::string fdinfo() const override { return {}; }
+
+ private:
+  RunStatistics& statistics_;
 };
 
 }  // namespace xb::broker

@@ -1,224 +1,274 @@
 #include "broker/publish/publisher.hpp"
 
+#include <set>
+#include <thread>
+
 #include "base/log.hpp"
-#include "broker/maps/map.hpp"
-#include "broker/network/networks.hpp"
-#include "broker/objects/registry.hpp"
-#include "broker/programs/program.hpp"
-#include "broker/publish/code_source.hpp"
-#include "broker/publish/dataplane_link.hpp"
-#include "broker/source_ir/source_ir.hpp"
-#include "broker/store/store.hpp"
-#include "broker/supervisor/vault.hpp"
+#include "base/shared_memory.hpp"
 
 namespace xb::broker {
 namespace {
 
-std::string published_prefix(ObjectKind kind) { return "published-" + record_prefix(kind); }
+// An object whose loading kills every dataplane must not be sent for ever.
+constexpr int kMostDataplanesPerChange = 8;
+// A target often goes soon after its extensions, and is then not worth compiling.
+constexpr std::chrono::milliseconds kRefitDelay{200};
+constexpr std::chrono::seconds kRefusalPause{5};
 
-std::string published_key(ObjectKind kind, u32 id) {
-  return published_prefix(kind) + std::to_string(id);
-}
-
-protocol::LoadMap load_request(const Map& map) {
+protocol::LoadMap load_request_of(const Map& map) {
   return {map.id(), map.shape(), map.view().seed, map.memory()};
-}
-
-Result<protocol::CompileJob> job_for(const Program& program,
-                                     const Program::Replacements& replacements) {
-  const ProgramRecord& record = program.record();
-  if (!record.why_not_runnable.empty()) {
-    return fail(EOPNOTSUPP, "cannot run program '{}': {}", record.name, record.why_not_runnable);
-  }
-  protocol::CompileJob job = record.job;
-  for (const auto& [function, extension] : replacements) job.replaced_functions.push_back(function);
-  return job;
 }
 
 }  // namespace
 
-Publisher::Publisher(Broker& broker)
-    : broker_(broker), code_source_(std::make_unique<CodeSource>(broker)) {}
-
-Publisher::~Publisher() = default;
-
 Result<> Publisher::restore() {
-  Vault& vault = *broker_.vault;
-  const Registry& registry = *broker_.registry;
-  const std::lock_guard lock(mutex_);
-  for (const u32 id : TRY(vault.take_inherited<u32>(published_prefix(Map::kKind)))) {
-    if (const auto map = registry.find<Map>(id)) {
-      maps_.emplace(id, load_request(*map));
-    } else {
-      vault.forget(published_key(Map::kKind, id));
-    }
-  }
-  for (Code& code : TRY(vault.take_inherited<Code>(published_prefix(Program::kKind)))) {
-    const u32 id = code.load.id;
-    if (!registry.find<Program>(id)) {
-      vault.forget(published_key(Program::kKind, id));
-      continue;
-    }
-    PublishedProgram& published = programs_[id];
-    for (const u32 extension : code.load.extension_ids) {
-      published.extensions.push_back(registry.find<Program>(extension));
-    }
-    published.code = std::move(code);
+  TRY(vault_.restore<MapRecord>([&](MapRecord record) -> Result<> {
+    const auto map = registry_.find<Map>(record.id);
+    if (!map) return fail(ESTALE);
+    enter(map->key(), {load_request_of(*map)});
+    return {};
+  }));
+  TRY(vault_.restore<CodeRecord>([&](CodeRecord code) -> Result<> {
+    if (!registry_.find<Program>(code.id)) return fail(ESTALE);
+    const ObjectKey key(Program::kKind, code.id);
+    enter(key, {.code = std::move(code)});
+    return {};
+  }));
+  // Only now is it known which extensions have code.
+  for (const auto& program : registry_.all<Program>()) {
+    const auto found = find(program->key());
+    if (!found) continue;
+    enter(program->key(), {load_request(*program, found->code), found->code});
+    if (!suits(found->code, *program)) unsettled_.insert(program->key());
   }
   return {};
 }
 
 void Publisher::resync() {
   const std::lock_guard sending(sending_);
-  const auto send = [&](const protocol::ObjectRequest& request) {
-    const auto sent = broker_.dataplane->call(request);
-    if (!sent && sent.error().code != EPIPE) log::error("dataplane: {}", sent.error().text());
-  };
   protocol::KeepOnly kept;
-  for (const auto& [id, load] : maps_) {
-    send(load);
-    kept.map_ids.push_back(id);
+  for (const auto& [key, published] : published_) {
+    resend(key, published);
+    (key.first == Map::kKind ? kept.map_ids : kept.program_ids).push_back(key.second);
   }
-  // Extensions have none of their own, and must be there before the code that calls them.
-  for (const bool extended : {false, true}) {
-    for (const auto& [id, program] : programs_) {
-      if (program.extensions.empty() == extended) continue;
-      send(program.code.load);
-      kept.program_ids.push_back(id);
-    }
-  }
-  send(kept);
-}
-
-// A dataplane that is restarting gets it from resync().
-Result<> Publisher::deliver(const protocol::ObjectRequest& request) {
-  auto answer = broker_.dataplane->call(request);
-  if (answer || !broker_.dataplane->is_ready()) return {};
-  return fail(std::move(answer.error()));
+  (void)dataplane_.call(kept);  // It refuses none.
 }
 
 Result<> Publisher::publish(const Map& map) {
-  if (is_published(map)) return {};
-  {
-    const std::lock_guard sending(sending_);
-    if (is_published(map)) return {};
-    TRY(deliver(load_request(map)));
-    TRY(broker_.vault->keep(published_key(Map::kKind, map.id()), map.id()));
-    const std::lock_guard lock(mutex_);
-    maps_.emplace(map.id(), load_request(map));
-  }
-  return broker_.dataplane->wait_until_ready();
+  if (is_live(map)) return {};
+  return when_ready([&]() -> Result<> {
+    TRY(dataplane_.call(load_request_of(map)));
+    TRY(vault_.keep(MapRecord{map.id()}));
+    enter(map.key(), {load_request_of(map)});
+    return {};
+  });
 }
 
 Result<> Publisher::publish(const Program& program) {
-  if (is_published(program)) return {};
-  const std::lock_guard building(program.build_mutex());
-  return is_published(program) ? Result<>() : build(program);
-}
-
-Result<> Publisher::refresh(const Program& program) {
-  const std::lock_guard building(program.build_mutex());
-  return is_published(program) ? build(program) : Result<>();
-}
-
-Result<protocol::Listing> Publisher::list(const Program& program) {
-  protocol::CompileJob job = TRY(job_for(program, program.replacements()));
-  if (!is_compiled_from_source_ir(program)) job.source.reset();
-  return code_source_->list(job);
-}
-
-bool Publisher::is_compiled_from_source_ir(const Program& program) const {
-  const std::lock_guard lock(mutex_);
-  const auto published = programs_.find(program.id());
-  if (published != programs_.end()) return published->second.code.from_source_ir;
-  return program.record().job.source.has_value();
-}
-
-Result<> Publisher::store_ahead(const Program& program) {
-  if (!broker_.store->signs() || !program.record().why_not_runnable.empty()) return {};
-  protocol::CompileJob job = program.record().job;
-  // A host that reads the store may or may not trust the source IR, and may always fall back.
-  if (job.source) (void)code_source_->object_for(program, job);
-  job.source.reset();
-  TRY(code_source_->object_for(program, job));
+  if (!is_live(program)) return bring_up_to_date(program);
+  for (const auto& [function, extension] : program.replacements()) TRY(publish(*extension));
   return {};
 }
 
-Result<> Publisher::compile(const Program& program, protocol::CompileJob job, Code& code) {
-  if (job.source) {
-    // Clang has optimised across the functions that extensions replace.
-    Result<SharedFd> object = job.replaced_functions.empty()
-                                  ? code_source_->object_for(program, job)
-                                  : fail(EOPNOTSUPP, "an extension replaces a part of it");
-    code.from_source_ir = object.has_value();
-    if (object) {
-      code.load.object = std::move(*object);
-      return {};
-    }
-    log_bytecode_fallback(program.name(), object.error().text());
-    job.source.reset();
-  }
-  code.load.object = TRY(code_source_->object_for(program, job));
-  return {};
+Result<> Publisher::add_extensions(const Program& target) {
+  // Whoever is publishing it now has either finished, or will see the link.
+  std::unique_lock sending(sending_);
+  if (!is_published(target)) return {};
+  sending.unlock();
+  return bring_up_to_date(target);
 }
 
-Result<> Publisher::build(const Program& program) {
-  const Program::Replacements replacements = program.replacements();
-  const protocol::CompileJob job = TRY(job_for(program, replacements));
-  PublishedProgram built;
-  Code& code = built.code;
-  code.load = {.id = program.id(), .name = program.name()};
-  code.replaced_functions = job.replaced_functions;
-  for (const auto& [function, extension] : replacements) {
-    TRY(publish(*extension));
-    code.load.extension_ids.push_back(extension->id());
-    built.extensions.push_back(extension);
-  }
-  {
-    const std::lock_guard lock(mutex_);
-    const auto current = programs_.find(program.id());
-    if (current != programs_.end() && current->second.extensions == built.extensions &&
-        current->second.code.replaced_functions == code.replaced_functions) {
-      return {};
-    }
-  }
-
-  const auto maps = program.maps();
-  for (size_t index = 0; index < job.maps.size(); ++index) {
-    TRY(publish(*maps[index]));
-    code.load.map_ids.push_back(maps[index]->id());
-  }
-  if (program.calls_helper(BPF_FUNC_fib_lookup) || program.calls_helper(BPF_FUNC_check_mtu)) {
-    TRY(broker_.networks->start_mirroring());
-  }
-  TRY(compile(program, job, code));
-  {
-    const std::lock_guard sending(sending_);
-    TRY(deliver(code.load));
-    TRY(broker_.vault->keep(published_key(Program::kKind, program.id()), code));
-    const std::lock_guard lock(mutex_);
-    programs_[program.id()] = std::move(built);
-  }
-  return broker_.dataplane->wait_until_ready();
+void Publisher::drop_extensions(const Program& target) {
+  const std::lock_guard sending(sending_);
+  if (const auto found = find(target.key()))
+    resend(target.key(), {load_request(target, found->code), found->code});
 }
 
-bool Publisher::is_published(const Object& object) const {
-  const std::lock_guard lock(mutex_);
-  if (object.kind() == Map::kKind) return maps_.contains(object.id());
-  return object.kind() == Program::kKind && programs_.contains(object.id());
-}
-
-void Publisher::withdraw(ObjectKind kind, u32 id) {
-  if (kind != Map::kKind && kind != Program::kKind) return;
+void Publisher::withdraw(const Object& object) {
+  if (!is_published(object)) return;
   const std::lock_guard sending(sending_);
   {
     const std::lock_guard lock(mutex_);
-    if ((kind == Map::kKind ? maps_.erase(id) : programs_.erase(id)) == 0) return;
+    published_.erase(object.key());
   }
-  broker_.vault->forget(published_key(kind, id));
-  const auto dropped =
-      kind == Map::kKind ? deliver(protocol::DropMap{id}) : deliver(protocol::DropProgram{id});
-  if (!dropped) log::error("dataplane: {}", dropped.error().text());
+  const bool is_map = object.kind() == Map::kKind;
+  vault_.forget(is_map ? MapRecord::kType : CodeRecord::kType, object.id());
+  // A dataplane that misses this drops it in its next resync.
+  (void)(is_map ? dataplane_.call(protocol::DropMap{object.id()})
+                : dataplane_.call(protocol::DropProgram{object.id()}));
+}
+
+bool Publisher::converge() {
+  std::unique_lock lock(mutex_);
+  const std::set<ObjectKey> keys = std::exchange(unsettled_, {});
+  lock.unlock();
+  bool is_refused = false;
+  for (const ObjectKey& key : keys) {
+    if (const Result<> fitted = key.first == Program::kKind ? fit_to_links(key.second) : Result<>();
+        !fitted) {
+      log::info("program {} keeps its code: {}", key.second, fitted.error().text());
+    }
+    const std::lock_guard sending(sending_);
+    if (const auto found = find(key); found && found->refusal) {
+      resend(key, *found);
+      is_refused = is_refused || find(key)->refusal;
+    }
+  }
+  return is_refused;
+}
+
+void Publisher::converge_forever() {
+  for (;;) {
+    {
+      std::unique_lock lock(mutex_);
+      became_unsettled_.wait(lock, [&] { return !unsettled_.empty(); });
+    }
+    std::this_thread::sleep_for(kRefitDelay);
+    if (converge()) std::this_thread::sleep_for(kRefusalPause);
+  }
+}
+
+// Without a dataplane, no program runs.
+void Publisher::wait_for_running_programs() { (void)dataplane_.call(protocol::Synchronize{}); }
+
+std::optional<Error> Publisher::refusal_of(const Object& object) const {
+  return find(object.key()).value_or(Published{}).refusal;
+}
+
+bool Publisher::is_compiled_from_source_ir(const Program& program) const {
+  const auto found = find(program.key());
+  return found ? found->code.from_source_ir : program.record().job.source.has_value();
+}
+
+Result<protocol::CompileJob> Publisher::job_for(const Program& program) {
+  if (!program.is_runnable()) {
+    return fail(EOPNOTSUPP, "cannot run program '{}': {}", program.name(),
+                program.record().why_not_runnable);
+  }
+  protocol::CompileJob job = program.record().job;
+  for (const auto& replacement : program.replacements())
+    job.replaced_functions.push_back(replacement.first);
+  return job;
+}
+
+std::optional<Publisher::Published> Publisher::find(ObjectKey key) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = published_.find(key);
+  return found != published_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+bool Publisher::is_live(const Object& object) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = published_.find(object.key());
+  return found != published_.end() && !found->second.refusal;
+}
+
+// Whether the code can call every extension that is linked.
+bool Publisher::suits(const CodeRecord& code, const Program& program) const {
+  const Program::Replacements linked = program.replacements();
+  return code.object && std::all_of(linked.begin(), linked.end(), [&](const auto& replacement) {
+           const auto& functions = code.replaceable;
+           return is_published(*replacement.second) &&
+                  std::binary_search(functions.begin(), functions.end(), replacement.first);
+         });
+}
+
+protocol::LoadProgram Publisher::load_request(const Program& program,
+                                              const CodeRecord& code) const {
+  protocol::LoadProgram load{program.id(), program.name(), code.object, program.record().map_ids};
+  load.map_ids.resize(program.record().job.maps.size());
+  Program::Replacements linked = program.replacements();
+  for (const u32 function : code.replaceable) {
+    const std::shared_ptr<Program>& extension = linked[function];
+    load.extension_ids.push_back(extension && is_published(*extension) ? extension->id() : 0);
+  }
+  return load;
+}
+
+// Compiles with no lock held, so it starts again if another link has come meanwhile.
+Result<> Publisher::bring_up_to_date(const Program& program) {
+  for (;;) {
+    protocol::CompileJob job = TRY(job_for(program));
+    for (const auto& [function, extension] : program.replacements()) TRY(publish(*extension));
+    const auto maps = program.maps();
+    for (const auto& map : std::span(maps).first(job.maps.size())) TRY(publish(*map));
+    if (program.calls_helper(BPF_FUNC_fib_lookup) || program.calls_helper(BPF_FUNC_check_mtu)) {
+      TRY(mirrors_.turn_on());
+    }
+    CodeRecord code = find(program.key()).value_or(Published{}).code;
+    if (!suits(code, program))
+      code = TRY(compile(program.id(), {std::move(job), tenants_.owner_of(program)}));
+    if (TRY(install(program, code))) return {};
+  }
+}
+
+// A function that may be replaced is neither inlined nor folded, which costs time for each frame.
+Result<> Publisher::fit_to_links(u32 program_id) {
+  auto program = registry_.find<Program>(program_id);
+  const auto found = find({Program::kKind, program_id});
+  if (!program || !found) return {};
+  if (!suits(found->code, *program)) return bring_up_to_date(*program);
+  CodeOrder order{TRY(job_for(*program)), tenants_.owner_of(*program)};
+  if (order.job.replaced_functions.size() >= found->code.replaceable.size()) return {};
+  program.reset();  // It must be free to go meanwhile.
+  const CodeRecord code = TRY(compile(program_id, std::move(order)));
+  program = registry_.find<Program>(program_id);
+  if (program) TRY(install(*program, code));
+  return {};
+}
+
+Result<Publisher::CodeRecord> Publisher::compile(u32 program_id, CodeOrder order) {
+  CodeRecord record{.id = program_id, .replaceable = order.job.replaced_functions};
+  const NativeCode code = TRY(code_source_.code_for(std::move(order)));
+  record.object = share(TRY(create_sealed_file("xdp-broker-object", code.object)));
+  record.from_source_ir = code.from_source_ir;
+  return record;
+}
+
+// False if the code no longer suits the program. On failure the dataplane keeps what it had.
+Result<bool> Publisher::install(const Program& program, const CodeRecord& code) {
+  bool is_suitable = false;
+  TRY(when_ready([&]() -> Result<> {
+    is_suitable = suits(code, program);
+    if (!is_suitable) return {};
+    const protocol::LoadProgram load = load_request(program, code);
+    TRY(dataplane_.call(load));
+    enter(program.key(), {load, code});
+    return vault_.keep(code);
+  }));
+  return is_suitable;
+}
+
+// Only a dataplane that has had its resync can really refuse, so a change waits for such a one.
+Result<> Publisher::when_ready(const std::function<Result<>()>& change) {
+  for (int tried = 1;; ++tried) {
+    TRY(dataplane_.wait_until_ready());
+    const std::lock_guard sending(sending_);
+    Result<> changed = change();
+    if (changed || dataplane_.is_ready() || tried == kMostDataplanesPerChange) return changed;
+  }
+}
+
+void Publisher::enter(ObjectKey key, Published published) {
+  const auto* program = std::get_if<protocol::LoadProgram>(&published.load);
+  const bool looks_in_vain = program != nullptr && std::count(program->extension_ids.begin(),
+                                                              program->extension_ids.end(), 0) > 0;
+  const std::lock_guard lock(mutex_);
+  if (published.refusal || looks_in_vain) unsettled_.insert(key);
+  became_unsettled_.notify_one();
+  published_[key] = std::move(published);
+}
+
+// For what must hold whether or not the dataplane agrees. One that has died gets it by resync().
+void Publisher::resend(ObjectKey key, Published published) {
+  const Result<Done> sent = dataplane_.call(published.load);
+  const bool was_refused = std::exchange(published.refusal, std::nullopt).has_value();
+  if (!sent && sent.error().code != EPIPE) published.refusal = sent.error();
+  if (published.refusal && !was_refused) {
+    log::error("the dataplane refuses {} {}: {}", key.first == Map::kKind ? "map" : "program",
+               key.second, published.refusal->text());
+  }
+  enter(key, std::move(published));
 }
 
 }  // namespace xb::broker

@@ -1,70 +1,110 @@
 #pragma once
 
-#include <map>
-#include <mutex>
+#include <set>
 
-#include "broker/objects/object.hpp"
-#include "protocol/compile.hpp"
-#include "protocol/objects.hpp"
+#include "broker/code/code_source.hpp"
+#include "broker/programs/program.hpp"
+#include "broker/routing/mirrors.hpp"
+#include "broker/tenants/tenants.hpp"
 
 namespace xb::broker {
 
-class CodeSource;
-class Map;
-class Program;
-
-// Puts maps and compiled programs into the dataplane, and back after either process restarts.
-// An object stays there until it is destroyed. Publish one before anything that runs can name it.
+// Keeps the dataplane's maps and code equal to what has been published, with the extensions that
+// are linked now. An object stays there until it is destroyed. Publish one before anything that
+// runs can name it.
+//
+// Which extension runs is no part of the code or of a record: it is read from the links each time
+// that code is sent. So an unlink needs no compiler, and no interruption can leave one running.
 class Publisher {
  public:
-  explicit Publisher(Broker& broker);
-  ~Publisher();
+  struct MapRecord {
+    static constexpr RecordType kType{"published-map", 1};
+    u32 id = 0;
+    XB_WIRE_FIELDS(id)
+  };
+  struct CodeRecord {
+    static constexpr RecordType kType{"published-code", 1};
+    u32 id = 0;
+    SharedFd object;
+    std::vector<u32> replaceable;  // The functions for which it looks for an extension.
+    bool from_source_ir = false;
+    XB_WIRE_FIELDS(id, object, replaceable, from_source_ir)
+  };
 
-  // Maps and programs are restored by then.
+  Publisher(Vault& vault, const Registry& registry, const Tenants& tenants,
+            DataplaneLink& dataplane, Mirrors& mirrors, CodeSource& code_source)
+      : vault_(vault),
+        registry_(registry),
+        tenants_(tenants),
+        dataplane_(dataplane),
+        mirrors_(mirrors),
+        code_source_(code_source) {}
+
+  // Maps, programs and extensions' links are restored by then.
   Result<> restore();
   // Tells a dataplane, new or not, of every published object.
   void resync();
 
-  // Compiles on first use, so it can be slow: hold no lock across it. Publishes the program's maps
-  // too. EOPNOTSUPP, with the reason, for a program that we cannot run.
+  // These succeed only if the dataplane has the object. A program is compiled on first use, so hold
+  // no lock. Its maps are published too. EOPNOTSUPP, with the reason, for one that we cannot run.
   Result<> publish(const Program& program);
   Result<> publish(const Map& map);
-  [[nodiscard]] bool is_published(const Object& object) const;
+  // After a link: makes a published program call the extensions that it has now. It may compile.
+  Result<> add_extensions(const Program& target);
+  // After an unlink. Neither of these compiles.
+  void drop_extensions(const Program& target);
+  void withdraw(const Object& object);
 
-  // Makes a published program call the extensions that it has now.
-  Result<> refresh(const Program& program);
-  // If the store signs, puts the program's code there now, whether or not it ever runs here.
-  Result<> store_ahead(const Program& program);
+  // Does what no client waits for: sends again what was refused, and compiles programs again whose
+  // code was made for other links. Returns whether any refusal stands.
+  bool converge();
+  [[noreturn]] void converge_forever();
+
+  void wait_for_running_programs();
+
+  [[nodiscard]] bool is_published(const Object& object) const {
+    return find(object.key()).has_value();
+  }
+  // Why the dataplane lacks a published object, if it does.
+  [[nodiscard]] std::optional<Error> refusal_of(const Object& object) const;
   // Before it is published: whether it is going to be.
   [[nodiscard]] bool is_compiled_from_source_ir(const Program& program) const;
-  // Its optimised IR and machine code.
-  Result<protocol::Listing> list(const Program& program);
-  void withdraw(ObjectKind kind, u32 id);
+  // What it is compiled from, with its extensions as they are now.
+  static Result<protocol::CompileJob> job_for(const Program& program);
 
  private:
-  struct Code {
-    protocol::LoadProgram load;
-    std::vector<u32> replaced_functions;
-    bool from_source_ir = false;
-    XB_WIRE_FIELDS(load, replaced_functions, from_source_ir)
-  };
-  struct PublishedProgram {
-    Code code;
-    std::vector<std::shared_ptr<Program>> extensions;  // The code calls them.
+  struct Published {
+    protocol::ObjectRequest load;
+    CodeRecord code;  // Of a program.
+    std::optional<Error> refusal;
   };
 
-  Result<> build(const Program& program);
-  Result<> compile(const Program& program, protocol::CompileJob job, Code& code);
-  Result<> deliver(const protocol::ObjectRequest& request);
+  [[nodiscard]] std::optional<Published> find(ObjectKey key) const;
+  [[nodiscard]] bool is_live(const Object& object) const;
+  [[nodiscard]] bool suits(const CodeRecord& code, const Program& program) const;
+  [[nodiscard]] protocol::LoadProgram load_request(const Program& program,
+                                                   const CodeRecord& code) const;
+  Result<> bring_up_to_date(const Program& program);
+  Result<> fit_to_links(u32 program_id);
+  Result<CodeRecord> compile(u32 program_id, CodeOrder order);
+  Result<bool> install(const Program& program, const CodeRecord& code);
+  Result<> when_ready(const std::function<Result<>()>& change);
+  void enter(ObjectKey key, Published published);
+  void resend(ObjectKey key, Published published);
 
-  Broker& broker_;
-  std::unique_ptr<CodeSource> code_source_;
+  Vault& vault_;
+  const Registry& registry_;
+  const Tenants& tenants_;
+  DataplaneLink& dataplane_;
+  Mirrors& mirrors_;
+  CodeSource& code_source_;
   // Held across each change and its message, so that the dataplane sees changes in our order.
-  std::mutex sending_;
-  // Guards the tables alone: asking never waits for the dataplane.
-  mutable std::mutex mutex_;
-  std::map<u32, protocol::LoadMap> maps_;
-  std::map<u32, PublishedProgram> programs_;
+  Mutex sending_{Rank::sending};
+  // Guards the table alone: asking never waits for the dataplane.
+  mutable Mutex mutex_{Rank::table};
+  std::map<ObjectKey, Published> published_;  // Maps come first, as programs need them.
+  std::set<ObjectKey> unsettled_;             // What converge() has yet to look at.
+  std::condition_variable_any became_unsettled_;
 };
 
 }  // namespace xb::broker

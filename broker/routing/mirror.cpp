@@ -5,13 +5,11 @@
 #include <linux/nexthop.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 
 #include <thread>
 
 #include "base/log.hpp"
-#include "broker/publish/dataplane_link.hpp"
-#include "broker/routing/links.hpp"
-#include "broker/routing/routes.hpp"
 
 namespace xb::broker {
 namespace {
@@ -34,14 +32,6 @@ Result<> wait_for_kernel(RouteSocket& socket) {
 
 }  // namespace
 
-struct Mirror::Contents {
-  explicit Contents(FibTables created) : tables(std::move(created)) {}
-
-  FibTables tables;
-  LinkMirror links{tables};
-  RouteMirror routes{tables};
-};
-
 Result<std::shared_ptr<Mirror>> Mirror::start(DataplaneLink& dataplane,
                                               std::shared_ptr<NetworkNamespace> network) {
   RouteSocket events = TRY(network->open_route_socket());
@@ -51,15 +41,6 @@ Result<std::shared_ptr<Mirror>> Mirror::start(DataplaneLink& dataplane,
   std::thread([mirror] { mirror->follow(); }).detach();
   return mirror;
 }
-
-Mirror::Mirror(DataplaneLink& dataplane, std::shared_ptr<NetworkNamespace> network,
-               RouteSocket events, Fd stop_signal)
-    : dataplane_(dataplane),
-      network_(std::move(network)),
-      stop_signal_(std::move(stop_signal)),
-      events_(std::move(events)) {}
-
-Mirror::~Mirror() = default;
 
 void Mirror::follow() {
   pollfd inputs[] = {{stop_signal_.get(), POLLIN}, {events_.fd(), POLLIN}};

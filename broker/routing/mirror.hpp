@@ -2,15 +2,14 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 
 #include "broker/network/namespace.hpp"
-#include "broker/network/rtnetlink.hpp"
+#include "broker/peers/dataplane_link.hpp"
+#include "broker/routing/links.hpp"
+#include "broker/routing/routes.hpp"
 #include "protocol/objects.hpp"
 
 namespace xb::broker {
-
-class DataplaneLink;
 
 // Keeps one namespace's interfaces, neighbours, rules and routes in the dataplane, on a thread of
 // its own. Most changes go into the tables in place. Where the kernel may have changed routes
@@ -20,8 +19,11 @@ class Mirror {
   static Result<std::shared_ptr<Mirror>> start(DataplaneLink& dataplane,
                                                std::shared_ptr<NetworkNamespace> network);
   Mirror(DataplaneLink& dataplane, std::shared_ptr<NetworkNamespace> network, RouteSocket events,
-         Fd stop_signal);
-  ~Mirror();
+         Fd stop_signal)
+      : dataplane_(dataplane),
+        network_(std::move(network)),
+        stop_signal_(std::move(stop_signal)),
+        events_(std::move(events)) {}
 
   // Returns once the dataplane sees every change so far.
   Result<> catch_up();
@@ -32,7 +34,13 @@ class Mirror {
   void stop();
 
  private:
-  struct Contents;
+  struct Contents {
+    explicit Contents(FibTables created) : tables(std::move(created)) {}
+
+    FibTables tables;
+    LinkMirror links{tables};
+    RouteMirror routes{tables};
+  };
 
   void follow();
   void on_event(const NetlinkMessage& event);
@@ -46,14 +54,14 @@ class Mirror {
   Fd stop_signal_;
   std::atomic<bool> is_built_ = false;
 
-  std::mutex updating_;
+  Mutex updating_{Rank::route_updates};
   RouteSocket events_;
   std::unique_ptr<Contents> contents_;
   std::map<u32, u32> link_states_;
   bool links_changed_ = false;
   bool needs_rebuild_ = true;
 
-  std::mutex sending_;  // Taken after `updating_`.
+  Mutex sending_{Rank::sending};
   std::vector<protocol::LoadMap> sent_;
   bool is_stopped_ = false;
 };

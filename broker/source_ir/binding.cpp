@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+
 #include "broker/verify/instructions.hpp"
 
 namespace xb::broker {

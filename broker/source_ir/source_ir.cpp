@@ -3,7 +3,7 @@
 #include <bpf/btf.h>
 
 #include "base/log.hpp"
-#include "broker/btf_types.hpp"
+#include "broker/common/btf_types.hpp"
 #include "broker/source_ir/binding.hpp"
 
 namespace xb::broker {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "broker/programs/btf.hpp"
 #include "broker/programs/program.hpp"
 #include "broker/store/keys.hpp"
 

@@ -1,38 +1,17 @@
 #include "broker/streams/perf_arrays.hpp"
 
-#include "broker/maps/map.hpp"
-#include "broker/objects/registry.hpp"
-#include "broker/supervisor/vault.hpp"
-
 namespace xb::broker {
-namespace {
 
-constexpr std::string_view kPerfEventsPrefix = "perf-events/";
-
-struct PerfEventsRecord {
-  u32 map_id = 0;
-  SharedFd events;
-  XB_WIRE_FIELDS(map_id, events)
-};
-
-std::string perf_events_key(u32 map_id) { return fmt::format("{}{}", kPerfEventsPrefix, map_id); }
-
-}  // namespace
-
-Result<> PerfArrays::restore() {
-  const std::lock_guard lock(mutex_);
-  for (auto& record : TRY(broker_.vault->take_inherited<PerfEventsRecord>(kPerfEventsPrefix))) {
-    if (const std::shared_ptr<Map> map = broker_.registry->find<Map>(record.map_id)) {
-      TRY(add(*map, std::move(record.events)));
-    } else {
-      broker_.vault->forget(perf_events_key(record.map_id));
-    }
-  }
-  return {};
+Result<> PerfArrays::restore(const Registry& registry) {
+  return vault_.restore<Record>([&](Record record) -> Result<> {
+    const std::shared_ptr<Map> map = registry.find<Map>(record.id);
+    if (!map) return fail(ESTALE);
+    TRY(add(*map, std::move(record.events)));
+    return {};
+  });
 }
 
 Result<> PerfArrays::set(const Map& map, u32 index, const Fd& event) {
-  if (index >= map.shape().max_entries) return fail(E2BIG);
   const std::lock_guard lock(mutex_);
   Relay* relay = TRY(find_or_add(map));
   relay->pump();  // What is waiting belongs to the previous event.
@@ -42,7 +21,6 @@ Result<> PerfArrays::set(const Map& map, u32 index, const Fd& event) {
 }
 
 Result<> PerfArrays::clear(const Map& map, u32 index) {
-  if (index >= map.shape().max_entries) return fail(E2BIG);
   const std::lock_guard lock(mutex_);
   const auto relay = relays_.find(map.id());
   if (relay == relays_.end()) return fail(ENOENT);
@@ -51,7 +29,14 @@ Result<> PerfArrays::clear(const Map& map, u32 index) {
   return relay->second.sink.clear_event(index);
 }
 
-void PerfArrays::clear_all(const Map& map) {
+void PerfArrays::on_last_user_reference(const Object& object) {
+  const Map* map = object.as<Map>();
+  if (map != nullptr && (map->shape().flags & BPF_F_PRESERVE_ELEMS) == 0) clear_all(object);
+}
+
+void PerfArrays::clear_all(const Object& object) {
+  if (object.kind() != Map::kKind || !object.as<Map>()->type().holds_perf_events()) return;
+  const Map& map = *object.as<Map>();
   const std::lock_guard lock(mutex_);
   auto node = relays_.extract(map.id());
   if (!node) return;
@@ -59,7 +44,7 @@ void PerfArrays::clear_all(const Map& map) {
     runtime::perf_element(map.view(), index) = 0;
   }
   node.mapped().pump();
-  broker_.vault->forget(perf_events_key(map.id()));
+  vault_.forget(Record::kType, map.id());
 }
 
 bool PerfArrays::pump() {
@@ -101,8 +86,7 @@ Result<PerfArrays::Relay*> PerfArrays::find_or_add(const Map& map) {
   if (const auto known = relays_.find(map.id()); known != relays_.end()) return &known->second;
   const SharedFd events = share(TRY(PerfSink::create_events(map.shape().max_entries)));
   Relay* relay = TRY(add(map, events));
-  Result<> kept =
-      broker_.vault->keep(perf_events_key(map.id()), PerfEventsRecord{map.id(), events});
+  Result<> kept = vault_.keep(Record{map.id(), events});
   if (kept) return relay;
   relays_.erase(map.id());
   return fail(std::move(kept.error()));

@@ -1,26 +1,35 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
-#include "broker/broker.hpp"
+#include "broker/maps/map.hpp"
 #include "broker/streams/perf_sink.hpp"
 #include "runtime/streams/ring.hpp"
 
 namespace xb::broker {
 
-class Map;
-
 // The perf event arrays that hold events. Programs leave their samples in the array's own ring,
 // and this passes them on to the events.
 class PerfArrays {
  public:
-  explicit PerfArrays(Broker& broker) : broker_(broker) {}
-  Result<> restore();
+  struct Record {
+    static constexpr RecordType kType{"perf-events", 1};
+    u32 id = 0;  // The map's.
+    SharedFd events;
 
+    XB_WIRE_FIELDS(id, events)
+  };
+
+  explicit PerfArrays(Vault& vault) : vault_(vault) {}
+
+  Result<> restore(const Registry& registry);
+
+  // The index is within the map.
   Result<> set(const Map& map, u32 index, const Fd& event);
   Result<> clear(const Map& map, u32 index);
-  void clear_all(const Map& map);
+  // These do nothing for any other object.
+  void on_last_user_reference(const Object& object);
+  void clear_all(const Object& object);
 
   // Passes on new samples. Returns whether there were any.
   bool pump();
@@ -38,8 +47,8 @@ class PerfArrays {
   Result<Relay*> add(const Map& map, SharedFd events);
   Result<Relay*> find_or_add(const Map& map);
 
-  Broker& broker_;
-  std::mutex mutex_;
+  Vault& vault_;
+  Mutex mutex_{Rank::streams};
   std::map<u32, Relay> relays_;
 };
 

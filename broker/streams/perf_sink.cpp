@@ -4,8 +4,7 @@
 
 #include "base/files.hpp"
 #include "base/log.hpp"
-#include "broker/kernel_program.hpp"
-#include "broker/libbpf_options.hpp"
+#include "broker/common/kernel_program.hpp"
 
 namespace xb::broker {
 namespace {

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "base/log.hpp"
-#include "broker/handles/handles.hpp"
-#include "broker/maps/map.hpp"
 
 namespace xb::broker {
 
@@ -14,12 +12,12 @@ using runtime::Ring;
 Result<> RingBuffers::open(const std::shared_ptr<Map>& map) {
   const std::lock_guard lock(mutex_);
   if (rings_.contains(map->id())) return {};
-  const BpffsLink& files = broker_.handles->bpffs();
+
   const bpffs::ObjectRef object = reference_to(*map);
   Open added = {map, Ring(map->view())};
 
-  if (!TRY(files.call<bool>(bpffs::BackWithMemory{object, map->memory()}))) {
-    const Fd file = TRY(files.open_view(object, kSharedView, O_RDWR | bpffs::kOpenUncounted));
+  if (!TRY(bpffs_.call<bool>(bpffs::BackWithMemory{object, map->memory()}))) {
+    const Fd file = TRY(bpffs_.open_view(object, kSharedView, O_RDWR | bpffs::kOpenUncounted));
     added.copy = TRY(Mapping::shared(file.get(), runtime::ring_mappable_size(added.ring.size())));
     // An earlier broker may have begun the copy.
     const Ring copy = added.readers_ring();
@@ -109,7 +107,7 @@ bool RingBuffers::update_copy(u32 map_id, const Open& open) const {
 
 void RingBuffers::wake_readers(u32 map_id) const {
   const bpffs::WakePollers request = {reference_to(Map::kKind, map_id)};
-  if (const Result<Done> woken = broker_.handles->bpffs().call(request); !woken) {
+  if (const Result<Done> woken = bpffs_.call(request); !woken) {
     log::error("cannot wake the readers of map {}: {}", map_id, woken.error().text());
   }
 }

@@ -1,26 +1,25 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "base/shared_memory.hpp"
-#include "broker/broker.hpp"
+#include "broker/maps/map.hpp"
+#include "broker/peers/bpffs_link.hpp"
 #include "runtime/streams/ring.hpp"
 
 namespace xb::broker {
-
-class Map;
 
 // The ring buffers that clients have open. With FUSE passthrough a reader maps the very memory
 // that programs write, and only its wake-ups pass through here. Without (before Linux 6.9) it maps
 // FUSE's page cache, which may stall a writer, so records are copied there from the programs' ring.
 class RingBuffers {
  public:
-  explicit RingBuffers(Broker& broker) : broker_(broker) {}
+  explicit RingBuffers(const BpffsLink& bpffs) : bpffs_(bpffs) {}
 
-  // See Streams.
+  // A ring has readers from its first open file until its last has gone.
   Result<> open(const std::shared_ptr<Map>& map);
   void close(u32 map_id);
+  // Whether it has records. The next record that asks for a wake-up then wakes those that poll it.
   bool poll(u32 map_id);
 
   // Copies new records and wakes their readers. Returns whether it copied any.
@@ -49,8 +48,8 @@ class RingBuffers {
   bool update_copy(u32 map_id, const Open& open) const;
   void wake_readers(u32 map_id) const;
 
-  Broker& broker_;
-  mutable std::mutex mutex_;
+  const BpffsLink& bpffs_;
+  mutable Mutex mutex_{Rank::streams};
   std::map<u32, Open> rings_;
 };
 

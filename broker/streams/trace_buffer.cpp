@@ -3,12 +3,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "broker/supervisor/vault.hpp"
-
 namespace xb::broker {
 namespace {
 
-constexpr const char* kTraceKey = "trace-buffer";
 constexpr size_t kMaxTraceReaders = 64;
 // A socket takes so few bytes whole or not at all, so a slow reader never gets half a line.
 constexpr size_t kTraceChunkSize = 16 << 10;
@@ -29,11 +26,9 @@ std::string trace_line(ByteView payload) {
 Result<> TraceBuffer::restore(Vault& vault) {
   description_.shape = {.type = BPF_MAP_TYPE_RINGBUF, .max_entries = kSize};
   const u64 size = runtime::stream_memory_size(description_.shape);
-  const std::vector<SharedFd> inherited = TRY(vault.take_inherited<SharedFd>(kTraceKey));
-  description_.memory =
-      inherited.empty() ? share(TRY(create_shared_memory("xdp-broker-trace", size))) : inherited[0];
+  description_.memory = TRY(vault.lasting_memory({"trace-buffer", 1}, size));
   memory_ = TRY(Mapping::shared(description_.memory->get(), size));
-  return vault.keep(kTraceKey, description_.memory);
+  return {};
 }
 
 Result<Fd> TraceBuffer::add_reader() {

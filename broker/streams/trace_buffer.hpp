@@ -1,14 +1,12 @@
 #pragma once
 
-#include <mutex>
-
 #include "base/shared_memory.hpp"
+#include "broker/common/locks.hpp"
+#include "broker/state/vault.hpp"
 #include "protocol/objects.hpp"
 #include "runtime/streams/ring.hpp"
 
 namespace xb::broker {
-
-class Vault;
 
 // The lines of trace_printk. Each reader gets all that are written while it listens, unless it
 // falls behind. While nobody does, the newest wait in the ring.
@@ -20,6 +18,7 @@ class TraceBuffer {
   [[nodiscard]] const protocol::LoadMap& description() const { return description_; }
   [[nodiscard]] runtime::Ring ring() const { return {memory_.data(), kSize}; }
 
+  // A socket that carries the lines, first those that nobody has read yet.
   Result<Fd> add_reader();
 
   // Returns whether there were new lines.
@@ -37,7 +36,7 @@ class TraceBuffer {
 
   protocol::LoadMap description_;
   Mapping memory_;
-  std::mutex mutex_;
+  Mutex mutex_{Rank::streams};
   std::vector<Fd> readers_;
   u64 seen_up_to_ = 0;
 };

@@ -4,36 +4,12 @@
 
 #include <algorithm>
 
-#include "broker/maps/map.hpp"
-#include "broker/objects/registry.hpp"
-#include "broker/programs/btf.hpp"
-#include "broker/programs/program.hpp"
-#include "broker/supervisor/vault.hpp"
-
 namespace xb::broker {
 namespace {
 
-constexpr std::string_view kClaimPrefix = "claim/";
 constexpr std::chrono::seconds kQuotaPeriod(60);
 // For a grant's programs and BTF together. The largest BTF is 16 MiB, and the longest program 8.
 constexpr u64 kMaxCodeBytes = u64{256} << 20;
-
-std::string claim_key(ObjectKind kind, u32 id) {
-  return fmt::format("{}{}{}", kClaimPrefix, record_prefix(kind), id);
-}
-
-u64 size_of(const Object& object) {
-  switch (object.kind()) {
-    case ObjectKind::map:
-      return runtime::memory_size(static_cast<const Map&>(object).shape());
-    case ObjectKind::program:
-      return encode(static_cast<const Program&>(object).record()).bytes.size();
-    case ObjectKind::btf:
-      return static_cast<const Btf&>(object).blob()->size();
-    default:
-      return 0;
-  }
-}
 
 bool lists(const protocol::Grant& grant, std::string_view name) {
   return std::find(grant.interfaces.begin(), grant.interfaces.end(), name) !=
@@ -43,15 +19,12 @@ bool lists(const protocol::Grant& grant, std::string_view name) {
 }  // namespace
 
 Result<> Tenants::restore() {
-  for (Claim& claim : TRY(broker_.vault->take_inherited<Claim>(kClaimPrefix))) {
-    if (broker_.registry->find(claim.kind, claim.id)) {
-      const std::lock_guard lock(mutex_);
-      enter(std::move(claim));
-    } else {
-      broker_.vault->forget(claim_key(claim.kind, claim.id));
-    }
-  }
-  return {};
+  return vault_.restore<Claim>([&](Claim claim) -> Result<> {
+    if (!registry_.find(claim.kind, claim.id)) return fail(ESTALE);
+    const std::lock_guard lock(mutex_);
+    enter(std::move(claim));
+    return {};
+  });
 }
 
 void Tenants::set_policy(protocol::Policy policy) {
@@ -64,11 +37,6 @@ const protocol::Grant* Tenants::grant_of(const std::string& tenant) const {
       std::find_if(policy_.grants.begin(), policy_.grants.end(),
                    [&](const protocol::Grant& grant) { return grant.container == tenant; });
   return tenant.empty() || found == policy_.grants.end() ? nullptr : &*found;
-}
-
-const protocol::Grant* Tenants::grant_of_owner(const Object& object) const {
-  const auto claim = claims_.find({object.kind(), object.id()});
-  return claim == claims_.end() ? nullptr : grant_of(claim->second.tenant);
 }
 
 Result<> Tenants::check_quota(const Claim& claim) const {
@@ -103,43 +71,45 @@ void Tenants::enter(Claim claim) {
 Result<> Tenants::claim(const Call& call, const Object& object) {
   const std::string& tenant = call.options.container;
   if (tenant.empty()) return {};
-  Claim claim{object.kind(), object.id(), tenant, size_of(object)};
+  Claim claim{object.kind(), object.id(), tenant, object.charged_bytes()};
   const std::lock_guard lock(mutex_);
   TRY(check_quota(claim));
-  TRY(broker_.vault->keep(claim_key(claim.kind, claim.id), claim));
+  TRY(vault_.keep(claim));
   enter(std::move(claim));
   return {};
 }
 
-void Tenants::release(ObjectKind kind, u32 id) {
+void Tenants::release(const Object& object) {
   const std::lock_guard lock(mutex_);
-  const auto claim = claims_.extract({kind, id});
+  const auto claim = claims_.extract(object.key());
   if (!claim) return;
-  broker_.vault->forget(claim_key(kind, id));
+  vault_.forget(Claim::kType, claim.mapped().key());
   Usage& usage = usage_[claim.mapped().tenant];
-  usage.bytes_of(kind) -= claim.mapped().bytes;
+  usage.bytes_of(object.kind()) -= claim.mapped().bytes;
   usage.objects.erase(claim.key());
   if (usage.objects.empty()) usage_.erase(claim.mapped().tenant);
 }
 
 std::string Tenants::owner_of(const Object& object) const {
   const std::lock_guard lock(mutex_);
-  const auto claim = claims_.find({object.kind(), object.id()});
+  const auto claim = claims_.find(object.key());
   return claim == claims_.end() ? std::string() : claim->second.tenant;
 }
 
-bool Tenants::may_see(const Call& call, const Object& object) const {
-  return call.options.container.empty() || call.options.container == owner_of(object);
+std::shared_ptr<Object> Tenants::find_visible(const Call& call, ObjectKind kind, u32 id) const {
+  const std::string& tenant = call.options.container;
+  auto object = registry_.find(kind, id);
+  return object && (tenant.empty() || tenant == owner_of(*object)) ? object : nullptr;
 }
 
 std::shared_ptr<Object> Tenants::next_visible(const Call& call, ObjectKind kind, u32 id) const {
-  if (call.options.container.empty()) return broker_.registry->next(kind, id);
+  if (call.options.container.empty()) return registry_.next(kind, id);
   const std::lock_guard lock(mutex_);
   const auto usage = usage_.find(call.options.container);
   if (usage == usage_.end()) return nullptr;
   const std::set<ObjectKey>& own = usage->second.objects;
   for (auto key = own.upper_bound({kind, id}); key != own.end() && key->first == kind; ++key) {
-    if (auto object = broker_.registry->find(kind, key->second)) return object;
+    if (auto object = registry_.find(kind, key->second)) return object;
   }
   return nullptr;
 }
@@ -181,31 +151,29 @@ Result<> Tenants::limit_to_granted(const Call& call,
   return require_granted(call, interface);
 }
 
-Result<Bytes> Tenants::compile_within_quota(const Object& program,
-                                            const std::function<Result<Bytes>()>& compile) {
+Result<> Tenants::compile_within_quota(const std::string& tenant,
+                                       const std::function<void()>& compile) {
   std::unique_lock lock(mutex_);
-  const protocol::Grant* current = grant_of_owner(program);
-  if (current == nullptr) {
-    lock.unlock();
-    return compile();
-  }
-  const protocol::Grant grant = *current;
-  CompileAccount& account = compile_accounts_[grant.container];
+  const protocol::Grant* grant = grant_of(tenant);
+  const u32 seconds = grant != nullptr ? grant->max_compile_seconds_per_minute : 0;
+  Clock::time_point* paid_off = grant != nullptr ? &paid_off_[tenant] : nullptr;
   lock.unlock();
-
-  const std::lock_guard turn(account.turn);
+  if (paid_off == nullptr) {
+    compile();
+    return {};
+  }
+  const auto turn = compiling_.take(tenant);
   const Clock::time_point start = Clock::now();
-  if (grant.max_compile_seconds_per_minute == 0 || account.paid_off >= start + kQuotaPeriod) {
+  if (seconds == 0 || *paid_off >= start + kQuotaPeriod) {
     return fail(EDQUOT,
                 "container '{}' has used its compile time; wait, or raise "
                 "max_compile_seconds_per_minute in its grant",
-                grant.container);
+                tenant);
   }
-  Result<Bytes> object = compile();
+  compile();
   const Clock::time_point end = Clock::now();
-  account.paid_off = std::max(account.paid_off, end) +
-                     (end - start) * kQuotaPeriod.count() / grant.max_compile_seconds_per_minute;
-  return object;
+  *paid_off = std::max(*paid_off, end) + (end - start) * kQuotaPeriod.count() / seconds;
+  return {};
 }
 
 }  // namespace xb::broker

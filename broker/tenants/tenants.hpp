@@ -3,13 +3,13 @@
 #include <chrono>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <set>
 
-#include "broker/calls/call.hpp"
+#include "broker/client/call.hpp"
+#include "broker/common/turns.hpp"
 #include "broker/network/namespace.hpp"
-#include "broker/objects/object.hpp"
+#include "broker/objects/registry.hpp"
 #include "protocol/policy.hpp"
 
 namespace xb::broker {
@@ -19,7 +19,19 @@ namespace xb::broker {
 // of `run` are the host's: they have no grant and no quota, and see every object.
 class Tenants {
  public:
-  explicit Tenants(Broker& broker) : broker_(broker) {}
+  struct Claim {
+    static constexpr RecordType kType{"claim", 1};
+    ObjectKind kind{};
+    u32 id = 0;
+    std::string tenant;
+    u64 bytes = 0;
+    [[nodiscard]] std::string key() const {
+      return fmt::format("{}/{}", static_cast<u32>(kind), id);
+    }
+    XB_WIRE_FIELDS(kind, id, tenant, bytes)
+  };
+
+  Tenants(Vault& vault, const Registry& registry) : vault_(vault), registry_(registry) {}
 
   // Every object is restored by then.
   Result<> restore();
@@ -27,10 +39,12 @@ class Tenants {
 
   // Makes a new object the caller's. Fails if that would exceed its quota.
   Result<> claim(const Call& call, const Object& object);
-  void release(ObjectKind kind, u32 id);
+  void release(const Object& object);
   // Empty for the host.
   [[nodiscard]] std::string owner_of(const Object& object) const;
-  [[nodiscard]] bool may_see(const Call& call, const Object& object) const;
+  // Null unless it exists and the caller may see it.
+  [[nodiscard]] std::shared_ptr<Object> find_visible(const Call& call, ObjectKind kind,
+                                                     u32 id) const;
   // Of those that the caller may see, the live object with the lowest id above `id`, or null.
   [[nodiscard]] std::shared_ptr<Object> next_visible(const Call& call, ObjectKind kind,
                                                      u32 id) const;
@@ -43,44 +57,34 @@ class Tenants {
   // The same, but only of a caller that needs its grant to have CAP_NET_ADMIN.
   Result<> limit_to_granted(const Call& call, const std::optional<InterfaceRef>& interface) const;
 
-  // Runs `compile` at the expense of the program's owner: EDQUOT while that has used up its time.
-  Result<Bytes> compile_within_quota(const Object& program,
-                                     const std::function<Result<Bytes>()>& compile);
+  // Runs `compile` at the tenant's expense: EDQUOT while that has used up its time.
+  Result<> compile_within_quota(const std::string& tenant, const std::function<void()>& compile);
 
  private:
   using Clock = std::chrono::steady_clock;
-  using ObjectKey = std::pair<ObjectKind, u32>;
-  struct Claim {
-    ObjectKind kind{};
-    u32 id = 0;
-    std::string tenant;
-    u64 bytes = 0;
-    XB_WIRE_FIELDS(kind, id, tenant, bytes)
-  };
+
   struct Usage {
     std::set<ObjectKey> objects;
     u64 map_bytes = 0;
     u64 code_bytes = 0;  // Of programs and BTF.
     u64& bytes_of(ObjectKind kind) { return kind == ObjectKind::map ? map_bytes : code_bytes; }
   };
-  struct CompileAccount {
-    // One job at a time, or many could start on the credit for one and take every compiler.
-    std::mutex turn;
-    // When its compile time so far will be paid off, at the rate of its quota.
-    Clock::time_point paid_off;
-  };
 
   [[nodiscard]] const protocol::Grant* grant_of(const std::string& tenant) const;
-  [[nodiscard]] const protocol::Grant* grant_of_owner(const Object& object) const;
+
   [[nodiscard]] Result<> check_quota(const Claim& claim) const;
   void enter(Claim claim);
 
-  Broker& broker_;
-  mutable std::mutex mutex_;
+  Vault& vault_;
+  const Registry& registry_;
+  mutable Mutex mutex_{Rank::table};
   protocol::Policy policy_;
   std::map<ObjectKey, Claim> claims_;
   std::map<std::string, Usage> usage_;
-  std::map<std::string, CompileAccount> compile_accounts_;
+  // When each tenant's compile time so far will be paid off, at the rate of its quota.
+  std::map<std::string, Clock::time_point> paid_off_;
+  // One job at a time, or many could start on the credit for one and take every compiler.
+  Turns<std::string> compiling_;
 };
 
 }  // namespace xb::broker

@@ -2,24 +2,9 @@
 
 #include <algorithm>
 
-#include "broker/handles/handles.hpp"
-#include "broker/network/networks.hpp"
-#include "broker/programs/program.hpp"
-#include "broker/publish/publisher.hpp"
-#include "broker/streams/streams.hpp"
 #include "broker/test_run/lane.hpp"
 
 namespace xb::broker {
-
-Result<> TestArguments::read_context_into(ByteSpan context) const {
-  if (attr().ctx_in == 0) return {};
-  if (attr().ctx_size_in > kPageSize) return fail(E2BIG);
-  const Bytes given = TRY(request_.client.read_bytes(attr().ctx_in, attr().ctx_size_in));
-  const auto known_end = given.begin() + std::min(given.size(), context.size());
-  if (std::any_of(known_end, given.end(), [](u8 byte) { return byte != 0; })) return fail(E2BIG);
-  std::copy(given.begin(), known_end, context.begin());
-  return {};
-}
 
 Result<Bytes> TestArguments::read_frame(u32 linear_size) const {
   const u32 size = std::min(attr().data_size_in, linear_size + protocol::kMaxTestFragmentBytes);
@@ -29,20 +14,17 @@ Result<Bytes> TestArguments::read_frame(u32 linear_size) const {
 }
 
 Result<Interface> TestArguments::interface(u32 index) const {
-  return TRY(request_.broker.networks->of_client(request_.client))->interface(index);
+  return TRY(runs_.networks.of_client(request_.client))->interface(index);
 }
 
 Result<protocol::TestContext> TestArguments::run(const Program& program, u32 ifindex,
                                                  protocol::TestJob job) {
-  Broker& broker = request_.broker;
   // Closing an fd ends an extension's link, and empties a program array or a perf event array.
-  broker.handles->settle();
-  if (!broker.publisher->is_published(program)) {
-    request_.call.let_others_run();
-    TRY(broker.publisher->publish(program));
-  }
+  request_.handles.settle();
+  if (!runs_.publisher.is_published(program)) request_.call.let_others_run();
+  TRY(runs_.publisher.publish(program));
   // Held until the run ends, and its mirror with it.
-  const auto network = TRY(broker.networks->mirrored_for(request_.client));
+  const auto network = TRY(runs_.mirrors.current_for(request_.client));
   if (network) {
     job.network_id = network->id();
     job.mtu = TRY(network->interface(ifindex)).mtu;
@@ -50,9 +32,9 @@ Result<protocol::TestContext> TestArguments::run(const Program& program, u32 ifi
   job.program_id = program.id();
   job.repeat = std::max(attr().repeat, 1U);
   job.cpu = request_.client.cpu();
-  broker.streams->flush();
-  const protocol::TestOutcome outcome = TRY(run_in_dataplane(request_.call, job));
-  broker.streams->flush();
+  runs_.streams.pump();
+  const protocol::TestOutcome outcome = TRY(run_in_dataplane(runs_.dataplane, request_.call, job));
+  runs_.streams.pump();
   TRY(write_outcome(outcome));
   return outcome.context;
 }

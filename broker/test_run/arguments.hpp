@@ -2,13 +2,10 @@
 
 #include <optional>
 
-#include "broker/bpf/request.hpp"
-#include "broker/network/interface.hpp"
+#include "broker/test_run/test_run.hpp"
 #include "protocol/test_run.hpp"
 
 namespace xb::broker {
-
-class Program;
 
 // The caller's side of one test run: what it passed in, and where the results go. The checks are
 // the kernel's, in the kernel's order.
@@ -16,7 +13,7 @@ class TestArguments {
  public:
   static constexpr u32 kLoopbackIndex = 1;
 
-  explicit TestArguments(Request& request) : request_(request) {}
+  TestArguments(Request& request, const TestRuns& runs) : request_(request), runs_(runs) {}
 
   [[nodiscard]] const auto& attr() const { return request_.attr.classic.test; }
 
@@ -25,7 +22,8 @@ class TestArguments {
   Result<std::optional<Context>> read_context() const {
     if (attr().ctx_in == 0 && attr().ctx_out == 0) return std::nullopt;
     Context context{};
-    TRY(read_context_into(writable_bytes_of(context)));
+    TRY(read_extensible(request_.client, attr().ctx_in, attr().ctx_size_in,
+                        writable_bytes_of(context)));
     return context;
   }
 
@@ -39,10 +37,10 @@ class TestArguments {
   [[nodiscard]] Result<> write_context(ByteView context);
 
  private:
-  [[nodiscard]] Result<> read_context_into(ByteSpan context) const;
   Result<> write_outcome(const protocol::TestOutcome& outcome);
 
   Request& request_;
+  const TestRuns& runs_;
 };
 
 Result<> test_run_xdp(TestArguments& arguments, const Program& program);

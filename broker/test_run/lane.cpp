@@ -3,8 +3,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "broker/publish/dataplane_link.hpp"
-
 namespace xb::broker {
 namespace {
 
@@ -12,19 +10,19 @@ namespace {
 constexpr int kQuickRunMs = 2;
 constexpr int kSignalCheckMs = 10;
 
-Result<Channel> open_lane(Call& call) {
+Result<Channel> open_lane(DataplaneLink& dataplane, Call& call) {
   call.let_others_run();
-  TRY(call.broker.dataplane->wait_until_ready());
+  TRY(dataplane.wait_until_ready());
   auto ends = TRY(Channel::create_pair());
-  TRY(call.broker.dataplane->call(protocol::TestRun{share(ends.second.release())}));
+  TRY(dataplane.call(protocol::TestRun{share(ends.second.release())}));
   return std::move(ends.first);
 }
 
 // The lane may be new, or lead to a dataplane that has died. Nothing has run in either case.
-Result<> submit(Call& call, Channel& lane, const protocol::TestJob& job) {
+Result<> submit(DataplaneLink& dataplane, Call& call, Channel& lane, const protocol::TestJob& job) {
   if (lane.fd() >= 0 && lane.send(job)) return {};
-  Result<Channel> opened = open_lane(call);
-  if (!opened && opened.error().code == EPIPE) opened = open_lane(call);
+  Result<Channel> opened = open_lane(dataplane, call);
+  if (!opened && opened.error().code == EPIPE) opened = open_lane(dataplane, call);
   lane = TRY(std::move(opened));
   return lane.send(job);
 }
@@ -48,10 +46,11 @@ void wait_or_cancel(Call& call, const Channel& lane) {
 
 }  // namespace
 
-Result<protocol::TestOutcome> run_in_dataplane(Call& call, const protocol::TestJob& job) {
+Result<protocol::TestOutcome> run_in_dataplane(DataplaneLink& dataplane, Call& call,
+                                               const protocol::TestJob& job) {
   // Each thread keeps a lane to a thread of the dataplane, so a run costs one message each way.
   thread_local Channel lane;
-  TRY(submit(call, lane, job));
+  TRY(submit(dataplane, call, lane, job));
   wait_or_cancel(call, lane);
   Result<protocol::TestOutcome> outcome = lane.await<protocol::TestOutcome>();
   if (!outcome && outcome.error().code == EPIPE) {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "broker/programs/program.hpp"
 #include "broker/test_run/arguments.hpp"
 #include "runtime/helpers/skb/packet.hpp"
 

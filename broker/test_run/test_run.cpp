@@ -1,12 +1,11 @@
 #include "broker/test_run/test_run.hpp"
 
-#include "broker/programs/program.hpp"
 #include "broker/test_run/arguments.hpp"
 
 namespace xb::broker {
 
-Result<Reply> test_run_program(Request& request) {
-  TestArguments arguments(request);
+Result<Reply> TestRuns::run(Request& request) const {
+  TestArguments arguments(request, *this);
   const auto& attr = arguments.attr();
   if ((attr.ctx_in == 0) != (attr.ctx_size_in == 0)) return fail(EINVAL);
   if ((attr.ctx_out == 0) != (attr.ctx_size_out == 0)) return fail(EINVAL);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "broker/programs/program.hpp"
 #include "broker/test_run/arguments.hpp"
 
 namespace xb::broker {

@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <map>
+#include <set>
 
 #include "broker/verify/instructions.hpp"
 
@@ -82,19 +83,24 @@ void add_map_structure_reads(std::span<const bpf_insn> instructions, Gaps& gaps)
 
 }  // namespace
 
-std::vector<protocol::Kfunc> known_kfuncs(Verifier& verifier, const ProgramDescription& program,
-                                          runtime::Context context) {
-  std::map<u32, std::string> names;
+protocol::CompileJob compile_job_of(Verifier& verifier, const ProgramDescription& program) {
+  const auto context = runtime::context_of(program.type).value_or(runtime::Context::xdp);
+  protocol::CompileJob job{program.name, context, program.instructions};
+  for (const MapDescription& map : program.maps) {
+    protocol::CompiledMap& compiled = job.maps.emplace_back(protocol::CompiledMap{map.shape});
+    if (map.inner) compiled.inner = map.inner->shape;
+    if (map.constant_contents) compiled.constant_contents = *map.constant_contents;
+  }
+  std::set<u32> symbols;
   for (const bpf_insn& instruction : program.instructions) {
-    if (names_kernel_symbol(instruction)) {
-      names[instruction.imm] = verifier.kernel_symbol_name(instruction.imm);
-    }
+    if (names_kernel_symbol(instruction)) symbols.insert(instruction.imm);
   }
-  std::vector<protocol::Kfunc> kfuncs;
-  for (auto& [btf_id, name] : names) {
-    if (runtime::find_kfunc(name, context) != nullptr) kfuncs.push_back({btf_id, std::move(name)});
+  for (const u32 btf_id : symbols) {
+    std::string name = verifier.kernel_symbol_name(btf_id);
+    if (runtime::find_kfunc(name, context) != nullptr)
+      job.kfuncs.push_back({btf_id, std::move(name)});
   }
-  return kfuncs;
+  return job;
 }
 
 std::string find_unimplemented(Verifier& verifier, const ProgramDescription& program,

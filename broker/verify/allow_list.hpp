@@ -5,9 +5,8 @@
 
 namespace xb::broker {
 
-// The kfuncs that the program calls and we implement.
-std::vector<protocol::Kfunc> known_kfuncs(Verifier& verifier, const ProgramDescription& program,
-                                          runtime::Context context);
+// What the jit is to compile, with the kfuncs that the program calls and we implement.
+protocol::CompileJob compile_job_of(Verifier& verifier, const ProgramDescription& program);
 
 // Says what the program can reach, once frozen constants are folded, that we do not implement:
 // a helper, a kfunc, a kernel symbol or a field of the kernel's own structures. Empty if nothing.

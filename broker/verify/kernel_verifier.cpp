@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "base/shared_memory.hpp"
-#include "broker/btf_types.hpp"
 #include "broker/client/credentials.hpp"
+#include "broker/common/btf_types.hpp"
 #include "broker/verify/instructions.hpp"
 #include "broker/verify/twins.hpp"
 

@@ -43,23 +43,16 @@ Result<u32> Twins::btf(const BtfBlob& blob) {
   return btf_fds_[blob] = fd;
 }
 
-u32 Twins::entries_for(const runtime::MapShape& shape) {
+u32 Twins::entries_for(const MapDescription& map) {
+  const runtime::MapShape& shape = map.shape;
   if (size_ == Size::exact) return shape.max_entries;
-  switch (shape.type) {
-    case BPF_MAP_TYPE_ARRAY:
-    case BPF_MAP_TYPE_PERCPU_ARRAY: {
-      const u64 fitting = kSmallArrayBytes / round_up(std::max(shape.value_size, 1U), 8);
-      const u32 small = std::max<u32>(fitting, kFewestEntries);
-      if (size_ == Size::exact_arrays || shape.max_entries <= small) return shape.max_entries;
-      shrank_array_ = true;
-      return small;
-    }
-    case BPF_MAP_TYPE_RINGBUF:
-    case BPF_MAP_TYPE_USER_RINGBUF:
-      return kPageSize;
-    default:
-      return std::min(shape.max_entries, kFewestEntries);
-  }
+  if (map.twin == MapType::Twin::one_page) return kPageSize;
+  if (map.twin == MapType::Twin::two_entries) return std::min(shape.max_entries, kFewestEntries);
+  const u64 fitting = kSmallArrayBytes / round_up(std::max(shape.value_size, 1U), 8);
+  const u32 small = std::max<u32>(fitting, kFewestEntries);
+  if (size_ == Size::exact_arrays || shape.max_entries <= small) return shape.max_entries;
+  shrank_array_ = true;
+  return small;
 }
 
 Result<u32> Twins::map(const MapDescription& description) {
@@ -69,7 +62,7 @@ Result<u32> Twins::map(const MapDescription& description) {
   create.map_type = shape.type;
   create.key_size = shape.key_size;
   create.value_size = shape.value_size;
-  create.max_entries = entries_for(shape);
+  create.max_entries = entries_for(description);
   create.map_flags = shape.flags & ~kFlagsOfNoConsequence;
   create.btf_vmlinux_value_type_id = description.btf_vmlinux_value_type_id;
   create.map_extra = shape.extra;

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/fd.hpp"
-#include "broker/verify/verifier.hpp"
+#include "broker/maps/description.hpp"
 
 namespace xb::broker {
 
@@ -26,7 +26,7 @@ class Twins {
   [[nodiscard]] bool may_have_changed_verdict() const { return shrank_array_; }
 
  private:
-  u32 entries_for(const runtime::MapShape& shape);
+  u32 entries_for(const MapDescription& map);
   u32 hold(Fd fd);
 
   Size size_;

@@ -1,29 +1,14 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 
 #include "base/bytes.hpp"
 #include "base/result.hpp"
+#include "broker/maps/description.hpp"
 #include "runtime/maps/map.hpp"
 
 namespace xb::broker {
-
-using BtfBlob = std::shared_ptr<const Bytes>;
-
-struct MapDescription {
-  std::string name;
-  runtime::MapShape shape;
-  BtfBlob btf;  // May be null.
-  u32 btf_key_type_id = 0;
-  u32 btf_value_type_id = 0;
-  std::shared_ptr<const MapDescription> inner;  // The template of a map of maps.
-  bool frozen = false;
-  // For a frozen one-element array with BPF_F_RDONLY_PROG: the private snapshot of its value.
-  std::shared_ptr<const Bytes> constant_contents;
-  u32 btf_vmlinux_value_type_id = 0;  // For struct_ops.
-};
 
 struct ProgramDescription {
   u32 type = 0;

@@ -1,13 +1,11 @@
-#include "broker/watch/metrics_server.hpp"
-
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <chrono>
 #include <thread>
 
-#include "broker/control/sockets.hpp"
+#include "broker/calls/sockets.hpp"
 #include "broker/watch/metrics.hpp"
-#include "broker/watch/status.hpp"
 
 namespace xb::broker {
 namespace {
@@ -21,12 +19,12 @@ class Scrape {
  public:
   explicit Scrape(Fd socket) : socket_(std::move(socket)) {}
 
-  Result<> serve(Broker& broker) {
+  Result<> serve(const Status& status) {
     const std::string request = TRY(receive_request());
     if (!request.starts_with("GET /metrics ") && !request.starts_with("GET /metrics?")) {
       return respond("404 Not Found", "Try GET /metrics\n");
     }
-    return respond("200 OK", format_metrics(describe_status(broker)));
+    return respond("200 OK", format_metrics(status.describe()));
   }
 
  private:
@@ -72,10 +70,10 @@ class Scrape {
 
 }  // namespace
 
-void serve_metrics(Broker& broker, const SharedFd& listening) {
+void serve_metrics(const Status& status, const SharedFd& listening) {
   const auto serve_in_turn = [&] {
     // A failure is the scraper's to report.
-    for (;;) (void)Scrape(accept_connection(listening->get())).serve(broker);
+    for (;;) (void)Scrape(accept_connection(listening->get())).serve(status);
   };
   for (int others = 1; others < kMaxScrapes; ++others) std::thread(serve_in_turn).detach();
   serve_in_turn();

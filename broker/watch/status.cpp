@@ -2,17 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "broker/calls/sessions.hpp"
-#include "broker/handles/handles.hpp"
-#include "broker/maps/map.hpp"
-#include "broker/maps/types.hpp"
-#include "broker/objects/registry.hpp"
-#include "broker/ports/ports.hpp"
-#include "broker/programs/program.hpp"
-#include "broker/publish/dataplane_link.hpp"
-#include "broker/publish/publisher.hpp"
-#include "broker/tenants/tenants.hpp"
-
 namespace xb::broker {
 namespace {
 
@@ -63,16 +52,16 @@ Json describe_port(const PortStatus& port) {
   return description;
 }
 
-Json describe_pids(Broker& broker) {
-  const pid_t dataplane = broker.dataplane->is_ready() ? broker.dataplane->pid() : 0;
+Json describe_pids(const Status& parts) {
+  const pid_t dataplane = parts.dataplane.is_ready() ? parts.dataplane.pid() : 0;
   return {{"supervisor", ::getppid()},
           {"broker", ::getpid()},
           {"dataplane", dataplane > 0 ? Json(dataplane) : Json()}};
 }
 
-Json describe_programs(Broker& broker) {
+Json describe_programs(const Status& parts) {
   Json programs = Json::array();
-  for (const auto& program : broker.registry->all<Program>()) {
+  for (const auto& program : parts.registry.all<Program>()) {
     Json map_ids = Json::array();
     for (const auto& map : program->maps()) map_ids.push_back(map->id());
     programs.push_back(
@@ -80,30 +69,32 @@ Json describe_programs(Broker& broker) {
          {"name", program->name()},
          {"type", program_type_name(program->type())},
          {"compiled_from",
-          broker.publisher->is_compiled_from_source_ir(*program) ? "source-ir" : "bytecode"},
+          parts.publisher.is_compiled_from_source_ir(*program) ? "source-ir" : "bytecode"},
          {"map_ids", std::move(map_ids)},
-         {"container", name_or_null(broker.tenants->owner_of(*program))}});
+         {"container", name_or_null(parts.tenants.owner_of(*program))}});
+    if (const auto refusal = parts.publisher.refusal_of(*program))
+      programs.back()["refused"] = refusal->text();
   }
   return programs;
 }
 
-Json describe_maps(Broker& broker) {
+Json describe_maps(const Status& parts) {
   Json maps = Json::array();
-  for (const auto& map : broker.registry->all<Map>()) {
+  for (const auto& map : parts.registry.all<Map>()) {
     maps.push_back({{"id", map->id()},
                     {"name", map->name()},
                     {"type", map->type().name},
                     {"key_size", map->shape().key_size},
                     {"value_size", map->shape().value_size},
                     {"max_entries", map->shape().max_entries},
-                    {"container", name_or_null(broker.tenants->owner_of(*map))}});
+                    {"container", name_or_null(parts.tenants.owner_of(*map))}});
   }
   return maps;
 }
 
-Json describe_clients(Broker& broker) {
+Json describe_clients(const Status& parts) {
   Json clients = Json::array();
-  for (const Sessions::Summary& session : broker.sessions->summaries()) {
+  for (const Sessions::Summary& session : parts.sessions.summaries()) {
     clients.push_back({{"pid", session.first_process},
                        {"container", name_or_null(session.container)},
                        {"calls", session.calls}});
@@ -113,17 +104,25 @@ Json describe_clients(Broker& broker) {
 
 }  // namespace
 
-std::string describe_status(Broker& broker) {
-  Json status{{"version", XB_VERSION}, {"directory", broker.settings.directory}};
-  status["pids"] = describe_pids(broker);
-  broker.handles->settle();
+std::string Status::describe() const {
+  Json status{{"version", XB_VERSION}, {"directory", directory}};
+  status["pids"] = describe_pids(*this);
+  handles.settle();
   status["ports"] = Json::array();
-  for (const PortStatus& port : broker.ports->status())
-    status["ports"].push_back(describe_port(port));
-  status["programs"] = describe_programs(broker);
-  status["maps"] = describe_maps(broker);
-  status["clients"] = describe_clients(broker);
+  for (const PortStatus& port : ports.status()) status["ports"].push_back(describe_port(port));
+  status["programs"] = describe_programs(*this);
+  status["maps"] = describe_maps(*this);
+  status["clients"] = describe_clients(*this);
   return status.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+Result<protocol::CompileJob> Status::job_of(u32 program_id) const {
+  const auto program = registry.find<Program>(program_id);
+  if (!program)
+    return fail(ENOENT, "there is no program {}; `xdp-broker status` lists them", program_id);
+  protocol::CompileJob job = TRY(Publisher::job_for(*program));
+  if (!publisher.is_compiled_from_source_ir(*program)) job.source.reset();
+  return job;
 }
 
 }  // namespace xb::broker

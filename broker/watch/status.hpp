@@ -1,10 +1,27 @@
 #pragma once
 
-#include "broker/broker.hpp"
+#include "broker/calls/sessions.hpp"
+#include "broker/handles/handles.hpp"
+#include "broker/ports/ports.hpp"
+#include "broker/publish/publisher.hpp"
 
 namespace xb::broker {
 
-// What `xdp-broker status --json` prints. docs/commands.md lists the fields.
-std::string describe_status(Broker& broker);
+// The parts that an operator is told about.
+struct Status {
+  const std::string& directory;
+  const Registry& registry;
+  const Tenants& tenants;
+  DataplaneLink& dataplane;
+  const Publisher& publisher;
+  Handles& handles;
+  Ports& ports;
+  const Sessions& sessions;
+
+  // What `xdp-broker status --json` prints. docs/commands.md lists the fields.
+  [[nodiscard]] std::string describe() const;
+  // What a program's listing is made from.
+  [[nodiscard]] Result<protocol::CompileJob> job_of(u32 program_id) const;
+};
 
 }  // namespace xb::broker

@@ -93,8 +93,7 @@ class CaptureReader {
   u64 captured_ = 0;
 };
 
-Result<Channel> ask_for_capture(const ControlClient& client,
-                                const broker::control::Capture& request) {
+Result<Channel> ask_for_capture(const ControlClient& client, const control::Capture& request) {
   return Channel(TRY(duplicate(TRY(client.ask<SharedFd>(request))->get())));
 }
 
@@ -105,7 +104,7 @@ Result<> capture(const CaptureOptions& options) {
   TRY(find_interface(options.interface));
   const ControlClient client = TRY(ControlClient::open());
   const u64 size = possible_cpus() * sizeof(protocol::CaptureRing);
-  const broker::control::Capture request{
+  const control::Capture request{
       .interface = options.interface,
       .network = share(TRY(open_file("/proc/self/ns/net", O_RDONLY))),
       .memory = share(TRY(create_shared_memory("xdp-broker-capture", size))),

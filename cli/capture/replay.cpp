@@ -6,7 +6,7 @@
 
 #include <filesystem>
 #include "base/process/process.hpp"
-#include "broker/libbpf_options.hpp"
+#include "broker/common/libbpf_options.hpp"
 #include "cli/capture/libpcap/pcap.hpp"
 #include "cli/commands.hpp"
 #include "cli/errors.hpp"

@@ -10,10 +10,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "broker/control/directory.hpp"
-#include "broker/control/sockets.hpp"
 #include "broker/store/store.hpp"
 #include "cli/config/cpu_list.hpp"
+#include "supervisor/directory.hpp"
+#include "supervisor/tcp.hpp"
 
 namespace xb::cli {
 namespace {
@@ -104,7 +104,7 @@ Result<> Config::set_log_level(std::string_view name) {
 }
 
 Result<> Config::set_metrics(const std::string& address) {
-  TRY(broker::parse_tcp_address(address));
+  TRY(supervisor::parse_tcp_address(address));
   metrics_address = address;
   return {};
 }
@@ -136,7 +136,7 @@ Result<> Config::add_grant(protocol::Grant grant) {
 Result<Config> load_config(const ServeOptions& options) {
   Config config = options.config_path ? TRY(read_config(*options.config_path)) : Config();
   protocol::Settings& settings = config.settings;
-  settings.directory = broker::Directory::configured_path();
+  settings.directory = supervisor::Directory::configured_path();
   if (options.cpus) TRY(config.set_cpus(*options.cpus));
   if (options.log_level) TRY(config.set_log_level(*options.log_level));
   if (options.metrics) TRY(config.set_metrics(*options.metrics));

@@ -6,15 +6,15 @@
 #include "base/files.hpp"
 #include "base/process/process.hpp"
 #include "base/replace_file.hpp"
-#include "broker/control/directory.hpp"
 #include "cli/commands.hpp"
 #include "cli/oci/bundle.hpp"
+#include "supervisor/directory.hpp"
 
 namespace xb::cli {
 namespace {
 
 Result<ContainerSetup> container_setup(const ContainerOptions& options) {
-  using broker::Directory;
+  using supervisor::Directory;
   return ContainerSetup{
       .listener_path = Directory::configured_path() + "/" + Directory::kOciSocketName,
       .launcher_path = TRY(sibling_executable("xdp-broker-launcher")),

@@ -13,7 +13,7 @@ namespace {
 constexpr const char* kClearScreen = "\033[H\033[J";
 
 Result<std::string> get_status(const ControlClient& client) {
-  return client.ask<std::string>(broker::control::GetStatus{});
+  return client.ask<std::string>(control::GetStatus{});
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ Result<> top(const TopOptions& options) {
 
 Result<> trace() {
   const ControlClient client = TRY(ControlClient::open());
-  SharedFd lines = TRY(client.ask<SharedFd>(broker::control::OpenTrace{}));
+  SharedFd lines = TRY(client.ask<SharedFd>(control::OpenTrace{}));
   for (;;) {
     u8 buffer[16384];
     const ssize_t size = TEMP_FAILURE_RETRY(::read(lines->get(), buffer, sizeof(buffer)));
@@ -55,7 +55,7 @@ Result<> trace() {
       continue;
     }
     // The broker has ended: follow its successor, if it has one.
-    const Result<SharedFd> next = client.ask<SharedFd>(broker::control::OpenTrace{});
+    const Result<SharedFd> next = client.ask<SharedFd>(control::OpenTrace{});
     if (!next) return next.error().code == ECONNREFUSED ? Result<>() : fail(next.error());
     lines = *next;
   }
@@ -63,7 +63,7 @@ Result<> trace() {
 
 Result<> dump_program(unsigned id) {
   const ControlClient client = TRY(ControlClient::open());
-  const auto listing = TRY(client.ask<protocol::Listing>(broker::control::ListProgram{id}));
+  const auto listing = TRY(client.ask<protocol::Listing>(control::ListProgram{id}));
   const std::string text =
       fmt::format("; LLVM IR\n{}\n; Machine code\n{}", listing.ir, listing.assembly);
   return write_all(STDOUT_FILENO, contents_of(text));

@@ -13,9 +13,9 @@
 #include "base/files.hpp"
 #include "base/process/process.hpp"
 #include "broker/broker.hpp"
-#include "broker/control/directory.hpp"
-#include "broker/supervisor/supervisor.hpp"
 #include "fuzz/target.hpp"
+#include "supervisor/directory.hpp"
+#include "supervisor/supervisor.hpp"
 
 namespace xb::fuzz {
 namespace {
@@ -36,7 +36,7 @@ Result<> isolate() {
   TRY(checked(::unshare(CLONE_NEWNS | CLONE_NEWNET), "unshare"));
   TRY(checked(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make / private"));
   TRY(checked(::mount("tmpfs", "/run", "tmpfs", 0, nullptr), "mount /run"));
-  ::setenv(broker::Directory::kVariable, kDirectory, 1);
+  ::setenv(supervisor::Directory::kVariable, kDirectory, 1);
   return {};
 }
 
@@ -45,8 +45,8 @@ Result<pid_t> fork_supervisor(const Channel& input) {
   if (supervisor != 0) return supervisor;
   end_with_parent();
   ::dup2(input.fd(), STDIN_FILENO);
-  const Result<> ended =
-      broker::supervise({.settings = {.directory = kDirectory, .log_level = log::Level::error}});
+  const Result<> ended = supervisor::supervise(
+      {.settings = {.directory = kDirectory, .log_level = log::Level::error}});
   if (!ended) log::error("{}", ended.error().text());
   ::_exit(EXIT_FAILURE);
 }
@@ -98,7 +98,7 @@ void try_bpf_attr(ByteView input) {
 
 // NOLINTNEXTLINE(readability-identifier-naming, readability-non-const-parameter)
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
-  if (*argc == 2 && std::string_view((*argv)[1]) == xb::broker::kBrokerSubcommand) {
+  if (*argc == 2 && std::string_view((*argv)[1]) == xb::supervisor::kBrokerSubcommand) {
     xb::fuzz::pass_channel_on();
   }
   xb::log::start("fuzzer");

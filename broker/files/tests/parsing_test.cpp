@@ -2,8 +2,8 @@
 
 #include <catch2/catch.hpp>
 
+#include "broker/client/paths.hpp"
 #include "broker/files/mount_options.hpp"
-#include "broker/files/paths.hpp"
 
 namespace xb::broker {
 

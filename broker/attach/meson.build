@@ -1,1 +1,0 @@
-broker_sources += files('attachments.cpp', 'rules.cpp', 'xdp_link.cpp')

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/wire.hpp"
+
+namespace xb::broker {
+
+// Waits for as long as it takes, also while this process is out of fds.
+Fd accept_connection(int listening);
+
+// The process at the other end of a Unix socket. EPERM unless it is root's.
+Result<pid_t> trusted_peer(int socket);
+
+// Fails unless an fd that was sent to us is a seccomp listener.
+Result<> check_is_listener(const SharedFd& fd);
+
+}  // namespace xb::broker

@@ -1,1 +1,0 @@
-broker_sources += files('client.cpp', 'credentials.cpp')

@@ -1,1 +1,0 @@
-broker_sources += files('control_server.cpp', 'directory.cpp', 'sockets.cpp')

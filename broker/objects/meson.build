@@ -1,1 +1,0 @@
-broker_sources += files('object.cpp', 'registry.cpp')

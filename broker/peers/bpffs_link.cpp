@@ -1,0 +1,50 @@
+#include "broker/peers/bpffs_link.hpp"
+
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+namespace xb::broker {
+
+Result<bpffs::Location> locate(int directory, const std::string& path) {
+  struct statx status {};
+  constexpr int kFlags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT;
+  if (::statx(directory, path.c_str(), kFlags, STATX_INO, &status) != 0) return fail(errno);
+  return bpffs::Location{makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino};
+}
+
+Result<std::vector<bpffs::ObjectRef>> BpffsLink::greet() {
+  welcome_ = TRY(call<bpffs::Welcome>(bpffs::Hello{::getpid()}));
+  object_files_device_ = TRY(locate(welcome_.object_files->get())).device;
+  return std::move(welcome_.held);
+}
+
+Result<Fd> BpffsLink::open_view(bpffs::ObjectRef object, u64 view, int flags) const {
+  const std::string name = std::to_string(bpffs::file_number(object, view));
+  return owned(::openat(welcome_.object_files->get(), name.c_str(), flags | O_CLOEXEC),
+               "open an object's file");
+}
+
+void BpffsLink::forget_view(bpffs::ObjectRef object, u64 view) const {
+  const std::string name = std::to_string(bpffs::file_number(object, view));
+  ::unlinkat(welcome_.object_files->get(), name.c_str(), 0);
+}
+
+bool BpffsLink::is_bpffs(dev_t device) const {
+  // A file system on a block device needs no question.
+  return major(device) == 0 && call<bool>(bpffs::IsBpffs{device}).value_or(false);
+}
+
+Result<Fd> BpffsLink::create_mount(const bpffs::CreateMount& request) const {
+  const SharedFd mount = TRY(call<SharedFd>(request));
+  // After one more answer the server has closed its copy, which would make umount() say EBUSY.
+  TRY(call<bool>(bpffs::IsBpffs{}));
+  return duplicate(mount->get());
+}
+
+Result<Fd> BpffsLink::clone_default_mount() const {
+  constexpr unsigned kFlags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH;
+  return owned(::open_tree(welcome_.default_mount->get(), "", kFlags), "clone bpffs");
+}
+
+}  // namespace xb::broker

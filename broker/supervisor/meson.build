@@ -1,1 +1,0 @@
-broker_sources += files('child.cpp', 'inheritance.cpp', 'supervisor.cpp', 'vault.cpp')

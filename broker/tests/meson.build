@@ -1,0 +1,21 @@
+broker_test_sources = files(
+  '../attach/tests/attachments_test.cpp',
+  '../calls/tests/log_budget_test.cpp',
+  '../common/tests/locks_test.cpp',
+  '../containers/tests/oci_state_test.cpp',
+  '../files/tests/parsing_test.cpp',
+  '../handles/tests/pins_test.cpp',
+  '../maps/tests/free_memory_test.cpp',
+  '../netlink/tests/replies_test.cpp',
+  '../netlink/tests/requests_test.cpp',
+  '../network/tests/netlink_message_test.cpp',
+  '../objects/tests/registry_test.cpp',
+  '../publish/tests/publisher_test.cpp',
+  '../source_ir/tests/binding_test.cpp',
+  '../state/tests/vault_test.cpp',
+  '../store/tests/store_test.cpp',
+  'record_layouts_test.cpp',
+  'restore_test.cpp',
+  'rig.cpp',
+)
+unit_test_sources += broker_test_sources

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "protocol/supervisor.hpp"
+
+// What the xdp-broker command asks over the control socket: one request on each connection.
+namespace xb::control {
+
+// A broker may outlive an upgrade of the command. Change this with any change below.
+constexpr u32 kVersion = 1;
+
+// Answered with a SharedFd: a detached mount of bpffs.
+struct GetMount {};
+
+// Answered with Done, once the listener is in the vault.
+struct AddSession {
+  SharedFd listener;
+  bool exact_procfs = false;
+  SharedFd trace_output;  // May be null.
+  XB_WIRE_FIELDS(listener, exact_procfs, trace_output)
+};
+
+// Answered with a std::string of JSON.
+struct GetStatus {};
+
+// Answered with a SharedFd, from which to read the lines of trace_printk.
+struct OpenTrace {};
+
+// Answered with a protocol::Listing.
+struct ListProgram {
+  u32 id = 0;
+};
+
+// Answered with a SharedFd, a socket that is open for as long as the capture lasts.
+struct Capture {
+  std::string interface;
+  SharedFd network;  // The namespace in which that name counts.
+  SharedFd memory;   // See protocol/capture.hpp.
+  XB_WIRE_FIELDS(interface, network, memory)
+};
+
+// From the supervisor, after SIGHUP. Answered with Done.
+struct Reload {
+  log::Level log_level = log::Level::info;
+  protocol::Policy policy;
+  XB_WIRE_FIELDS(log_level, policy)
+};
+
+// Answered, once the interfaces are restored, with a SharedFd: a pidfd of the supervisor, which
+// ends last.
+struct Stop {};
+
+struct Request {
+  // Stop comes first and is taken from any version, so that a new command can end an old broker.
+  using Body =
+      std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, ListProgram, Reload, Capture>;
+
+  u32 version = kVersion;
+  Body body;
+  XB_WIRE_FIELDS(version, body)
+};
+
+}  // namespace xb::control
