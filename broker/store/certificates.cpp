@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/files.hpp"
 #include "base/log.hpp"
+#include "broker/verify/allow_list.hpp"
+#include "broker/verify/instructions.hpp"
 #include "broker/verify/kernel_verifier.hpp"
 
 namespace xb::broker {
@@ -11,6 +14,13 @@ namespace {
 
 // A certificate holds one number: the instructions that were verified, or the site that is reached.
 constexpr u32 kNoSiteReached = ~u32{0};
+
+constexpr u32 kMostPossibleCpus = 8192;  // In any kernel.
+
+// The verifier takes the helper's result to be below its own host's count of possible CPUs.
+bool rests_on_cpus(const ProgramDescription& program) {
+  return calls_helper(program.instructions, BPF_FUNC_get_smp_processor_id);
+}
 
 class CertifyingVerifier final : public Verifier {
  public:
@@ -23,13 +33,13 @@ class CertifyingVerifier final : public Verifier {
   Verdict check_program(const ProgramDescription& program, const LogRequest& log,
                         u64 capabilities) override {
     return certified(kernel_->check_program(program, log, capabilities),
-                     subject_of_program(program, *this, capabilities));
+                     subject_of(program, capabilities));
   }
 
   Result<std::optional<u32>> first_reached(const ProgramDescription& program,
                                            std::span<const u32> sites, u64 capabilities) override {
     const std::optional<u32> site = TRY(kernel_->first_reached(program, sites, capabilities));
-    TRY(certify(subject_of_reach(subject_of_program(program, *this, capabilities), sites),
+    TRY(certify(subject_of_reach(subject_of(program, capabilities), sites),
                 site.value_or(kNoSiteReached)));
     return site;
   }
@@ -43,6 +53,11 @@ class CertifyingVerifier final : public Verifier {
   }
 
  private:
+  Subject subject_of(const ProgramDescription& program, u64 capabilities) {
+    const Subject plain = subject_of_program(program, *this, capabilities);
+    return rests_on_cpus(program) ? subject_for_cpus(plain, possible_cpus()) : plain;
+  }
+
   Result<> certify(const Subject& subject, u32 number) const {
     return store_.put(Signed::certificate, subject, bytes_of(number));
   }
@@ -71,14 +86,17 @@ class CertificateVerifier final : public Verifier {
   Verdict check_program(const ProgramDescription& program, const LogRequest& /*log*/,
                         u64 capabilities) override {
     return verdict_on(
-        fmt::format("program '{}' with these instructions, maps, constants and capabilities",
-                    program.name),
-        subject_of_program(program, *this, capabilities));
+        fmt::format("program '{}' with these instructions, maps, constants and capabilities{}",
+                    program.name,
+                    rests_on_cpus(program)
+                        ? fmt::format(", and at least {} possible CPUs", possible_cpus())
+                        : ""),
+        subject_of(program, capabilities));
   }
 
   Result<std::optional<u32>> first_reached(const ProgramDescription& program,
                                            std::span<const u32> sites, u64 capabilities) override {
-    const Subject whole = subject_of_program(program, *this, capabilities);
+    const Subject whole = subject_of(program, capabilities);
     const u32 site = TRY(certified_number(subject_of_reach(whole, sites)));
     if (site == kNoSiteReached) return std::nullopt;
     if (std::find(sites.begin(), sites.end(), site) == sites.end()) return fail(EBADMSG);
@@ -95,6 +113,29 @@ class CertificateVerifier final : public Verifier {
   }
 
  private:
+  // A verdict for more CPUs holds for fewer.
+  Subject subject_of(const ProgramDescription& program, u64 capabilities) {
+    const Subject plain = subject_of_program(program, *this, capabilities);
+    if (!rests_on_cpus(program) || !store_.is_readable()) return plain;
+    for (u32 cpus = possible_cpus(); cpus <= kMostPossibleCpus; ++cpus) {
+      if (certified_number(subject_for_cpus(plain, cpus))) return subject_for_cpus(plain, cpus);
+    }
+    const bool has_plain = certified_number(plain) && had_enough_cpus(program);
+    return has_plain ? plain : subject_for_cpus(plain, possible_cpus());
+  }
+
+  // Older certificates name no count. But their signer stored the program's code too, and the
+  // subject of that has the count in each map's shape.
+  bool had_enough_cpus(const ProgramDescription& program) {
+    if (possible_cpus() == 1) return true;
+    protocol::CompileJob job = compile_job_of(*this, program);
+    for (u32 cpus = possible_cpus(); cpus <= kMostPossibleCpus && !job.maps.empty(); ++cpus) {
+      for (protocol::CompiledMap& map : job.maps) map.shape.cpus = cpus;
+      if (store_.get(Signed::native_object, subject_of_code(job, Tuning::any_cpu))) return true;
+    }
+    return false;
+  }
+
   [[nodiscard]] Result<u32> certified_number(const Subject& subject) const {
     if (!store_.is_readable()) return fail(ENOENT);
     const Bytes contents = TRY(store_.get(Signed::certificate, subject));

@@ -24,7 +24,11 @@ std::vector<std::string> words_of(const std::string& line) {
   return words;
 }
 
-// The stored contents are a line of the flags that the object needs, and then the object.
+// Ends an object that is followed by the job that it was compiled from, and by the size of that.
+constexpr std::string_view kJobMark = "xdpbjob1";
+
+// The stored contents are a line of the flags that the object needs, and then the ELF file, which a
+// loader reads by its own headers whatever follows.
 Result<Bytes> object_if_runnable(const Bytes& contents, const std::vector<std::string>& cpu_flags) {
   const auto line_end = std::find(contents.begin(), contents.end(), '\n');
   if (line_end == contents.end()) return fail(EBADMSG, "a stored object is malformed");
@@ -62,6 +66,11 @@ Result<> store_code(const Store& store, const protocol::CompileJob& job, Tuning 
   Bytes contents(needs.begin(), needs.end());
   contents.push_back('\n');
   contents.insert(contents.end(), object.begin(), object.end());
+  // So that a later release can compile it again.
+  const Bytes source = encode(job).bytes;
+  const u64 size = source.size();
+  for (const ByteView part : {ByteView(source), bytes_of(size), contents_of(kJobMark)})
+    contents.insert(contents.end(), part.begin(), part.end());
   return store.put(Signed::native_object, subject_of_code(job, tuning), contents);
 }
 

@@ -35,7 +35,7 @@ class SubjectHash {
     if (value != nullptr) bytes(*value);
   }
 
-  // Without the number of CPUs, which no verdict rests on.
+  // Without the number of CPUs, which no verdict on a map rests on.
   void shape(const runtime::MapShape& shape) {
     numbers({shape.type, shape.key_size, shape.value_size, shape.max_entries, shape.flags,
              shape.extra, static_cast<u64>(shape.spin_lock_offset),
@@ -97,6 +97,13 @@ Subject subject_of_program(const ProgramDescription& program, Verifier& symbols,
   hash.optional_bytes(program.btf.get());
   hash.bytes(contents_of(program.functions));
   hash.bytes(contents_of(program.lines));
+  return hash.finish();
+}
+
+Subject subject_for_cpus(const Subject& program, u32 cpus) {
+  SubjectHash hash("cpus 1");
+  hash.bytes(program);
+  hash.numbers({cpus});
   return hash.finish();
 }
 

@@ -19,6 +19,9 @@ Subject subject_of_btf(ByteView blob);
 // one kernel to the next, and the capabilities that the verifier heeds.
 Subject subject_of_program(const ProgramDescription& program, Verifier& symbols, u64 capabilities);
 
+// A program whose verdict rests on the number of possible CPUs too.
+Subject subject_for_cpus(const Subject& program, u32 cpus);
+
 // Which of `sites` that program reaches.
 Subject subject_of_reach(const Subject& program, std::span<const u32> sites);
 

@@ -85,14 +85,22 @@ TEST_CASE_METHOD(SignedStore, "a CPU never gets an object that needs more than i
   const protocol::CompileJob job{.instructions = {{.code = BPF_JMP | BPF_EXIT}}};
   const Bytes tuned{1};
   const Bytes portable{2};
+  const auto with_job = [&](Bytes object) {
+    const Bytes source = encode(job).bytes;
+    const std::string mark = "xdpbjob1";
+    for (const Bytes& part :
+         {source, encode(u64{source.size()}).bytes, Bytes(mark.begin(), mark.end())})
+      object.insert(object.end(), part.begin(), part.end());
+    return object;
+  };
   std::vector<std::string> fewer_flags = instruction_set_flags();
   fewer_flags.pop_back();
 
   REQUIRE(store_code(store, job, Tuning::this_cpu, tuned));
-  CHECK(find_stored_code(store, job, instruction_set_flags()).value() == tuned);
+  CHECK(find_stored_code(store, job, instruction_set_flags()).value() == with_job(tuned));
   CHECK_FALSE(find_stored_code(store, job, fewer_flags));
   REQUIRE(store_code(store, job, Tuning::any_cpu, portable));
-  CHECK(find_stored_code(store, job, fewer_flags).value() == portable);
+  CHECK(find_stored_code(store, job, fewer_flags).value() == with_job(portable));
 }
 
 // These bytes were made by docs/signing.md, without this code. Users have such files: never change
