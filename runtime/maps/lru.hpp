@@ -74,6 +74,10 @@ XB_INLINE bool try_insert(const hash::Table& table, const Update& update, u32 ha
   hash::Bucket& bucket = table.bucket(home);
   u32& lock = bucket.elements[hash::kLruLockSlot];
   Cpu& state = table.lru_cpu(update.caller_cpu);
+  // The value may have to come from memory, and would wait for the atomic instruction.
+  Scratch value;
+  Update copied = update;
+  copied.value = value.hold(update.value, shape.value_size);
   if (may_hold(table, bucket, update.key, hash) || load(state.inserting) != 0 ||
       !xb_lock_try_signed(&lock, &state.inserting))
     return false;
@@ -82,7 +86,7 @@ XB_INLINE bool try_insert(const hash::Table& table, const Update& update, u32 ha
                          load(state.next_vacant) != 0 && slot != hash::kLruLockSlot &&
                          !may_hold(table, bucket, update.key, hash);
   if (is_simple) [[likely]] {
-    const u32 element = prepare(table, update, hash, home * hash::kSlots + slot);
+    const u32 element = prepare(table, copied, hash, home * hash::kSlots + slot);
     occupy(bucket, slot, element, hash);
   }
   release_lock(lock);

@@ -1,6 +1,7 @@
 #include "runtime/maps/lru_room.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "runtime/maps/lru_ages.hpp"
 #include "runtime/maps/lru_locks.hpp"
@@ -18,21 +19,25 @@ void evict(const Table& shared_table, u32 first, u32 count) {
   __atomic_thread_fence(__ATOMIC_SEQ_CST);
   const Table table = shared_table;  // Stays in registers.
   const Lists lists(table);
-  hash::Entry entries[kCommonBatch];
+  u32 elements[kCommonBatch];
+  u32 positions[kCommonBatch];
   for (u32 index = 0, element = first; index < count; ++index) {
-    entries[index] = {load(lists.node(element).position), table.checked(element)};
-    __builtin_prefetch(&bucket_at(table, entries[index].position));
+    const u32 position = positions[index] = load(lists.node(element).position);
+    elements[index] = table.checked(element);
+    __builtin_prefetch(&bucket_at(table, position));
+    __builtin_prefetch(&table.record(element));
     element = lists.newer_than(element);
   }
   for (u32 index = 0; index < count; ++index) {
-    const hash::Entry& entry = entries[index];
+    const hash::Entry entry = {positions[index], elements[index]};
     __builtin_prefetch(table.key(entry.element));
     const u32 hash = load(table.record(entry.element).link);
     u32& lock = key_lock(table, hash);
-    const bool is_locked = load(lock) != 0;
-    if (is_locked) xb_lock_acquire(&lock);
+    std::optional<LockGuard> waited;
+    if (load(lock) != 0) [[unlikely]] {
+      waited.emplace(lock);
+    }
     if (holds(table, entry.position, entry.element)) vacate(table, entry, hash);
-    if (is_locked) release_lock(lock);
   }
 }
 

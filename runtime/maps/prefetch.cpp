@@ -1,6 +1,7 @@
 #include "runtime/maps/prefetch.hpp"
 
 #include "runtime/execution.hpp"
+#include "runtime/maps/lru.hpp"
 #include "runtime/network/shortcuts.hpp"
 #include "runtime/xdp_frame.hpp"
 
@@ -20,7 +21,10 @@ XB_INLINE Hint prefetch_element(const hash::Table& table, u32 hash, u32 cpu) {
   const hash::Bucket& bucket = table.bucket(home);
   const u32 candidates = hash::Control(bucket).tagged(hash::tag_of(hash));
   if (candidates == 0) {
-    if (hash::Control(bucket).overflowed(hash)) __builtin_prefetch(&bucket + 1);
+    // An LRU map's next step is mostly to insert the key.
+    const hash::Control control(bucket);
+    const bool is_full = table.tracks_use && lru::vacant_slot(control) == hash::kLruLockSlot;
+    if (is_full || control.overflowed(hash)) __builtin_prefetch(&bucket + 1);
     return {};
   }
   const u32 slot = __builtin_ctz(candidates);
