@@ -44,7 +44,7 @@ Result<protocol::Compiled> compile(const protocol::CompileRequest& request, Runt
   const Program program = TRY(decode_program(job.instructions, job.maps.size()));
   TRY((job.source ? adopt_source : lift_program)(program, job, request.levers, module));
   // The scout rests on what the verifier checked, which is the bytecode.
-  if (effort == protocol::Effort::full && !job.source) add_scout(module, job);
+  if (effort == protocol::Effort::full && !job.source) add_scouts(module, job);
   if (effort == protocol::Effort::full && request.levers.burst_loop &&
       job.context == runtime::Context::xdp) {
     keep_burst_loop(module);

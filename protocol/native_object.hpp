@@ -25,6 +25,8 @@ constexpr const char* kRepeatSymbol = "xb.burst";
 // Optional: a runtime::ScoutFunction. Stored objects may have an "xb.scout", which can leave the
 // verified paths and must never run.
 constexpr const char* kScoutSymbol = "xb.scout.3";
+// Optional: a runtime::ScoutFunction for round 0, which guesses what small hash maps hold.
+constexpr const char* kQuickScoutSymbol = "xb.scout.quick";
 // Followed by the number of the function: a runtime::Function that helpers call back.
 constexpr const char* kCallbackPrefix = "xb.callback.";
 

@@ -171,23 +171,6 @@ def scaling_table(seconds: float) -> str:
     return markdown_table(["Workers", "Mpps on net_null", "Scaling", "Per-CPU totals"], rows)
 
 
-def flow_rate(program: str, seconds: float) -> float:
-    with namespaces() as (host, _), serving(host, f"--port dp0={NULL}") as broker:
-        attach(broker.run, "dp0", program)
-        wait_until(lambda: sum(counts(broker.run)) > 8_000_000, "the table to fill", timeout=60)
-        return rate_of(lambda: sum(counts(broker.run)), seconds)
-
-
-def prefetch_table(seconds: float) -> str:
-    rows = []
-    for flows in 256, 16384, 1000000:
-        plain, scouted = (
-            flow_rate(f"{kind}_{flows}", seconds / 2) for kind in ("plain", "scouted")
-        )
-        rows.append([f"{flows:,}", f"{plain:.1f}", f"{scouted:.1f}", f"{scouted / plain:.2f}"])
-    return markdown_table(["Flows", "Without, Mpps", "With prefetching", "Ratio"], rows)
-
-
 def cable(host: Namespace, peer: Namespace) -> str:
     """A veth pair as the wire of a port. The host's stack ignores its own end."""
     connect(host, peer)

@@ -10,7 +10,6 @@ import veth
 PARTS = {
     "dpdk": dpdk.forwarding_table,
     "workers": dpdk.scaling_table,
-    "prefetch": dpdk.prefetch_table,
     "stack": dpdk.stack_table,
     "veth": veth.rates_table,
     "latency": veth.latency_table,

@@ -161,6 +161,9 @@ Result<std::shared_ptr<ObjectStore::LoadedProgram>> ObjectStore::link_program(
     if (function.name == protocol::kScoutSymbol) {
       shortcuts.scout = reinterpret_cast<runtime::ScoutFunction>(function.address);
     }
+    if (function.name == protocol::kQuickScoutSymbol) {
+      shortcuts.quick_scout = reinterpret_cast<runtime::ScoutFunction>(function.address);
+    }
     if (function.name == protocol::kRepeatSymbol) {
       shortcuts.repeat = reinterpret_cast<runtime::RepeatFunction>(function.address);
     }

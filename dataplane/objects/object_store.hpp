@@ -27,6 +27,7 @@ struct Shortcuts {
   runtime::BurstFunction burst = runtime::xb_run_burst;
   runtime::RepeatFunction repeat = nullptr;
   runtime::ScoutFunction scout = nullptr;
+  runtime::ScoutFunction quick_scout = nullptr;
 };
 
 // Owns the loaded maps, code and network mirrors, and publishes them in runtime::Objects.

@@ -55,6 +55,11 @@ class ProgramRun {
     }
   }
 
+  void scout_quickly(const runtime::Burst& burst) const {
+    (shortcuts_.quick_scout != nullptr ? shortcuts_.quick_scout : shortcuts_.scout)(&execution_,
+                                                                                    &burst, 0);
+  }
+
  private:
   // `run` returns how often it has run the program.
   template <typename Run>

@@ -205,13 +205,13 @@ TEST_CASE("no frame passes a program that is not loaded") {
   CHECK(rig.stack.sizes.empty());
 }
 
-TEST_CASE("bursts are scouted for the number of rounds that is fastest") {
+TEST_CASE("bursts are scouted in the way that is fastest") {
   constexpr u32 kBursts = 8192;
   Scouting scouting;
-  for (const u32 fastest : {1, 0, 3, 2}) {
+  for (const u32 fastest : {1, 0, 4, 3, 2}) {
     u32 right = 0;
     for (u32 burst = 0; burst < kBursts; ++burst) {
-      const bool is_right = scouting.rounds() == fastest;
+      const bool is_right = scouting.choice() == fastest;
       const int interrupt = burst % 4096 == fastest ? 100'000 : 0;
       right += is_right ? 1 : 0;
       scouting.finish_burst(32, std::chrono::nanoseconds((is_right ? 50 : 100) + interrupt));

@@ -123,7 +123,11 @@ void Forwarder::scout_and_run(const ProgramRun& run) {
                                : std::chrono::steady_clock::time_point();
   };
   const auto start = now();
-  run.scout(burst_, scouting.rounds());
+  if (scouting.choice() == Scouting::kQuick) {
+    run.scout_quickly(burst_);
+  } else {
+    run.scout(burst_, scouting.choice());
+  }
   run.on_burst(burst_);
   scouting.finish_burst(burst_.count, now() - start);
 }

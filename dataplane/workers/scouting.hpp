@@ -8,20 +8,21 @@
 
 namespace xb::dataplane {
 
-// Decides for how many rounds a queue's bursts are scouted. A round saves much when the flows'
-// entries are out of the cache and only costs when they are in it, so now and then each number of
-// rounds is timed.
+// Decides how a queue's bursts are scouted. A scout saves much when the flows' entries are out of
+// the cache and only costs when they are in it, so now and then each choice is timed.
 class Scouting {
  public:
   // With fewer frames there is too little to overlap.
   static constexpr u32 kSmallestBurst = 8;
+  // The choice of the quick scout. The others are numbers of rounds for the thorough one.
+  static constexpr u32 kQuick = runtime::kMostScoutRounds + 1;
 
   [[nodiscard]] bool is_trial() const { return burst_ < kChoices * kSamples; }
-  [[nodiscard]] u32 rounds() const { return is_trial() ? burst_ % kChoices : best_; }
+  [[nodiscard]] u32 choice() const { return is_trial() ? burst_ % kChoices : best_; }
 
   // `spent` matters only in a trial.
   void finish_burst(u32 frames, std::chrono::nanoseconds spent) {
-    if (is_trial()) samples_[rounds()][burst_ / kChoices] = spent * runtime::kBurstSize / frames;
+    if (is_trial()) samples_[choice()][burst_ / kChoices] = spent * runtime::kBurstSize / frames;
     burst_ = (burst_ + 1) % kPeriodBursts;
     if (burst_ != kChoices * kSamples) return;
     // Medians, because one interrupt outweighs many bursts.
@@ -33,7 +34,7 @@ class Scouting {
   }
 
  private:
-  static constexpr u32 kChoices = 1 + runtime::kMostScoutRounds;
+  static constexpr u32 kChoices = kQuick + 1;
   static constexpr u32 kSamples = 11;
   static constexpr u32 kPeriodBursts = 4096;
   using Samples = std::array<std::chrono::nanoseconds, kSamples>;

@@ -19,6 +19,7 @@ using Reached = llvm::SetVector<llvm::Constant*>;
 
 bool is_exported(const llvm::GlobalValue& global) {
   return global.getName() == protocol::kEntrySymbol || global.getName() == protocol::kScoutSymbol ||
+         global.getName() == protocol::kQuickScoutSymbol ||
          global.getName() == protocol::kBurstSymbol ||
          global.getName().startswith(protocol::kCallbackPrefix);
 }

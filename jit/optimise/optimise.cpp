@@ -87,10 +87,10 @@ class Flattener {
 
 Result<> optimise_fully(llvm::Module& module, const Target& target,
                         const protocol::Levers& levers) {
-  drop_unused_loads_of_scout(module);
+  release_loads_of_scouts(module);
   if (levers.inline_functions) Flattener().mark(module);
   TRY(run_passes(module, target, kSimplify));
-  drop_unused_loads_of_scout(module);
+  release_loads_of_scouts(module);
   place_guards(module, true);
   if (levers.forward_stores) llvm::for_each(module, forward_stores);
   if (levers.merge_accesses) {

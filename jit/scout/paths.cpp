@@ -6,8 +6,6 @@
 #include <llvm/IR/Instructions.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 
-#include "runtime/burst.hpp"
-
 namespace xb::jit {
 namespace {
 
@@ -18,11 +16,11 @@ using Blocks = llvm::SetVector<BasicBlock*>;
 constexpr size_t kMostStages = 12;
 
 // Those that fewer candidates precede come first.
-Blocks nearest(const Blocks& candidates, BasicBlock& start, BasicBlock& exit) {
+Blocks nearest(const Blocks& candidates, BasicBlock& start, BasicBlock& exit, u32 rounds) {
   Blocks chosen;
   llvm::SmallPtrSet<BasicBlock*, 32> seen{&start, &exit};
   std::vector<BasicBlock*> pending{&start};
-  for (u32 round = 0; round < runtime::kMostScoutRounds; ++round) {
+  for (u32 round = 0; round < rounds; ++round) {
     const size_t earlier = chosen.size();
     for (size_t next = 0; next < pending.size(); ++next) {
       for (BasicBlock* block : llvm::successors(pending[next])) {
@@ -54,9 +52,9 @@ Blocks leading_to(const Blocks& chosen, const Blocks& candidates, BasicBlock& st
 }  // namespace
 
 std::vector<Stage> keep_paths_to(const std::vector<BasicBlock*>& candidates, BasicBlock& start,
-                                 BasicBlock& exit) {
+                                 BasicBlock& exit, u32 rounds) {
   const Blocks all(candidates.begin(), candidates.end());
-  const Blocks chosen = nearest(all, start, exit);
+  const Blocks chosen = nearest(all, start, exit, rounds);
   const Blocks leading = leading_to(chosen, all, start);
   std::vector<Stage> stages;
   for (BasicBlock* block : leading) {

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "base/types.hpp"
+
 namespace llvm {
 class BasicBlock;
 }
@@ -14,9 +16,9 @@ struct Stage {
   bool leads_on;            // To another stage.
 };
 
-// Chooses, among `candidates`, those that a scout's rounds can reach from `start`. Every path that
+// Chooses, among `candidates`, those that so many rounds can reach from `start`. Every path that
 // leads to none of them then goes straight to `exit`.
 std::vector<Stage> keep_paths_to(const std::vector<llvm::BasicBlock*>& candidates,
-                                 llvm::BasicBlock& start, llvm::BasicBlock& exit);
+                                 llvm::BasicBlock& start, llvm::BasicBlock& exit, u32 rounds);
 
 }  // namespace xb::jit

@@ -1,5 +1,6 @@
 #include "jit/scout/scout.hpp"
 
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
@@ -24,9 +25,15 @@ using runtime::Execution, runtime::Probe;
 constexpr u32 kScoutInliningBudget = 100'000;
 // Of all loops together, for one frame.
 constexpr u32 kMostLoopRounds = 64;
+constexpr const char* kGuessPrefix = "guess.";
 constexpr u32 kFirstRoundsForEachLater = 16;
 
 enum ScoutArgument : u32 { kExecution, kBurst, kRound };
+
+bool is_scout(const llvm::Function& function) {
+  return function.getName() == protocol::kScoutSymbol ||
+         function.getName() == protocol::kQuickScoutSymbol;
+}
 
 bool has_call_to_stage(const llvm::Module& module) {
   return llvm::any_of(module, [](const llvm::Function& function) {
@@ -39,12 +46,17 @@ bool has_call_to_stage(const llvm::Module& module) {
 // Writes the loop over the frames with a copy of the program in it, and then strips that copy.
 class ScoutWriter {
  public:
-  explicit ScoutWriter(llvm::Module& module) : module_(module), builder_(module.getContext()) {
+  // A quick scout takes every key of a small hash map to be there, with a value of zeros.
+  enum class Kind { thorough, quick };
+
+  ScoutWriter(llvm::Module& module, Hints& hints, Kind kind)
+      : module_(module), builder_(module.getContext()), hints_(hints), quick_(kind == Kind::quick) {
     llvm::Type* pointer = builder_.getInt8PtrTy();
     scout_ = llvm::Function::Create(
         llvm::FunctionType::get(builder_.getInt8Ty(), {pointer, pointer, builder_.getInt32Ty()},
                                 false),
-        llvm::GlobalValue::ExternalLinkage, protocol::kScoutSymbol, module);
+        llvm::GlobalValue::ExternalLinkage,
+        quick_ ? protocol::kQuickScoutSymbol : protocol::kScoutSymbol, module);
     scout_->setDSOLocal(true);
   }
 
@@ -60,16 +72,16 @@ class ScoutWriter {
     for (Instruction* call : instructions_to(Treatment::stage)) {
       starts.push_back(call->getParent()->splitBasicBlock(call));
     }
-    const std::vector<Stage> stages = keep_paths_to(starts, *frame_, *next_frame_);
-    if (stages.empty()) return scout_->eraseFromParent();
+    const std::vector<Stage> stages =
+        keep_paths_to(starts, *frame_, *next_frame_, quick_ ? 1 : runtime::kMostScoutRounds);
+    const std::vector<Instruction*> glances = instructions_to(Treatment::glance);
+    if (stages.empty() || (quick_ && glances.empty())) return scout_->eraseFromParent();
     for (Instruction* instruction : instructions_to(Treatment::skip)) skip(*instruction);
-    for (Instruction* call : instructions_to(Treatment::glance))
-      glance(*llvm::cast<CallInst>(call));
+    for (Instruction* call : glances) {
+      quick_ ? guess(*llvm::cast<CallInst>(call)) : glance(*llvm::cast<CallInst>(call));
+    }
     for (Instruction* marker : instructions_to(Treatment::count_round)) count_round(*marker);
     for (const Stage& stage : stages) write_stage(stage);
-    for (llvm::Function& function : module_) {
-      if (&function != scout_) hints_.use_in(function);
-    }
   }
 
  private:
@@ -182,6 +194,19 @@ class ScoutWriter {
     lookup.eraseFromParent();
   }
 
+  // The verifier has allowed for any value.
+  void guess(CallInst& lookup) {
+    const u32 size = round_up(*HelperMark::of(lookup)->shape.value_size(), sizeof(u64));
+    auto* type = llvm::ArrayType::get(builder_.getInt8Ty(), size);
+    auto* zeros = llvm::cast<llvm::GlobalVariable>(
+        module_.getOrInsertGlobal(kGuessPrefix + std::to_string(size), type));
+    zeros->setInitializer(llvm::Constant::getNullValue(type));
+    zeros->setConstant(true);
+    zeros->setAlignment(llvm::Align(sizeof(u64)));
+    lookup.replaceAllUsesWith(llvm::ConstantExpr::getBitCast(zeros, lookup.getType()));
+    lookup.eraseFromParent();
+  }
+
   void count_round(Instruction& marker) {
     BasicBlock* after = cut_before(marker);
     Value* rounds = increment(loop_rounds_);
@@ -198,8 +223,9 @@ class ScoutWriter {
     BasicBlock* rest = cut_before(call);
     BasicBlock* prefetch = new_block("prefetch");
     builder_.CreateCondBr(
-        builder_.CreateICmpEQ(increment(passed_), scout_->getArg(kRound)), prefetch,
-        passing == Treatment::stop ? next_frame_ : rest,
+        quick_ ? builder_.getTrue()
+               : builder_.CreateICmpEQ(increment(passed_), scout_->getArg(kRound)),
+        prefetch, passing == Treatment::stop ? next_frame_ : rest,
         llvm::MDBuilder(module_.getContext()).createBranchWeights(kFirstRoundsForEachLater, 1));
     builder_.SetInsertPoint(llvm::BranchInst::Create(next_frame_, prefetch));
     if (passing != Treatment::stop) builder_.CreateStore(builder_.getInt32(1), goes_on_);
@@ -277,8 +303,9 @@ class ScoutWriter {
 
   llvm::Module& module_;
   llvm::IRBuilder<> builder_;
+  Hints& hints_;
+  bool quick_;
   llvm::Function* scout_;
-  Hints hints_;
   llvm::SmallPtrSet<const Instruction*, 32> own_;  // Not the program's.
   BasicBlock* frame_ = nullptr;                    // Where the work on a frame begins.
   BasicBlock* next_frame_ = nullptr;
@@ -291,17 +318,24 @@ class ScoutWriter {
 
 }  // namespace
 
-void add_scout(llvm::Module& module, const protocol::CompileJob& job) {
-  if (job.context == runtime::Context::xdp && has_call_to_stage(module))
-    ScoutWriter(module).write();
+void add_scouts(llvm::Module& module, const protocol::CompileJob& job) {
+  if (job.context != runtime::Context::xdp || !has_call_to_stage(module)) return;
+  Hints hints;
+  ScoutWriter(module, hints, ScoutWriter::Kind::thorough).write();
+  ScoutWriter(module, hints, ScoutWriter::Kind::quick).write();
+  for (llvm::Function& function : module) {
+    if (!is_scout(function)) hints.use_in(function);
+  }
 }
 
-void drop_unused_loads_of_scout(llvm::Module& module) {
-  llvm::Function* scout = module.getFunction(protocol::kScoutSymbol);
-  if (scout == nullptr) return;
-  for (auto& instruction : llvm::make_early_inc_range(llvm::instructions(*scout))) {
-    if (llvm::isa<llvm::LoadInst>(instruction) && instruction.use_empty()) {
-      instruction.eraseFromParent();
+void release_loads_of_scouts(llvm::Module& module) {
+  for (llvm::Function& scout : llvm::make_filter_range(module, is_scout)) {
+    for (auto& instruction : llvm::make_early_inc_range(llvm::instructions(scout))) {
+      auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
+      if (load == nullptr) continue;
+      const llvm::Value* object = llvm::getUnderlyingObject(load->getPointerOperand());
+      if (object->getName().startswith(kGuessPrefix)) load->setVolatile(false);
+      if (load->use_empty()) load->eraseFromParent();
     }
   }
 }

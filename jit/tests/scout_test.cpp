@@ -109,6 +109,24 @@ TEST_CASE("a scout gives up on a long loop") {
   CHECK(rig.slots.hold(0).execution().guard.rounds_left == runtime::Guard::kRoundsBetweenChecks);
 }
 
+TEST_CASE("a quick scout gets past a key that a small hash map lacks") {
+  protocol::CompileJob job = flow_job(joined({look_up_in(1), {jump_if(BPF_JNE, 0, 0, 1), kExit}}));
+  job.maps[1] = map_of(BPF_MAP_TYPE_HASH);
+  ScoutRig rig(job);
+  const u32 key = 0;
+  const u64 value = 1;
+  REQUIRE(runtime::update(*rig.objects->find_map(1), &key, &value) == 0);
+  const auto has_hint = [&] {
+    const auto& hints = rig.slots.hold(0).execution().hints;
+    return std::any_of(hints, std::end(hints), [](const auto& row) { return row[0].element != 0; });
+  };
+  rig.scout();
+  CHECK_FALSE(has_hint());
+  dataplane::ProgramRun(rig.store, rig.slots.hold(0).execution(), 1).scout_quickly(*rig.burst);
+  CHECK(has_hint());
+  CHECK(rig.run() == XDP_ABORTED);
+}
+
 TEST_CASE("the scout of a released object is not used") {
   const protocol::CompileJob job = flow_job({});
   Bytes code = compile_listed(job).object;
