@@ -4,6 +4,7 @@ Each keeps a running `state` that all it reads is mixed into, and leaves that in
 """
 
 import random
+from collections.abc import Callable
 
 LAST_PASSED, LAST_RETURNED = 1, 2
 HASHES = ["large", "small", "recent", "per_cpu", "inner"]
@@ -117,7 +118,7 @@ class Writer:
         )
 
     def statement(self, depth: int) -> str:
-        kinds = [
+        kinds: list[Callable[[], str]] = [
             *[self.lookup] * 4,
             *(self.update, self.prefix, self.array, self.resize),
             lambda: f"MIX(look_aside({self.number()}));",
