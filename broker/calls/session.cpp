@@ -57,7 +57,6 @@ Call Session::call_in(const seccomp_notif& notification,
                       std::function<void()> let_others_run) const {
   const auto& args = notification.data.args;
   return {
-
       .options = record_.options,
       .first_process = record_.first_process,
       .client = {record_.listener->get(), notification.id, static_cast<pid_t>(notification.pid)},

@@ -106,7 +106,6 @@ ProgramRecord record_of(const Submission& submission, const abi::ProgLoadAttr& a
       .functions = program.functions,
       .lines = program.lines,
       .attach_btf_id = attr.attach_btf_id,
-
   };
   for (const auto& map : submission.maps) record.map_ids.push_back(map->id());
 
