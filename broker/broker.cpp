@@ -118,7 +118,7 @@ class Broker {
     control_.stopped.listen([this] { (void)supervisor_.send(supervision::Phase::stopped); });
   }
 
-  // Each step finds by id what the steps before it have restored. No other thread runs yet.
+  // Each step finds by id what the steps before it have restored.
   Result<> restore() {
     TRY(registry_.restore_ids());
     TRY(statistics_.restore(vault_));
@@ -139,12 +139,14 @@ class Broker {
     TRY(perf_arrays_.restore(registry_));
     TRY(netlink_sender_.restore(vault_));
     TRY(netlink_receiver_.restore(vault_));
-    return handles_.restore();
+    TRY(handles_.restore());
+    TRY(sessions_.restore());
+    TRY(mirrors_.restore());
+    return vault_.check_all_restored();
   }
 
   // Starts all that acts by itself, and the clients last.
   Result<> resume() {
-    TRY(mirrors_.restore());
     in_background([this] { registry_.reap_forever(); });
     in_background([this] { give_up(networks_.watch_forever().error()); });
     in_background([this] { statistics_.follow_sysctl_forever(); });
@@ -155,8 +157,7 @@ class Broker {
     in_background([this] { questions_.print_forever(); });
     in_background([this] { ports_.check_forever(); });
     in_background([this] { sessions_.watch_for_stalls(); });
-    TRY(sessions_.restore());
-    TRY(vault_.check_all_restored());
+    sessions_.resume();
     in_background([this] { containers_.serve_runtimes(inheritance_.oci_socket); });
     if (inheritance_.metrics_socket)
       in_background([this] { serve_metrics(status_, inheritance_.metrics_socket); });

@@ -19,9 +19,10 @@ Result<> ExtensionLink::open() {
   return {};
 }
 
-// The record goes after this, so a broker that is killed here leaves the unlink to the next.
+// The record goes first, or a broker could inherit two links for one function.
 ExtensionLink::~ExtensionLink() {
   if (!target_) return;
+  vault().forget(Record::kType, id());
   target_->restore_function(record_.function);
   publisher_.drop_extensions(*target_);
 }

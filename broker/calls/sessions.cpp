@@ -14,11 +14,15 @@ constexpr auto kStallCheckPeriod = std::chrono::milliseconds(100);
 }  // namespace
 
 Result<> Sessions::restore() {
-  const std::lock_guard lock(mutex_);
   return vault_.restore<Session::Record>([&](Session::Record record) {
     last_number_ = std::max(last_number_, record.number);
-    return serve(std::move(record));
+    return enter(std::move(record));
   });
+}
+
+void Sessions::resume() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [number, session] : sessions_) session->start();
 }
 
 Result<> Sessions::add(SharedFd listener, pid_t first_process, const SessionOptions& options) {
@@ -31,19 +35,18 @@ Result<> Sessions::add(SharedFd listener, pid_t first_process, const SessionOpti
   const Session::Record record{++last_number_, first_process, options, std::move(listener),
                                std::move(slots)};
   TRY(vault_.keep(record));
-  Result<> served = serve(record);
+  Result<> served = enter(record).map([&] { sessions_[record.number]->start(); });
   if (!served) vault_.forget(Session::Record::kType, record.number);
   return served;
 }
 
-Result<> Sessions::serve(Session::Record record) {
+Result<> Sessions::enter(Session::Record record) {
   const u64 number = record.number;
   Mapping slots = TRY(Mapping::shared(record.slots->get(), Session::kSlotsSize));
   auto session = std::make_shared<Session>(dispatcher_, std::move(record), std::move(slots),
                                            [this, number] { end(number); });
   sessions_.emplace(number, session);
   has_sessions_.notify_one();
-  session->start();
   return {};
 }
 

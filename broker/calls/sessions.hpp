@@ -17,14 +17,15 @@ class Sessions {
 
   Sessions(Vault& vault, Dispatcher& dispatcher) : vault_(vault), dispatcher_(dispatcher) {}
 
-  // Takes over the predecessor's listeners, and answers the calls that it died in.
+  // The first takes over the predecessor's listeners, and the second answers the calls it died in.
   Result<> restore();
+  void resume();
   [[noreturn]] void watch_for_stalls();
   Result<> add(SharedFd listener, pid_t first_process, const SessionOptions& options);
   [[nodiscard]] std::vector<Summary> summaries() const;
 
  private:
-  Result<> serve(Session::Record record);
+  Result<> enter(Session::Record record);
   void end(u64 number);
 
   Vault& vault_;

@@ -187,6 +187,7 @@ protocol::LoadProgram Publisher::load_request(const Program& program,
 
 // Compiles with no lock held, so it starts again if another link has come meanwhile.
 Result<> Publisher::bring_up_to_date(const Program& program) {
+  const auto turn = updating_.take(program.id());
   for (;;) {
     protocol::CompileJob job = TRY(job_for(program));
     for (const auto& [function, extension] : program.replacements()) TRY(publish(*extension));
@@ -233,8 +234,7 @@ Result<bool> Publisher::install(const Program& program, const CodeRecord& code) 
     if (!is_suitable) return {};
     const protocol::LoadProgram load = load_request(program, code);
     TRY(dataplane_.call(load));
-    enter(program.key(), {load, code});
-    return vault_.keep(code);
+    return vault_.keep(code).map([&] { enter(program.key(), {load, code}); });
   }));
   return is_suitable;
 }

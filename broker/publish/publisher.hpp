@@ -98,6 +98,7 @@ class Publisher {
   DataplaneLink& dataplane_;
   Mirrors& mirrors_;
   CodeSource& code_source_;
+  Turns<u32> updating_;  // By program, so that a second caller is not charged for the same code.
   // Held across each change and its message, so that the dataplane sees changes in our order.
   Mutex sending_{Rank::sending};
   // Guards the table alone: asking never waits for the dataplane.

@@ -129,7 +129,9 @@ class CertificateVerifier final : public Verifier {
   bool had_enough_cpus(const ProgramDescription& program) {
     if (possible_cpus() == 1) return true;
     protocol::CompileJob job = compile_job_of(*this, program);
-    for (u32 cpus = possible_cpus(); cpus <= kMostPossibleCpus && !job.maps.empty(); ++cpus) {
+    const u32 most =
+        job.maps.empty() ? 0 : std::max(possible_cpus(), 512U);  // Each try hashes it all.
+    for (u32 cpus = possible_cpus(); cpus <= most; ++cpus) {
       for (protocol::CompiledMap& map : job.maps) map.shape.cpus = cpus;
       if (store_.get(Signed::native_object, subject_of_code(job, Tuning::any_cpu))) return true;
     }

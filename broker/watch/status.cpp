@@ -72,8 +72,7 @@ Json describe_programs(const Status& parts) {
           parts.publisher.is_compiled_from_source_ir(*program) ? "source-ir" : "bytecode"},
          {"map_ids", std::move(map_ids)},
          {"container", name_or_null(parts.tenants.owner_of(*program))}});
-    if (const auto refusal = parts.publisher.refusal_of(*program))
-      programs.back()["refused"] = refusal->text();
+    if (auto why = parts.publisher.refusal_of(*program)) programs.back()["refused"] = why->text();
   }
   return programs;
 }
@@ -88,6 +87,7 @@ Json describe_maps(const Status& parts) {
                     {"value_size", map->shape().value_size},
                     {"max_entries", map->shape().max_entries},
                     {"container", name_or_null(parts.tenants.owner_of(*map))}});
+    if (auto why = parts.publisher.refusal_of(*map)) maps.back()["refused"] = why->text();
   }
   return maps;
 }

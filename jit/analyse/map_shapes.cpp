@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "runtime/maps/kinds.hpp"
+
 namespace xb::jit {
 namespace {
 
@@ -13,10 +15,7 @@ void for_each_index(u64 bits, Visit visit) {
 }
 
 Regions values_of_shape(const MapShape& shape) {
-  const bool per_cpu = shape.type == BPF_MAP_TYPE_PERCPU_ARRAY ||
-                       shape.type == BPF_MAP_TYPE_PERCPU_HASH ||
-                       shape.type == BPF_MAP_TYPE_LRU_PERCPU_HASH;
-  return per_cpu ? region::kLocalValue : region::kSharedValue;
+  return runtime::is_per_cpu(shape) ? region::kLocalValue : region::kSharedValue;
 }
 
 }  // namespace

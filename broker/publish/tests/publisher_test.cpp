@@ -68,6 +68,24 @@ TEST_CASE_METHOD(Extended, "an unlink holds wherever the broker is killed", "[br
     CHECK(Rig(moment).running_extensions(target->id()) == Ids{second->id()});
 }
 
+TEST_CASE_METHOD(Extended, "a function is never free while its old link has a record", "[broker]") {
+  const std::string old_link = fmt::format("extension-link/{}", id_of(world.pins[first_link]));
+  store.before_change = [&] {
+    if (world.records.contains(old_link)) CHECK(target->replacements().contains(10));
+  };
+  world.unpin(first_link);
+  handles.settle();
+  store.before_change = [] {};
+  CHECK_FALSE(world.records.contains(old_link));
+}
+
+TEST_CASE_METHOD(Rig, "a program is not published until its record is kept", "[broker]") {
+  const auto program = new_program();
+  store.is_full = true;
+  CHECK(code_of(publisher.publish(*program)) == ENOSPC);
+  CHECK_FALSE(publisher.is_published(*program));
+}
+
 TEST_CASE_METHOD(Extended, "a link that fails changes nothing", "[broker]") {
   CHECK(code_of(link(*first, *target, 20)) == EBUSY);
   compiler.is_out_of_quota = true;
