@@ -230,7 +230,8 @@ class ScoutWriter {
     builder_.SetInsertPoint(llvm::BranchInst::Create(next_frame_, prefetch));
     if (passing != Treatment::stop) builder_.CreateStore(builder_.getInt32(1), goes_on_);
     if (mark.ahead == runtime::Ahead::route) {
-      call_runtime(builder_, "xb_prefetch_route", {call.getArgOperand(1), call.getArgOperand(2)});
+      call_runtime(builder_, "xb_prefetch_route",
+                   {call.getArgOperand(1), call.getArgOperand(2), call.getArgOperand(3)});
     } else {
       write_prefetches(call, mark.shape);
     }

@@ -103,6 +103,15 @@ TEST_CASE("a scout gets past writes, subprograms and loops, but not past other e
   CHECK_FALSE(prefetches(small));
 }
 
+TEST_CASE("a scout reads no more of a route lookup's parameters than was verified") {
+  const auto looks_up_with = [](i32 size) {
+    return protocol::CompileJob{.instructions = {load(BPF_W, 2, 1, 0), set(3, size), set(4, 0),
+                                                 call_helper(BPF_FUNC_fib_lookup), kExit}};
+  };
+  CHECK(prefetches(looks_up_with(sizeof(bpf_fib_lookup))));
+  CHECK_FALSE(prefetches(looks_up_with(1)));
+}
+
 TEST_CASE("a scout gives up on a long loop") {
   ScoutRig rig(flow_job({add(2, -1), jump_if(BPF_JNE, 2, 0, -2)}));
   rig.scout();

@@ -30,12 +30,16 @@ ByteView OwnMemory::from(u64 address) const {
   const auto& [stack_top, burst, xdp, skb] = execution.surroundings;
   if (stack_top != nullptr) search(__builtin_frame_address(0), stack_top);
   if (burst != nullptr) {
-    const Burst::Received frame = burst->received[execution.frame_index];
-    search_frame(frame.data - kXdpHeadroom, frame.data_end);
+    // Only the compiled loop knows where the frame ends now, so all that it can grow into counts.
+    const u32 index = execution.frame_index;
+    XdpFrame frame;
+    frame.reset(burst->received[index].data, burst->received[index].data_end,
+                burst->buffer_ends[index]);
+    search_frame(frame.buffer_start, frame.data_limit);
   }
   if (xdp != nullptr) {
     search(&xdp->md, &xdp->md + 1);
-    search_frame(xdp->buffer_start, xdp->md.data_end);
+    search_frame(xdp->buffer_start, xdp->data_limit);
     for (const Fragment& fragment : std::span(xdp->fragments, xdp->fragment_count)) {
       search_frame(fragment.data, fragment.data + fragment.size);
     }

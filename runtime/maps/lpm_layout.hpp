@@ -41,8 +41,8 @@ enum Form : u32 {
   kPlain,
   kDirect,  // The direct tables are complete.
   kFlattening,
-  // As release 0.1.0's compiled code reads it: each chain is of prefixes alone and holds the top
-  // table's too, and values follow their prefix's address.
+  // As the first release's compiled code reads it: each chain is of prefixes alone and holds the
+  // top table's too, and values follow their prefix's address.
   kFlat,
 };
 

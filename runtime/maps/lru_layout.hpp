@@ -45,7 +45,7 @@ struct alignas(2 * kCacheLine) Cpu {
 struct Header {
   // A writer was killed, and only the hash table is sound.
   alignas(2 * kCacheLine) u32 is_damaged;
-  // Code of release 0.1.0 may read the map. It sets a slot's `referenced` bit, and not `used`.
+  // Code of the first release may read the map. It sets a slot's `referenced` bit, and not `used`.
   u32 has_released_readers;
   // Rises between a key's move to another element and the reuse of the old one.
   alignas(2 * kCacheLine) u32 replacements;

@@ -64,7 +64,9 @@ void xb_prefetch_next(Execution* execution, const Map* map, const Probe* probe, 
 }
 
 void xb_prefetch_route(Execution* /*execution*/, const XdpFrame* frame,
-                       const bpf_fib_lookup* params) {
+                       const bpf_fib_lookup* params, i32 size) {
+  // The verifier has checked only `size` bytes.
+  if (size < static_cast<i32>(sizeof(*params))) return;
   if (frame->network != nullptr) fib::prefetch_route(*frame->network, *params);
 }
 

@@ -4,7 +4,7 @@
 
 #include "runtime/maps/map.hpp"
 
-// Keeps maps readable for the code that release 0.1.0 compiled, which has its lookups built in.
+// Keeps maps readable for the code that the first release compiled, which has its lookups built in.
 namespace xb::runtime {
 
 // Its lookups call these when they get stuck, and later code does not.

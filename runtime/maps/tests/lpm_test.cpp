@@ -60,7 +60,7 @@ class PrefixModel {
 
 u64 number_at(const u8* value) { return value != nullptr ? read_unaligned<u64>(value) : 0; }
 
-// Follows only what release 0.1.0 knows: the root, nodes, and chains of prefixes.
+// Follows only what the first release knows: the root, nodes, and chains of prefixes.
 const u8* find_as_released(const Map& map, const void* key) {
   const lpm::Trie trie(map, true);
   lpm::Address address;
