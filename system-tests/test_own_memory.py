@@ -44,10 +44,11 @@ SEC("xdp") int own(struct xdp_md* ctx) {
                           bpf_map_lookup_elem(nested, &zero)};
 #pragma unroll
   for (int i = 0; i < 6; ++i) if (bpf_probe_read_kernel(&word, 8, places[i])) return XDP_DROP;
-  if (bpf_xdp_adjust_tail(ctx, 64) || bpf_probe_read_kernel(&word, 8, frame_end(ctx) - 8))
-    return XDP_DROP;
+  if (bpf_xdp_adjust_tail(ctx, 64)) return XDP_DROP;
+  void* start = frame_start(ctx);
+  if (bpf_probe_read_kernel(&word, 8, start + 120)) return XDP_DROP;
   // The next buffer is another frame's.
-  return bpf_probe_read_kernel(&word, 8, frame_start(ctx) + 4096) ? XDP_TX : XDP_DROP;
+  return bpf_probe_read_kernel(&word, 8, start + 4096) ? XDP_TX : XDP_DROP;
 }
 """
 
