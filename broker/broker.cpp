@@ -83,13 +83,11 @@ class Broker {
     networks_.abandoned.listen([this](u64 id) { mirrors_.on_abandoned(id); });
     networks_.interface_changed.listen(
         [this](const InterfaceRef& changed) { ports_.on_interface_changed(changed); });
-    networks_.interface_gone.listen([this](const InterfaceRef& gone, const auto& find_destination) {
-      const bool has_program = attachments_.find(gone.network->id(), gone.index).has_value();
-      const InterfaceRef moved_to = has_program ? find_destination() : InterfaceRef();
+    networks_.interface_gone.listen([this](const InterfaceRef& gone) {
       forget_in_devmaps(registry_, gone);
-      ports_.on_interface_gone(gone);
-      attachments_.on_interface_gone(gone, moved_to);
+      if (ports_.on_interface_gone(gone)) attachments_.follow_interfaces();
     });
+    ports_.some_are_astray.listen([this] { attachments_.follow_interfaces(); });
   }
 
   void wire_calls() {

@@ -6,7 +6,7 @@ foreach layer, names : {
   'client': 'client credentials paths',
   'objects': 'registry',
   'peers': 'bpffs_link dataplane_link supervisor_link',
-  'network': 'holders interface namespace netlink_message networks rtnetlink',
+  'network': 'holders interface namespace netlink_message networks rtnetlink search',
   'tenants': 'tenants',
   'maps': 'btf_fields free_memory map print references storage',
   'verify': 'allow_list kernel_verifier twins',
@@ -18,7 +18,8 @@ foreach layer, names : {
   'publish': 'publisher',
   'streams': 'perf_arrays perf_sink ring_buffers streams trace_buffer',
   'handles': 'handles memory_files questions timer_callbacks',
-  'ports': 'port ports sockets stack_hook steered_port steering_hook tap_port',
+  'ports': '''lifeline loopback pass_device port port_networks ports sockets steered_port
+    steering_hook tap_port taps''',
   'attach': 'attachments extension_link rules xdp_link',
   'bpf': 'client_log request submission',
   'map_types': 'elements table',

@@ -1,5 +1,5 @@
 dataplane_sources = files(
-  'af_xdp/frame_pool.cpp',
+  'af_xdp/pool_memory.cpp',
   'af_xdp/xsk_memory.cpp',
   'af_xdp/xsk_port.cpp',
   'af_xdp/xsk_queue.cpp',
@@ -11,6 +11,7 @@ dataplane_sources = files(
   'frames/tcp_train.cpp',
   'kernel/socket_outlet.cpp',
   'kernel/tap.cpp',
+  'ports/lasting_counters.cpp',
   'ports/port_table.cpp',
   'workers/forwarder.cpp',
   'workers/redirect.cpp',

@@ -7,7 +7,7 @@
 // Requests about the dataplane's ports. Each is answered with Done unless it says otherwise.
 namespace xb::protocol {
 
-// A DPDK port's id is its position in Settings::ports. The broker numbers the others after those.
+// It stays with a port through restarts and moves.
 using PortId = u32;
 // The inode number of a network namespace.
 using NetworkId = u32;
@@ -15,13 +15,18 @@ using NetworkId = u32;
 // The size of each buffer in the memory of an AF_XDP socket.
 constexpr u32 kXskChunkSize = 4096;
 constexpr u32 kXskTxRingSize = 1024;
+// The largest that a tap takes.
+constexpr u32 kPassDeviceMtu = 65521;
 
-// Packet sockets inside a namespace, one of each kind for each worker.
+// A port's counters live in memory of the broker's, this much for each queue and for one more. So
+// they go on from one dataplane to the next.
+constexpr u64 kCounterSpace = 512;
+
+// A packet socket inside a namespace for each worker. What it sends leaves by any interface.
 struct OpenNetwork {
   NetworkId network = 0;
-  std::vector<SharedFd> wire_sockets;   // What these send leaves by any interface.
-  std::vector<SharedFd> stack_sockets;  // What these send enters the stack, on a steered interface.
-  XB_WIRE_FIELDS(network, wire_sockets, stack_sockets)
+  std::vector<SharedFd> wire_sockets;
+  XB_WIRE_FIELDS(network, wire_sockets)
 };
 
 struct CloseNetwork {
@@ -29,11 +34,13 @@ struct CloseNetwork {
 };
 
 // An AF_XDP port opens in three steps, because only the broker may pin memory and some kernels map
-// rings only before bind: PlanXskPort, MapXskPort, and after bind ConfigurePort.
+// rings only before bind: PlanXskPort, MapXskQueue, and after bind ConfigurePort.
 // Closes any port of that id. Answered with a XskPlan for each queue.
 struct PlanXskPort {
   PortId port = 0;
   u32 queues = 0;
+  SharedFd counters;
+  XB_WIRE_FIELDS(port, queues, counters)
 };
 
 struct XskPlan {
@@ -43,17 +50,37 @@ struct XskPlan {
   XB_WIRE_FIELDS(memory, memory_size, rx_ring_size)
 };
 
-struct MapXskPort {
-  PortId port = 0;
-  std::vector<SharedFd> sockets;
-  XB_WIRE_FIELDS(port, sockets)
+// All that a queue of an AF_XDP port works with.
+struct XskFiles {
+  SharedFd socket;
+  SharedFd memory;
+  SharedFd stack_socket;  // What this sends on the pass device enters the stack on the port.
+  XB_WIRE_FIELDS(socket, memory, stack_socket)
 };
 
-// Gives a DPDK port the tap device that stands for it. Answered with DpdkDevice.
+struct MapXskQueue {
+  PortId port = 0;
+  u32 queue = 0;
+  XskFiles files;
+  XB_WIRE_FIELDS(port, queue, files)
+};
+
+// Adds a queue of an earlier dataplane to the port, with the frames that wait in its rings. Every
+// port's queues must come before the first ConfigurePort.
+struct InheritXskQueue {
+  PortId port = 0;
+  XskFiles files;
+  SharedFd counters;
+  XB_WIRE_FIELDS(port, files, counters)
+};
+
+// Makes a DPDK device a port, with the tap that stands for it. Answered with DpdkDevice.
 struct ConnectDpdkPort {
   PortId port = 0;
+  u32 device = 0;  // A position in Settings::ports.
   SharedFd tap;
-  XB_WIRE_FIELDS(port, tap)
+  SharedFd counters;
+  XB_WIRE_FIELDS(port, device, tap, counters)
 };
 
 struct DpdkDevice {
@@ -82,9 +109,11 @@ struct PortConfig {
   u32 program_id = 0;  // Without a program, every frame passes.
   bool program_has_frags = false;
   XskBinding binding;
+  u32 pass_device = 0;  // Its ifindex, for an AF_XDP port.
 };
 
-// Starts the port or changes it. Answered once no worker runs with the old configuration.
+// Starts the port or changes it. Answered once no worker runs with the old configuration. ENODEV if
+// there is no such port, or its sockets have lost their interface.
 struct ConfigurePort {
   PortId port = 0;
   PortConfig config;
@@ -94,12 +123,19 @@ struct ClosePort {
   PortId port = 0;
 };
 
-// Closes every other AF_XDP port and network, and ports that were left half open. Answered with a
+// Closes every other port and network, and ports that were left half open. Answered with a
 // KeepPorts that lists what remains.
 struct KeepPorts {
   std::vector<PortId> ports;
   std::vector<NetworkId> networks;
   XB_WIRE_FIELDS(ports, networks)
+};
+
+// The dataplane holds the first such socket until it ends, and answers with a HoldLifeline that
+// names it.
+struct HoldLifeline {
+  SharedFd socket;
+  XB_WIRE_FIELDS(socket)
 };
 
 // Answered with PortCounters.
@@ -114,8 +150,8 @@ struct PortCounters {
   XB_WIRE_FIELDS(queues, from_stack)
 };
 
-using PortRequest =
-    std::variant<OpenNetwork, CloseNetwork, PlanXskPort, MapXskPort, ConnectDpdkPort, ConfigurePort,
-                 ClosePort, KeepPorts, ReadCounters, CapturePort>;
+using PortRequest = std::variant<OpenNetwork, CloseNetwork, PlanXskPort, MapXskQueue,
+                                 InheritXskQueue, ConnectDpdkPort, ConfigurePort, ClosePort,
+                                 KeepPorts, HoldLifeline, ReadCounters, CapturePort>;
 
 }  // namespace xb::protocol

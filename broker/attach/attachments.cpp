@@ -1,26 +1,26 @@
 #include "broker/attach/attachments.hpp"
 
-#include "base/log.hpp"
 #include "broker/attach/xdp_link.hpp"
 #include "broker/ports/steering_hook.hpp"
 
 namespace xb::broker {
 
 Result<> Attachments::restore(const Registry& registry) {
-  return vault_.restore<Record>([&](const Record& record) -> Result<> {
-    const InterfaceRef interface = {TRY(namespaces_.of_fd(record.network)), record.interface_index};
+  TRY(vault_.restore<Record>([&](const Record& record) -> Result<> {
     const auto program = registry.find<Program>(record.state.program_id);
     const auto link = std::dynamic_pointer_cast<XdpLink>(registry.find<Link>(record.state.link_id));
-    // No event tells of an interface that went while no broker ran.
-    const auto present = interface.network->interface(interface.index);
-    const bool is_gone = !present && present.error().code == ENODEV;
-    if (is_gone || !program || (record.state.link_id != 0 && !link) ||
-        !ports_.reclaim(interface, {program->id(), program->has_frags()})) {
-      return fail(ESTALE);
-    }
-    attachments_[interface.key()] = {interface, record.state, program};
+    if (record.state.link_id != 0 && !link) return fail(ESTALE);
+    // Going on would detach it.
+    if (!program) return fail(EPROTO, "the attached program {} is lost", record.state.program_id);
+    const auto interface = ports_.reclaim(record.id, {program->id(), program->has_frags()});
+    if (!interface)
+      return interface.error().code == ENODEV ? fail(ESTALE) : fail(interface.error());
+    attachments_[record.id] = {*interface, record.state, program, record.id};
     return link ? link->set_program(program) : Result<>();
-  });
+  }));
+  // No event tells of what happened while no broker ran.
+  follow_interfaces();
+  return {};
 }
 
 Result<> Attachments::change(const InterfaceRef& interface, const Change& change) {
@@ -44,7 +44,7 @@ Result<> Attachments::change(const InterfaceRef& interface, const Change& change
   const XdpMode mode = TRY(check(interface, change));
   const auto current = attachment_at(interface);
   if (!change.program) {
-    if (current && current->state.mode == mode) remove(interface);
+    if (current && current->state.mode == mode) remove(current->port);
     return {};
   }
   if (current && current->program == change.program) return {};
@@ -68,32 +68,39 @@ Result<> Attachments::update_link(XdpLink& link, const std::shared_ptr<Program>&
 
 void Attachments::detach_link(u32 link_id) {
   const std::lock_guard lock(changing_);
-  if (const auto attachment = attachment_of_link(link_id)) remove(attachment->interface);
+  if (const auto attachment = attachment_of_link(link_id)) remove(attachment->port);
 }
 
 void Attachments::detach_all() {
   const std::lock_guard lock(changing_);
-  while (!attachments_.empty()) remove(InterfaceRef(attachments_.begin()->second.interface));
+  while (!attachments_.empty()) remove(attachments_.begin()->first);
 }
 
-void Attachments::on_interface_gone(const InterfaceRef& interface, const InterfaceRef& moved_to) {
+void Attachments::follow_interfaces() {
   const std::lock_guard lock(changing_);
-  auto attachment = attachment_at(interface);
-  if (!attachment) return;
-  if (moved_to.network) {
-    attachment->interface = moved_to;
-    if (const auto followed = install(*attachment); !followed) {
-      log::error("an interface has lost program {} in moving to another namespace: {}",
-                 attachment->program->id(), followed.error().text());
+  for (Whereabouts& found : ports_.follow_strays()) {
+    if (found.is_deleted) {
+      remove(found.port);
+      continue;
     }
+    const std::lock_guard table(mutex_);
+    const auto attachment = attachments_.find(found.port);
+    if (attachment != attachments_.end()) std::swap(attachment->second.interface, found.interface);
   }
-  remove(interface);
+}
+
+const Attachments::Attachment* Attachments::locate(u64 network_id, u32 index) const {
+  for (const auto& [port, attachment] : attachments_) {
+    const InterfaceRef& interface = attachment.interface;
+    if (interface.network && interface.key() == std::pair(network_id, index)) return &attachment;
+  }
+  return nullptr;
 }
 
 std::optional<XdpState> Attachments::find(u64 network_id, u32 index) const {
   const std::lock_guard lock(mutex_);
-  const auto found = attachments_.find({network_id, index});
-  return found == attachments_.end() ? std::nullopt : std::optional(found->second.state);
+  const Attachment* found = locate(network_id, index);
+  return found != nullptr ? std::optional(found->state) : std::nullopt;
 }
 
 u32 Attachments::interface_of_link(u32 link_id) const {
@@ -110,8 +117,8 @@ bool Attachments::empty() const {
 std::optional<Attachments::Attachment> Attachments::attachment_at(
     const InterfaceRef& interface) const {
   const std::lock_guard lock(mutex_);
-  const auto found = attachments_.find(interface.key());
-  return found == attachments_.end() ? std::nullopt : std::optional(found->second);
+  const Attachment* found = locate(interface.network->id(), interface.index);
+  return found != nullptr ? std::optional(*found) : std::nullopt;
 }
 
 std::optional<Attachments::Attachment> Attachments::attachment_of_link(u32 link_id) const {
@@ -155,6 +162,7 @@ Result<Attachments::Attachment> Attachments::check_update(
     u32 link_id, const Program& program, const std::shared_ptr<Program>& expected) const {
   auto attachment = attachment_of_link(link_id);
   if (!attachment) return fail(ENOLINK);
+  if (!attachment->interface.network) return fail(EAGAIN, "its interface is out of our reach");
   if (expected && expected != attachment->program) return fail(EPERM);
   if (program.type() != BPF_PROG_TYPE_XDP ||
       program.expected_attach_type() != attachment->program->expected_attach_type()) {
@@ -168,36 +176,37 @@ Result<> Attachments::publish(const Program& program) {
   return dataplane_.wait_until_ready();
 }
 
-Result<> Attachments::open_port(const Attachment& attachment) {
+Result<protocol::PortId> Attachments::open_port(const Attachment& attachment) {
   const Program& program = *attachment.program;
   return ports_.attach(attachment.interface, {program.id(), program.has_frags()},
                        attachment.state.mode == XdpMode::generic);
 }
 
-Result<> Attachments::install(const Attachment& attachment) {
-  const InterfaceRef& interface = attachment.interface;
-  TRY(open_port(attachment));
-  auto kept = vault_.keep(
-      Record{interface.network->fd(), interface.network->id(), interface.index, attachment.state});
+Result<> Attachments::install(Attachment attachment) {
+  attachment.port = TRY(open_port(attachment));
+  auto kept = vault_.keep(Record{attachment.port, attachment.state});
   if (!kept) {
-    const auto previous = attachment_at(interface);
-    if (!previous || !open_port(*previous)) remove(interface);
+    const auto previous = attachment_at(attachment.interface);
+    if (!previous) ports_.detach(attachment.port);
+    if (previous && !open_port(*previous)) {
+      // The port then goes back to it as soon as it can.
+      (void)ports_.reclaim(previous->port,
+                           {previous->program->id(), previous->program->has_frags()});
+    }
     return kept;
   }
   const std::lock_guard lock(mutex_);
-  attachments_[interface.key()] = attachment;
+  std::swap(attachments_[attachment.port], attachment);
   return {};
 }
 
-void Attachments::remove(const InterfaceRef& interface) {
+void Attachments::remove(protocol::PortId port) {
+  std::unique_lock lock(mutex_);
   // The program must outlast its port.
-  const auto removed = attachment_at(interface);
-  vault_.forget(Record::kType, Record{nullptr, interface.network->id(), interface.index}.key());
-  {
-    const std::lock_guard lock(mutex_);
-    attachments_.erase(interface.key());
-  }
-  ports_.detach(interface);
+  const auto removed = attachments_.extract(port);
+  lock.unlock();
+  if (removed) vault_.forget(Record::kType, port);
+  ports_.detach(port);
 }
 
 }  // namespace xb::broker

@@ -19,14 +19,9 @@ class Attachments {
   // record reclaims, and puts the recorded program back on the others.
   struct Record {
     static constexpr RecordType kType{"attachment", 1};
-    SharedFd network;
-    u64 network_id = 0;
-    u32 interface_index = 0;
+    protocol::PortId id = 0;
     XdpState state;
-    [[nodiscard]] std::string key() const {
-      return fmt::format("{}/{}", network_id, interface_index);
-    }
-    XB_WIRE_FIELDS(network, network_id, interface_index, state)
+    XB_WIRE_FIELDS(id, state)
   };
 
   struct Change {
@@ -59,8 +54,8 @@ class Attachments {
   void detach_link(u32 link_id);
   void detach_all();
 
-  // Its port is closed by then. As in the kernel, the program follows an interface that has moved.
-  void on_interface_gone(const InterfaceRef& interface, const InterfaceRef& moved_to);
+  // As in the kernel, a program follows an interface that moves, and goes with one that is deleted.
+  void follow_interfaces();
 
   // 0 if the link is detached. Hold no lock across it.
   [[nodiscard]] u32 interface_of_link(u32 link_id) const;
@@ -72,20 +67,22 @@ class Attachments {
 
  private:
   struct Attachment {
-    InterfaceRef interface;
+    InterfaceRef interface;  // Without a namespace while its port is astray.
     XdpState state;
     std::shared_ptr<Program> program;
+    protocol::PortId port = 0;
   };
 
   [[nodiscard]] std::optional<Attachment> attachment_at(const InterfaceRef& interface) const;
+  [[nodiscard]] const Attachment* locate(u64 network_id, u32 index) const;
   [[nodiscard]] std::optional<Attachment> attachment_of_link(u32 link_id) const;
   Result<XdpMode> check(const InterfaceRef& interface, const Change& change) const;
   Result<Attachment> check_update(u32 link_id, const Program& program,
                                   const std::shared_ptr<Program>& expected) const;
   Result<> publish(const Program& program);
-  Result<> open_port(const Attachment& attachment);
-  Result<> install(const Attachment& attachment);
-  void remove(const InterfaceRef& interface);
+  Result<protocol::PortId> open_port(const Attachment& attachment);
+  Result<> install(Attachment attachment);
+  void remove(protocol::PortId port);
 
   Vault& vault_;
   const Tenants& tenants_;
@@ -96,7 +93,7 @@ class Attachments {
   Forwarding& ports_;
   Mutex changing_{Rank::attaching};   // Held across calls to Ports, like the kernel's RTNL.
   mutable Mutex mutex_{Rank::table};  // Guards the table alone.
-  std::map<std::pair<u64, u32>, Attachment> attachments_;
+  std::map<protocol::PortId, Attachment> attachments_;
 };
 
 }  // namespace xb::broker

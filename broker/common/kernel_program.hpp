@@ -14,7 +14,7 @@ namespace xb::broker::assembly {
 
 using Code = std::vector<bpf_insn>;
 
-enum Register : u8 { r0, r1, r2, r3, r4, r5, r6, r7, r8, r9 };
+enum Register : u8 { r0, r1, r2, r3, r4, r5, r6, r7, r8, r9, r10 };
 
 inline Code sequence(std::initializer_list<Code> parts) {
   Code code;

@@ -98,6 +98,7 @@ class Reception {
     if (const auto timeout = socket_.receive_timeout()) deadline = ReceiveClock::now() + *timeout;
     while (true) {
       auto length = receive_now(transfer, index, flags);
+      if (!length && length.error().code == ENOMSG) continue;
       if (length || length.error().code != EAGAIN) return length;
       if ((flags & MSG_DONTWAIT) != 0 || socket_.is_nonblocking()) return fail(EAGAIN);
       TRY(wait_for_datagram(deadline));
@@ -105,6 +106,7 @@ class Reception {
   }
 
  private:
+  // ENOMSG if the datagram has nothing for the client to see.
   Result<i64> receive_now(const Transfer& transfer, u32 index, int flags) {
     const auto turn = turns_.take(cookie_, call_.let_others_run);
     Incoming incoming =
@@ -118,6 +120,10 @@ class Reception {
         incoming.sender.nl_pid == 0
             ? rewrite_datagram(incoming.bytes, first_message, transfer.size(), std::ref(view))
             : Portion{incoming.bytes};
+    if (portion.bytes.empty() && !incoming.bytes.empty()) {
+      TRY(discard_datagram(socket_, transfer.size()));
+      return fail(ENOMSG);
+    }
     const i64 length = (flags & MSG_TRUNC) != 0 ? portion.bytes.size()
                                                 : std::min(portion.bytes.size(), transfer.size());
     const auto delivered = deliver(transfer, incoming, portion.bytes, length);

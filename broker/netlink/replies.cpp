@@ -3,6 +3,7 @@
 #include <linux/rtnetlink.h>
 
 #include "broker/netlink/ack.hpp"
+#include "broker/ports/pass_device.hpp"
 
 namespace xb::broker {
 namespace {
@@ -54,6 +55,11 @@ std::optional<Bytes> rewrite_link(const NetlinkMessage& reply, const XdpView& vi
   return rewritten.bytes();
 }
 
+// Notifications stay: a client that has polled would wait for ever for one that we left out.
+bool lists_pass_device(const NetlinkMessage& reply) {
+  return reply.type() == RTM_NEWLINK && reply.has_flag(NLM_F_MULTI) && is_about_pass_device(reply);
+}
+
 }  // namespace
 
 std::optional<Bytes> rewrite_reply(const NetlinkMessage& reply, const XdpView& view) {
@@ -68,6 +74,7 @@ Portion rewrite_datagram(ByteView datagram, u32 first_message, u64 room, const X
   const bool may_split = datagram.size() <= room || first_message != 0;
   Portion portion;
   for (u32 index = first_message; index < messages.size(); ++index) {
+    if (lists_pass_device(messages[index])) continue;
     const auto rewritten = rewrite_reply(messages[index], view);
     const ByteView message = rewritten ? ByteView(*rewritten) : messages[index].bytes;
     const size_t start = NLMSG_ALIGN(portion.bytes.size());

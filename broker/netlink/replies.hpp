@@ -29,7 +29,8 @@ struct Portion {
 };
 
 // Rewrites a datagram from its `first_message` on. If the kernel's datagram would have fitted in
-// `room` and ours does not, it ends at a message boundary.
+// `room` and ours does not, it ends at a message boundary. Lists of links lack our pass device, so
+// the portion may be empty.
 Portion rewrite_datagram(ByteView datagram, u32 first_message, u64 room, const XdpView& view);
 
 }  // namespace xb::broker

@@ -29,6 +29,10 @@ std::optional<Interface> parse_interface(const NetlinkMessage& message) {
       .master_kind = attributes.nested(IFLA_LINKINFO).string(IFLA_INFO_SLAVE_KIND),
       .kernel_program_id = attributes.nested(IFLA_XDP).value<u32>(IFLA_XDP_PROG_ID).value_or(0),
   };
+  if (interface.kind == "tun") {
+    const Attributes tap = attributes.nested(IFLA_LINKINFO).nested(IFLA_INFO_DATA);
+    interface.tap_group = tap.value<u32>(IFLA_TUN_GROUP).value_or(0);
+  }
   const ByteView address = attributes.payload(IFLA_ADDRESS);
   std::copy_n(address.begin(), std::min(address.size(), sizeof(interface.address)),
               interface.address);

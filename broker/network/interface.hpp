@@ -22,6 +22,7 @@ struct Interface {
   u32 master = 0;
   std::string master_kind;
   u32 kernel_program_id = 0;  // What the kernel's own XDP hook holds.
+  u32 tap_group = 0;          // The group that may open it, if it is a tap.
 };
 
 // Nothing unless it is an RTM_NEWLINK or RTM_DELLINK about the interface itself.

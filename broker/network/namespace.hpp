@@ -56,6 +56,9 @@ struct InterfaceRef {
   [[nodiscard]] std::pair<u64, u32> key() const { return {network->id(), index}; }
 };
 
+// The index of the interface that is wanted, or ENODEV if that namespace does not have it.
+using FindInterface = std::function<Result<u32>(const NetworkNamespace&)>;
+
 // Where namespaces come from.
 class NamespaceSource {
  public:

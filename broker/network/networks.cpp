@@ -134,7 +134,7 @@ void Networks::on_link_event(const std::shared_ptr<Watch>& watch, const NetlinkM
   if (!changed) return;
   const InterfaceRef interface = {Watch::network_of(watch), changed->index};
   if (event.type() == RTM_DELLINK) {
-    on_gone(watch, interface.index, [&] { return destination_of(interface, event); });
+    on_gone(watch, interface.index);
   } else {
     watch->interfaces.insert(interface.index);
     interface_changed(interface);
@@ -156,36 +156,9 @@ void Networks::recover_lost_events(const std::shared_ptr<Watch>& watch) {
   for (const u32 index : gone) on_gone(watch, index);
 }
 
-void Networks::on_gone(const std::shared_ptr<Watch>& watch, u32 index,
-                       const FindDestination& destination) {
+void Networks::on_gone(const std::shared_ptr<Watch>& watch, u32 index) {
   watch->interfaces.erase(index);
-  interface_gone({Watch::network_of(watch), index}, destination);
-}
-
-// The kernel names the new namespace only by a netnsid, which no call turns into an fd.
-InterfaceRef Networks::destination_of(const InterfaceRef& interface,
-                                      const NetlinkMessage& removal) {
-  const Attributes attributes = removal.attributes<ifinfomsg>();
-  const auto netnsid = attributes.value<i32>(IFLA_NEW_NETNSID);
-  const auto index = attributes.value<u32>(IFLA_NEW_IFINDEX);
-  if (!netnsid || !index) return {};
-
-  std::set<u64> tried;
-  InterfaceRef destination = {.index = *index};
-  find_namespace_holder({}, [&](const NamespaceHolder& holder) {
-    if (tried.contains(holder.network_id)) return false;
-    auto fd = holder.open_namespace();
-    if (!fd) return false;
-    tried.insert(holder.network_id);
-    if (interface.network->netnsid_of(fd->get()) != netnsid) return false;
-    destination.network = of_fd(share(std::move(*fd))).value_or(nullptr);
-    return true;
-  });
-  if (!destination.network) {
-    log::error("{} moved to a namespace that we cannot find, and has lost its program",
-               attributes.string(IFLA_IFNAME));
-  }
-  return destination;
+  interface_gone({Watch::network_of(watch), index});
 }
 
 void Networks::release_if_abandoned(const std::shared_ptr<Watch>& watch) {

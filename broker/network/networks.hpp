@@ -12,9 +12,6 @@ namespace xb::broker {
 // their interfaces.
 class Networks final : public NamespaceSource {
  public:
-  // Where an interface has moved; none if it was deleted. It is slow.
-  using FindDestination = std::function<InterfaceRef()>;
-
   explicit Networks(const DataplaneLink& dataplane);
 
   // The listeners' parts are restored by then.
@@ -27,8 +24,8 @@ class Networks final : public NamespaceSource {
 
   Event<const std::shared_ptr<NetworkNamespace>&> used;  // Before of_fd() returns it.
   Event<const InterfaceRef&> interface_changed;
-  Event<const InterfaceRef&, const FindDestination&> interface_gone;
-  Event<u64> abandoned;  // After its interfaces have gone.
+  Event<const InterfaceRef&> interface_gone;  // It has been deleted, or has moved.
+  Event<u64> abandoned;                       // After its interfaces have gone.
 
  private:
   struct Watch;
@@ -39,10 +36,7 @@ class Networks final : public NamespaceSource {
   void read_events(const std::shared_ptr<Watch>& watch);
   void on_link_event(const std::shared_ptr<Watch>& watch, const NetlinkMessage& event);
   void recover_lost_events(const std::shared_ptr<Watch>& watch);
-  void on_gone(
-      const std::shared_ptr<Watch>& watch, u32 index,
-      const FindDestination& destination = [] { return InterfaceRef(); });
-  InterfaceRef destination_of(const InterfaceRef& interface, const NetlinkMessage& removal);
+  void on_gone(const std::shared_ptr<Watch>& watch, u32 index);
   void release_if_abandoned(const std::shared_ptr<Watch>& watch);
 
   const DataplaneLink& dataplane_;

@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "base/log.hpp"
-#include "broker/ports/sockets.hpp"
 #include "broker/ports/steered_port.hpp"
 #include "broker/ports/tap_port.hpp"
 
@@ -14,138 +13,194 @@ namespace {
 // A change in the number of queues is announced by no event.
 constexpr std::chrono::milliseconds kPortCheckInterval{500};
 
-// A new dataplane gets a resync, and a deleted interface an event, so those failures are routine.
-void report_port_failure(const Result<>& result) {
-  if (result || result.error().code == EPIPE || result.error().code == ENODEV) return;
-  log::error("a port is out of order: {}", result.error().text());
+// A new dataplane gets a resync, and a port that is astray is looked for.
+bool is_routine(const Result<>& outcome) {
+  return outcome || outcome.error().code == EPIPE || outcome.error().code == ENODEV;
+}
+
+void report_on(Port& port, const Result<>& outcome) {
+  if (!port.is_news(outcome) || is_routine(outcome)) return;
+  log::error("the port of interface {} is out of order, and will be tried again: {}",
+             port.interface().index, outcome.error().text());
 }
 
 }  // namespace
 
+void Ports::report(const Result<>& outcome) {
+  const std::string failure = is_routine(outcome) ? "" : outcome.error().text();
+  if (std::exchange(last_failure_, failure) == failure || failure.empty()) return;
+  log::error("the ports are out of order, and will be tried again: {}", failure);
+}
+
 Port* Ports::find(const InterfaceRef& interface) {
   for (const auto& port : ports_) {
-    if (port->interface().key() == interface.key()) return port.get();
+    if (!port->is_astray() && port->interface().key() == interface.key()) return port.get();
   }
   return nullptr;
 }
 
-void Ports::erase(const Port* port) {
-  std::erase_if(ports_, [&](const auto& candidate) { return candidate.get() == port; });
-}
-
-std::map<protocol::NetworkId, std::shared_ptr<NetworkNamespace>> Ports::networks_in_use() {
-  std::erase_if(egress_holds_, [](const auto& entry) { return entry.second.holders.expired(); });
-  std::map<protocol::NetworkId, std::shared_ptr<NetworkNamespace>> networks;
+Port* Ports::find(protocol::PortId id) {
   for (const auto& port : ports_) {
-    networks[port->interface().network->id()] = port->interface().network;
+    if (port->id() == id) return port.get();
   }
-  for (const auto& [key, hold] : egress_holds_) networks[key.first] = hold.network;
-  return networks;
+  return nullptr;
 }
 
-Result<> Ports::open_network(const NetworkNamespace& network) {
-  if (open_networks_.contains(network.id())) return {};
-  const u32 workers = std::max<size_t>(around_.settings.cpus.size(), 1);
-  protocol::OpenNetwork sockets = TRY(open_packet_sockets(network, workers));
-  TRY(around_.dataplane.call(sockets));
-  open_networks_[network.id()] = std::move(sockets);
-  return {};
-}
-
-// The dataplane's sockets keep a namespace alive, so it has them only while they are needed.
-void Ports::sync_networks() {
-  const auto wanted = networks_in_use();
-  for (const auto& entry : wanted) report_port_failure(open_network(*entry.second));
-  std::erase_if(open_networks_, [&](const auto& entry) {
-    if (wanted.contains(entry.first)) return false;
-    (void)around_.dataplane.call(protocol::CloseNetwork{entry.first});
+void Ports::close_unneeded() {
+  std::erase_if(ports_, [](const auto& port) {
+    if (port->is_needed()) return false;
+    port->close();
     return true;
   });
+  networks_.keep_only(needed_networks());
 }
 
-Result<> Ports::close_unknown_in_dataplane() {
-  protocol::KeepPorts known;
-  for (const auto& port : ports_) known.ports.push_back(port->id());
-  for (const auto& entry : networks_in_use()) known.networks.push_back(entry.first);
-  const auto kept = TRY(around_.dataplane.call<protocol::KeepPorts>(known));
-  open_networks_.clear();
-  for (const protocol::NetworkId id : kept.networks) open_networks_[id] = {};
-  return {};
-}
-
-void Ports::close_our_copies_of_sockets() {
-  std::vector<SharedFd> all;
-  const auto add = [&](const std::vector<SharedFd>& some) {
-    all.insert(all.end(), some.begin(), some.end());
-  };
-  for (const auto& port : ports_) add(port->take_sockets());
-  for (auto& [id, sockets] : open_networks_) {
-    add(std::exchange(sockets.wire_sockets, {}));
-    add(std::exchange(sockets.stack_sockets, {}));
+PortNetworks::Needs Ports::needed_networks() {
+  std::erase_if(egress_holds_, [](const auto& entry) { return entry.second.holders.expired(); });
+  PortNetworks::Needs needs;
+  for (const auto& [key, hold] : egress_holds_) needs[key.first].network = hold.network;
+  for (const auto& port : ports_) {
+    if (port->is_astray()) continue;
+    PortNetworks::Need& need = needs[port->interface().network->id()];
+    need.network = port->interface().network;
+    need.pass_device |= port->steering() != Steering::dpdk;
   }
-  close_together(std::move(all));
+  return needs;
+}
+
+Result<> Ports::open_networks() {
+  Result<> outcome;
+  for (const auto& entry : needed_networks()) {
+    const NetworkNamespace& network = *entry.second.network;
+    for (const Result<>& step : {networks_.open(network), networks_.check_pass_device(network)}) {
+      if (!step) outcome = step;
+    }
+  }
+  return outcome;
 }
 
 void Ports::check_forever() {
   for (;;) {
     std::this_thread::sleep_for(kPortCheckInterval);
-    const std::lock_guard lock(mutex_);
-    if (!knows_programs_) continue;
-    sync_networks();
-    for (const auto& port : ports_) report_port_failure(port->check());
+    if (check()) some_are_astray();
   }
 }
 
+bool Ports::check() {
+  const std::lock_guard lock(mutex_);
+  if (!is_resynced()) return false;
+  networks_.keep_only(needed_networks());
+  const Result<> opened = open_networks();
+  for (const auto& port : ports_) report_on(*port, port->check());
+  const Result<> tied = lifeline_.tie();
+  report(opened ? tied : opened);
+  return has_strays();
+}
+
+bool Ports::has_strays() const {
+  return std::any_of(ports_.begin(), ports_.end(),
+                     [](const auto& port) { return port->is_astray(); });
+}
+
 Result<> Ports::restore() {
-  TRY(TapPort::restore_or_create_all(around_, ports_));
-  TRY(SteeredPort::restore_all(around_, ports_));
-  next_id_ = around_.settings.ports.size();
+  TRY(networks_.restore());
+  TRY(lifeline_.restore());
+  TRY(SteeredPort::restore_all(around_, {networks_, lifeline_}, ports_));
   for (const auto& port : ports_) next_id_ = std::max(next_id_, port->id() + 1);
+  TRY(TapPort::restore_or_create_all(around_, next_id_, ports_));
+  std::sort(ports_.begin(), ports_.end(),
+            [](const auto& one, const auto& other) { return one->id() < other->id(); });
   return {};
 }
 
-Result<> Ports::reclaim(const InterfaceRef& interface, const PortProgram& program) {
+Result<InterfaceRef> Ports::reclaim(protocol::PortId id, const PortProgram& program) {
   const std::lock_guard lock(mutex_);
-  Port* port = find(interface);
-  if (port == nullptr) return fail(ENODEV, "interface {} is not a port", interface.index);
-  port->remember(program);
+  Port* port = find(id);
+  if (port == nullptr) return fail(ENODEV, "there is no port {}", id);
+  TRY(port->reclaim(program));
+  return port->interface();
+}
+
+Result<> Ports::hand_over_to_dataplane() {
+  protocol::KeepPorts known;
+  for (const auto& port : ports_) known.ports.push_back(port->id());
+  for (const auto& entry : needed_networks()) known.networks.push_back(entry.first);
+  const auto kept = TRY(around_.dataplane.call<protocol::KeepPorts>(known));
+  networks_.on_dataplane_connected(kept.networks);
+  lifeline_.on_dataplane_connected();
+  for (const auto& port : ports_) {
+    if (std::count(kept.ports.begin(), kept.ports.end(), port->id()) == 0) port->hand_over();
+  }
   return {};
 }
 
 void Ports::resync() {
   const std::lock_guard lock(mutex_);
-  close_our_copies_of_sockets();
-  std::erase_if(ports_,
-                [](const auto& port) { return port->program().id == 0 && !port->detach(); });
-  report_port_failure(close_unknown_in_dataplane());
-  sync_networks();
-  for (const auto& port : ports_) report_port_failure(port->sync());
-  knows_programs_ = true;
+  // A dataplane that does not come up changes nothing.
+  const Result<> handed_over = hand_over_to_dataplane();
+  if (!handed_over) return report(handed_over);
+  resynced_pid_ = around_.dataplane.pid();
+  report(open_networks());
+  for (const auto& port : ports_) {
+    if (port->is_needed()) report_on(*port, port->sync());
+  }
+  report(lifeline_.tie());
+  close_unneeded();
 }
 
-Result<> Ports::attach(const InterfaceRef& interface, const PortProgram& program, bool generic) {
+void Ports::prepare_handover() {
   const std::lock_guard lock(mutex_);
-  if (Port* port = find(interface)) return port->run(program, generic);
-  TRY(open_network(*interface.network));
-  auto port = SteeredPort::create(around_, next_id_++, interface, program, generic);
+  lifeline_.expect_handover();
+}
+
+Result<protocol::PortId> Ports::attach(const InterfaceRef& interface, const PortProgram& program,
+                                       bool generic) {
+  const std::lock_guard lock(mutex_);
+  if (!is_resynced()) return fail(EPIPE, "the dataplane has ended");
+  if (Port* port = find(interface)) {
+    TRY(port->run(program, generic));
+    return port->id();
+  }
+  auto port =
+      SteeredPort::create(around_, {networks_, lifeline_}, next_id_++, interface, program, generic);
   if (!port) {
-    sync_networks();
+    networks_.keep_only(needed_networks());
     return fail(port.error());
   }
-  ports_.push_back(std::move(*port));
-  return {};
+  report(lifeline_.tie());
+  return ports_.emplace_back(std::move(*port))->id();
 }
 
-void Ports::detach(const InterfaceRef& interface) {
+void Ports::detach(protocol::PortId id) {
   const std::lock_guard lock(mutex_);
-  Port* port = find(interface);
-  if (port != nullptr && !port->detach()) erase(port);
-  sync_networks();
+  Port* port = find(id);
+  if (port == nullptr) return;
+  port->forget_program();
+  if (port->is_needed()) {
+    if (is_resynced()) report_on(*port, port->sync());
+    return;
+  }
+  if (!port->is_astray()) networks_.linger(*port->interface().network);
+  port->close();
+  std::erase_if(ports_, [&](const auto& each) { return each.get() == port; });
+}
+
+std::vector<Whereabouts> Ports::follow_strays() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Whereabouts> strays;
+  for (const auto& port : ports_) {
+    if (!port->is_astray()) continue;
+    strays.push_back(port->look_for_interface());
+    if (!port->is_astray() && is_resynced()) report_on(*port, port->sync());
+    strays.back().interface = port->interface();  // It may have moved again.
+  }
+  if (resynced_pid_) networks_.keep_only(needed_networks());
+  return strays;
 }
 
 std::shared_ptr<void> Ports::hold_egress(const InterfaceRef& interface) {
   const std::lock_guard lock(mutex_);
-  const Result<> opened = open_network(*interface.network);
+  const Result<> opened = networks_.open(*interface.network);
   if (!opened && opened.error().code != EPIPE) {
     log::warning("no port for a devmap's interface {}: {}", interface.index, opened.error().text());
     return nullptr;
@@ -160,23 +215,23 @@ std::shared_ptr<void> Ports::hold_egress(const InterfaceRef& interface) {
 
 void Ports::on_interface_changed(const InterfaceRef& interface) {
   const std::lock_guard lock(mutex_);
-  if (!knows_programs_) return;
-  if (Port* port = find(interface)) report_port_failure(port->sync());
+  Port* port = find(interface);
+  if (port != nullptr && is_resynced()) report_on(*port, port->sync());
 }
 
-void Ports::on_interface_gone(const InterfaceRef& interface) {
+bool Ports::on_interface_gone(const InterfaceRef& interface) {
   const std::lock_guard lock(mutex_);
-  Port* port = find(interface);
-  const bool was_held = egress_holds_.erase(interface.key()) != 0;
-  if (port != nullptr && !port->on_interface_gone()) erase(port);
-  if (port != nullptr || was_held) sync_networks();
+  if (Port* port = find(interface)) port->go_astray();
+  if (egress_holds_.erase(interface.key()) != 0) networks_.keep_only(needed_networks());
+  return has_strays();
 }
 
 void Ports::close_all() {
   const std::lock_guard lock(mutex_);
-  for (const auto& port : std::exchange(ports_, {})) port->detach();
+  for (const auto& port : std::exchange(ports_, {})) port->close();
   egress_holds_.clear();
-  sync_networks();
+  networks_.close_all();
+  lifeline_.forget();
 }
 
 std::optional<u32> Ports::port_id(const InterfaceRef& interface) {
@@ -200,6 +255,13 @@ std::vector<PortStatus> Ports::status() {
     if (Result<PortStatus> status = port->status()) all.push_back(std::move(*status));
   }
   return all;
+}
+
+void dismantle_ports(Vault& vault) {
+  SteeredPort::dismantle_all(vault);
+  TapPort::dismantle_all(vault);
+  PortNetworks::dismantle(vault);
+  (void)vault.restore<Lifeline::Record>([](const auto& /*record*/) { return fail(ESTALE); });
 }
 
 }  // namespace xb::broker

@@ -5,15 +5,16 @@
 #include <linux/if_xdp.h>
 #include <linux/sockios.h>
 #include <net/if.h>
+#include <pthread.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <atomic>
 #include <chrono>
 #include <thread>
 
 #include "base/linux_bpf.hpp"
 #include "base/shared_memory.hpp"
-#include "broker/ports/stack_hook.hpp"
 
 namespace xb::broker {
 namespace {
@@ -41,15 +42,6 @@ Result<Fd> sending_socket_in(const NetworkNamespace& network, int family, const 
   Fd socket = TRY(socket_in(network, family, SOCK_RAW, what));
   TRY(set_option(socket.get(), SOL_SOCKET, SO_SNDBUFFORCE, kSendBufferSize, "size a send buffer"));
   return socket;
-}
-
-// With protocol 0, it receives nothing.
-Result<SharedFd> packet_socket_with(const NetworkNamespace& network, int level, int option,
-                                    u32 value) {
-  Fd socket = TRY(sending_socket_in(network, AF_PACKET, "create a packet socket"));
-  TRY(set_option(socket.get(), SOL_PACKET, PACKET_VNET_HDR, 1, "set PACKET_VNET_HDR"));
-  TRY(set_option(socket.get(), level, option, value, "set up a packet socket"));
-  return share(std::move(socket));
 }
 
 Result<> register_memory(int socket, const Mapping& memory) {
@@ -130,16 +122,17 @@ Result<QueueCounts> probe_queues(const InterfaceRef& interface, const Interface&
 
 }  // namespace
 
-Result<protocol::OpenNetwork> open_packet_sockets(const NetworkNamespace& network, u32 workers) {
-  protocol::OpenNetwork sockets{.network = static_cast<protocol::NetworkId>(network.id())};
-  for (u32 worker = 0; worker < workers; ++worker) {
-    // Like XDP's own frames, these skip the qdisc and tc.
-    sockets.wire_sockets.push_back(
-        TRY(packet_socket_with(network, SOL_PACKET, PACKET_QDISC_BYPASS, 1)));
-    sockets.stack_sockets.push_back(
-        TRY(packet_socket_with(network, SOL_SOCKET, SO_MARK, kToStackMark)));
-  }
-  return sockets;
+// With protocol 0, it receives nothing.
+Result<Fd> open_packet_socket(const NetworkNamespace& network) {
+  Fd socket = TRY(sending_socket_in(network, AF_PACKET, "create a packet socket"));
+  TRY(set_option(socket.get(), SOL_PACKET, PACKET_VNET_HDR, 1, "set PACKET_VNET_HDR"));
+  return socket;
+}
+
+Result<Fd> open_wire_socket(const NetworkNamespace& network) {
+  Fd socket = TRY(open_packet_socket(network));
+  TRY(set_option(socket.get(), SOL_PACKET, PACKET_QDISC_BYPASS, 1, "set PACKET_QDISC_BYPASS"));
+  return socket;
 }
 
 Result<QueueCounts> count_queues(const InterfaceRef& interface, const Interface& details) {
@@ -189,12 +182,21 @@ Result<protocol::XskBinding> bind_xsks(const std::vector<SharedFd>& sockets,
                               .multi_buffer = (choices[0] & kUseMultiBuffer) != 0};
 }
 
-void close_together(std::vector<SharedFd> sockets) {
-  std::vector<std::jthread> threads(std::min(sockets.size(), kMaxClosingThreads));
-  for (size_t first = 0; first < threads.size(); ++first) {
-    threads[first] = std::jthread([&sockets, first] {
-      for (size_t at = first; at < sockets.size(); at += kMaxClosingThreads) sockets[at].reset();
-    });
+void close_soon(SharedFd socket) {
+  static std::atomic<size_t> closing_threads = 0;
+  if (!socket || closing_threads >= kMaxClosingThreads) return;
+  const auto close = [](void* owner) -> void* {
+    delete static_cast<SharedFd*>(owner);
+    --closing_threads;
+    return nullptr;
+  };
+  // Not std::thread: if there is no thread to be had, the socket just closes here.
+  auto* owner = new SharedFd(std::move(socket));
+  ++closing_threads;
+  if (pthread_t thread{}; ::pthread_create(&thread, nullptr, close, owner) == 0) {
+    ::pthread_detach(thread);
+  } else {
+    close(owner);
   }
 }
 

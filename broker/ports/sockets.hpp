@@ -8,7 +8,10 @@
 // The sockets that we make for the dataplane, which may not make its own.
 namespace xb::broker {
 
-Result<protocol::OpenNetwork> open_packet_sockets(const NetworkNamespace& network, u32 workers);
+// It only sends, and each frame has a virtio_net_hdr before it.
+Result<Fd> open_packet_socket(const NetworkNamespace& network);
+// One whose frames skip the qdisc and tc, like XDP's own.
+Result<Fd> open_wire_socket(const NetworkNamespace& network);
 
 struct QueueCounts {
   u32 rx = 1;
@@ -25,10 +28,9 @@ Result<Fd> create_xsk(const NetworkNamespace& network, const protocol::XskPlan& 
 Result<protocol::XskBinding> bind_xsks(const std::vector<SharedFd>& sockets,
                                        const Interface& details, Steering mode);
 
-// The last close of such a socket waits some 15 ms for a grace period, and a process that ends
-// closes its sockets one by one. So we hold copies of the dataplane's, and close them with this,
-// where all wait at once.
-void close_together(std::vector<SharedFd> sockets);
+// The last close of such a socket waits some 15 ms for a grace period. With this many wait at once,
+// and we do not.
+void close_soon(SharedFd socket);
 
 // The largest whose frames, with two VLAN tags, fit one buffer of an AF_XDP socket.
 constexpr u32 kLargestOneBufferMtu = protocol::kXskChunkSize - XDP_PACKET_HEADROOM - ETH_HLEN - 8;

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "broker/ports/stack_hook.hpp"
+#include "broker/ports/loopback.hpp"
+#include "broker/ports/port_networks.hpp"
 #include "broker/ports/steering_hook.hpp"
 
 namespace xb::broker {
@@ -8,47 +9,66 @@ namespace xb::broker {
 // A kernel interface that we steer to AF_XDP sockets. It lasts while a program is attached.
 class SteeredPort final : public Port {
  public:
+  // Kept before the kernel has anything that would outlive our fds, and forgotten after.
   struct Record {
     static constexpr RecordType kType{"steered-port", 1};
     protocol::PortId id = 0;
-    SharedFd network;
+    SharedFd network;  // Where the interface was last. The link knows better.
     u32 ifindex = 0;
     SteeringHook steering;
-    StackHook stack;
-    u32 queues = 0;
+    LoopbackChanges loopback;
+    std::vector<protocol::XskFiles> queues;
     protocol::XskBinding binding;
-    XB_WIRE_FIELDS(id, network, ifindex, steering, stack, queues, binding)
+    SharedFd counters;
+    XB_WIRE_FIELDS(id, network, ifindex, steering, loopback, queues, binding, counters)
+  };
+
+  // What steered ports have in common.
+  struct Commons {
+    PortNetworks& networks;
+    Lifeline& lifeline;
   };
 
   // No frame is lost meanwhile: the stack gets them all until the program does.
-  static Result<std::unique_ptr<Port>> create(const PortSurroundings& around, protocol::PortId id,
+  static Result<std::unique_ptr<Port>> create(const PortSurroundings& around,
+                                              const Commons& commons, protocol::PortId id,
                                               const InterfaceRef& interface,
                                               const PortProgram& program, bool generic);
-  static Result<> restore_all(const PortSurroundings& around,
+  static Result<> restore_all(const PortSurroundings& around, const Commons& commons,
                               std::vector<std::unique_ptr<Port>>& ports);
-  SteeredPort(const PortSurroundings& around, InterfaceRef interface, Record record);
+  static void dismantle_all(Vault& vault);
+  SteeredPort(const PortSurroundings& around, const Commons& commons, InterfaceRef interface,
+              Record record);
 
   [[nodiscard]] Steering steering() const override { return record_.steering.mode; }
   Result<> run(const PortProgram& program, bool generic) override;
-  Result<> sync() override;
-  Result<> check() override;
-  std::vector<SharedFd> take_sockets() override { return std::exchange(sockets_, {}); }
-  bool detach() override;
-  bool on_interface_gone() override { return detach(); }
+  void hand_over() override;
+  [[nodiscard]] bool is_needed() const override { return program_.id != 0; }
+  void close() override;
 
  private:
+  Result<> sync_to(const Interface& link) override;
+  [[nodiscard]] Result<bool> suits(const Interface& link) const override;
+  [[nodiscard]] Result<bool> is_ours(const Interface& link) const override;
+  void leave_namespace(const InterfaceRef& left) override;
+  [[nodiscard]] bool is_deleted() const override;
+  Result<InterfaceRef> search() override;
   void describe(PortStatus& status) const override;
+
   Result<> start(const Interface& link, bool generic);
+  Result<> replace_steering_program(const Interface& link, bool has_frags);
   Result<> open_sockets(const Interface& link);
+  void release_sockets();
   [[nodiscard]] bool drops_large_frames(const Interface& link) const;
   [[nodiscard]] Result<bool> sockets_suit(const Interface& link) const;
-  Result<> configure_for(const Interface& link) const;
-  Result<> engage(bool has_frags);
+  Result<> configure_for(const Interface& link);
+  Result<> keep();
 
+  Commons commons_;
   Record record_;
-  std::vector<SharedFd> sockets_;
-  bool engaged_ = false;
-  bool in_sync_ = false;
+  bool holds_sockets_in_vault_;
+  u32 pass_device_ = 0;             // As the dataplane knows it. 0 until we have started the port.
+  bool needs_new_program_ = false;  // A map of the steering program has been lost.
 };
 
 }  // namespace xb::broker

@@ -1,35 +1,45 @@
 #pragma once
 
-#include "broker/ports/port.hpp"
+#include "broker/ports/lifeline.hpp"
 
 namespace xb::broker {
 
-// Our program in an interface's XDP hook, which sends each frame to the AF_XDP socket of its queue.
-// It stays for as long as its link does, so the vault keeps it across restarts.
+// Our program in an interface's XDP hook, which sends each frame to the AF_XDP socket of its queue
+// and drops it if there is none. It stays for as long as its link does, also when the interface
+// moves to another namespace.
 struct SteeringHook {
-  struct Behaviour {
-    bool has_frags = false;
-    bool fail_open = false;  // For a queue without a socket.
-    u64 return_tag = 0;      // See StackHook.
+  // What every steering program is built with.
+  struct Parts {
+    Lifeline& lifeline;
+    u64 return_tag = 0;  // See PassDevice.
   };
 
-  // Takes the hook with a program that passes every frame, in native mode if the driver has one.
-  // With `any_mode`, a driver that refuses it leads to generic mode too.
-  static Result<SteeringHook> install(const InterfaceRef& interface, const Interface& details,
-                                      bool has_frags, bool any_mode);
+  // What the kernel says of the link.
+  struct Place {
+    u32 ifindex = 0;     // In whichever namespace. 0 once the interface or the link has gone.
+    u32 program_id = 0;  // The kernel's, which no other interface has.
+  };
 
-  // Starts steering, or changes how, atomically.
-  Result<> engage(const Behaviour& behaviour);
+  // Takes the hook, in native mode if the driver has one. With `any_mode`, a driver that refuses
+  // leads to generic mode too. Every frame passes until `engage` is called with the returned
+  // switch: a change of program instead would take the link down on some NICs.
+  Result<Fd> install(const InterfaceRef& interface, const Interface& details, const Parts& parts,
+                     bool any_mode);
+  static Result<> engage(const Fd& engaged);
+  // Atomically. The driver judges it anew.
+  Result<> replace_program(const Interface& details, const Parts& parts, bool with_frags);
+
   // The entry goes by itself when the socket closes.
   Result<> add_socket(u32 queue, int socket) const;
+  void remove_socket(u32 queue) const;
+  [[nodiscard]] Result<Place> place() const;
   void remove() const;
 
   Steering mode = Steering::native;
   bool has_frags = false;
-  bool is_veth = false;
   SharedFd link;
   SharedFd sockets;
-  XB_WIRE_FIELDS(mode, has_frags, is_veth, link, sockets)
+  XB_WIRE_FIELDS(mode, has_frags, link, sockets)
 };
 
 // Whether a program on the kernel's XDP hook is a SteeringHook's. What the kernel has reported can

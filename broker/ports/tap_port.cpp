@@ -2,107 +2,179 @@
 
 #include <linux/if_tun.h>
 #include <net/if.h>
+#include <sodium.h>
 #include <sys/ioctl.h>
+
+#include <set>
 
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "broker/network/search.hpp"
+#include "broker/ports/taps.hpp"
 
 namespace xb::broker {
 namespace {
 
-Result<Fd> create_tap(const std::string& name) {
-  Fd tap = TRY(open_file("/dev/net/tun", O_RDWR | O_NONBLOCK));
-  ifreq request{};
-  name.copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_flags = static_cast<i16>(IFF_TAP | IFF_NO_PI | IFF_TUN_EXCL);
-  if (::ioctl(tap.get(), TUNSETIFF, &request) == 0) return tap;
-  if (errno == EBUSY) {
-    return fail(EEXIST, "an interface named {} exists; give the port another name", name);
+// Without an owner, any user could open a tap that nobody has open. Returns the mark.
+Result<u32> own_and_mark(int tap) {
+  TRY(checked(::ioctl(tap, TUNSETOWNER, ::geteuid()), "own a tap"));
+  // A user namespace may have only the smaller numbers.
+  for (const u32 least : {1U << 30, 1U << 15}) {
+    const u32 mark = least + randombytes_uniform(least - 2);
+    if (::ioctl(tap, TUNSETGROUP, mark) == 0) return mark;
   }
-  return fail_errno("create the interface {}", name);
+  return fail_errno("mark a tap");
 }
 
-// It may have been renamed, or moved to another namespace.
-Result<InterfaceRef> locate_tap(NamespaceSource& networks, int tap) {
-  ifreq request{};
-  TRY(checked(::ioctl(tap, TUNGETIFF, &request), "find a port's interface"));
-  Fd namespace_fd = TRY(owned(::ioctl(tap, TUNGETDEVNETNS), "find a port's namespace"));
-  auto network = TRY(networks.of_fd(share(std::move(namespace_fd))));
-  const u32 index = TRY(network->interface_named(request.ifr_name)).index;
-  return InterfaceRef{std::move(network), index};
+FindInterface with_mark(u32 mark) {
+  return [mark](const NetworkNamespace& network) -> Result<u32> {
+    for (const Interface& each : TRY(network.interfaces())) {
+      if (mark != 0 && each.tap_group == mark) return each.index;
+    }
+    return fail(ENODEV);
+  };
+}
+
+void delete_tap(const TapPort::Record& record) {
+  (void)(record.tap ? locate_tap(record.tap) : search_for_interface({}, with_mark(record.mark)))
+      .and_then(delete_interface);
 }
 
 }  // namespace
 
-Result<> TapPort::restore_or_create_all(const PortSurroundings& around,
+Result<> TapPort::restore_or_create_all(const PortSurroundings& around, protocol::PortId& next_id,
                                         std::vector<std::unique_ptr<Port>>& ports) {
-  std::vector<Record> records;
-  TRY(around.vault.restore<Record>([&](Record record) -> Result<> {
-    if (record.id >= around.settings.ports.size()) return fail(ESTALE);
-    records.push_back(std::move(record));
+  std::set<std::string> restored;
+  std::set<std::string> deleted;
+  TRY(around.vault.restore<Record>([&](const Record& record) -> Result<> {
+    next_id = std::max(next_id, record.id + 1);
+    auto port = std::make_unique<TapPort>(around, record);
+    (port->look_for_interface().is_deleted ? deleted : restored).insert(record.name);
+    ports.push_back(std::move(port));
     return {};
   }));
-  for (u32 id = records.size(); id < around.settings.ports.size(); ++id) {
-    records.push_back({.id = id, .tap = share(TRY(create_tap(around.settings.ports[id].name)))});
-    TRY(around.vault.keep(records.back()));
-  }
 
-  for (const Record& record : records) {
-    const Result<InterfaceRef> interface = locate_tap(around.namespaces, record.tap->get());
-    if (!interface && interface.error().code == EBADFD) continue;
-    ports.push_back(std::make_unique<TapPort>(around, TRY(interface), record));
+  for (const protocol::DpdkPortSetting& setting : around.settings.ports) {
+    if (restored.contains(setting.name)) continue;
+    auto port = std::make_unique<TapPort>(around, Record{.id = next_id++, .name = setting.name});
+    const Result<> created = port->create();
+    if (created) {
+      ports.push_back(std::move(port));
+    } else if (deleted.contains(setting.name)) {
+      // Its name may have been taken since, which must not keep a broker from starting again.
+      log::error("{}", created.error().text());
+    } else {
+      return created;
+    }
   }
   return {};
 }
 
-TapPort::TapPort(const PortSurroundings& around, InterfaceRef interface, Record record)
-    : Port(around, record.id, std::move(interface)), record_(std::move(record)) {}
-
-Result<> TapPort::run(const PortProgram& program, bool /*generic*/) { return sync_with(program); }
-
-Result<> TapPort::sync() {
-  in_sync_ = false;
-  const auto device = TRY(
-      around_.dataplane.call<protocol::DpdkDevice>(protocol::ConnectDpdkPort{id_, record_.tap}));
-  if (!record_.matches_device) TRY(match(device));
-  TRY(configure(config_for(TRY(details()))));
-  in_sync_ = true;
-  return {};
+void TapPort::dismantle_all(Vault& vault) {
+  (void)vault.restore<Record>([](const Record& record) {
+    delete_tap(record);
+    return fail(ESTALE);
+  });
 }
 
-// From then on the device follows the interface.
-Result<> TapPort::match(const protocol::DpdkDevice& device) {
-  const ifinfomsg up{
-      .ifi_index = static_cast<int>(interface_.index), .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
-  NetlinkRequest request(RTM_SETLINK, 0, up);
-  if (device.address != decltype(device.address){}) request.put_value(IFLA_ADDRESS, device.address);
-  request.put_value(IFLA_MTU, device.mtu);
-  TRY(interface_.network->request(request));
-  record_.matches_device = true;
+TapPort::TapPort(const PortSurroundings& around, Record record)
+    : Port(around, record.id, {}), record_(std::move(record)) {
+  for (const protocol::DpdkPortSetting& setting : around.settings.ports) {
+    if (setting.name == record_.name) setting_ = &setting;
+  }
+}
+
+Result<> TapPort::create() {
+  record_.tap = share(TRY(create_tap(record_.name)));
+  record_.mark = TRY(own_and_mark(record_.tap->get()));
+  TRY(provide_counters(record_.counters, possible_cpus()));
+  interface_ = TRY(search());
   return around_.vault.keep(record_);
 }
 
-bool TapPort::detach() {
-  program_ = {};
-  // If this fails, the next `check` tries again.
-  (void)sync();
-  return true;
+Result<> TapPort::reclaim(const PortProgram& program) {
+  if (setting_ != nullptr || is_deleted_) return Port::reclaim(program);
+  return fail(EBUSY,
+              "the settings no longer have the port {}, which has a program attached; put the port "
+              "back, and detach the program before you remove it",
+              record_.name);
 }
 
-bool TapPort::on_interface_gone() {
-  const Result<InterfaceRef> moved = locate_tap(around_.namespaces, record_.tap->get());
-  if (moved && (moved->network != interface_.network || moved->index != interface_.index)) {
-    interface_ = *moved;
-    return detach();
+Result<> TapPort::run(const PortProgram& program, bool /*generic*/) { return sync_with(program); }
+
+Result<> TapPort::sync_to(const Interface& details) {
+  if (setting_ == nullptr) return fail(ENODEV);
+  if (!record_.tap || !record_.counters) TRY(reopen(details));
+  const u32 position = setting_ - around_.settings.ports.data();
+  const auto device = TRY(around_.dataplane.call<protocol::DpdkDevice>(
+      protocol::ConnectDpdkPort{id_, position, record_.tap, record_.counters}));
+  if (record_.device != setting_->device) TRY(match(details, device));
+  // Only now, so that a `serve` whose device does not open leaves nothing behind.
+  TRY(checked(::ioctl(record_.tap->get(), TUNSETPERSIST, 1), "make a tap persistent"));
+  return configure(config_for(TRY(verify_place())));
+}
+
+Result<> TapPort::reopen(const Interface& details) {
+  Record next = record_;
+  TRY(provide_counters(next.counters, possible_cpus()));
+  TRY(interface_.network->run_inside([&]() -> Result<> {
+    if (!next.tap) next.tap = share(TRY(open_persistent_tap(details.name)));
+    return {};
+  }));
+  // By now the name may be another's.
+  if (TRY(locate_tap(next.tap)).key() != interface_.key()) return fail(ENODEV);
+  TRY(around_.vault.keep(next));
+  record_ = std::move(next);
+  return {};
+}
+
+// From then on the device follows the interface. One that replaces another gives it only its
+// address, unless an administrator has set that.
+Result<> TapPort::match(const Interface& details, const protocol::DpdkDevice& device) {
+  const bool is_new = record_.device.empty();
+  const u32 up = is_new ? IFF_UP : 0;
+  NetlinkRequest request(
+      RTM_SETLINK, 0,
+      ifinfomsg{.ifi_index = static_cast<int>(details.index), .ifi_flags = up, .ifi_change = up});
+  if (device.address != decltype(device.address){} &&
+      (is_new || std::to_array(details.address) == record_.address)) {
+    request.put_value(IFLA_ADDRESS, device.address);
   }
-  log::warning("{}: its interface has gone, so the port is idle until serve starts again",
-               around_.settings.ports[id_].name);
+  if (is_new) request.put_value(IFLA_MTU, device.mtu);
+  TRY(interface_.network->request(request));
+
+  Record next = record_;
+  next.device = setting_->device;
+  next.address = device.address;
+  TRY(around_.vault.keep(next));
+  record_ = std::move(next);
+  return {};
+}
+
+Result<bool> TapPort::is_ours(const Interface& details) const {
+  return details.tap_group == record_.mark;
+}
+
+void TapPort::leave_namespace(const InterfaceRef& /*left*/) { close_in_dataplane(); }
+
+// One in a namespace that nothing holds is as good as deleted.
+Result<InterfaceRef> TapPort::search() {
+  Result<InterfaceRef> found = search_everywhere(with_mark(record_.mark));
+  is_deleted_ = !found && found.error().code == ENODEV;
+  if (is_deleted_ && !record_.device.empty()) {
+    log::warning("{}: its interface has gone; a restart makes another", record_.name);
+  }
+  return found;
+}
+
+void TapPort::close() {
   close_in_dataplane();
-  return false;
+  delete_tap(record_);
+  around_.vault.forget(Record::kType, id_);
 }
 
 void TapPort::describe(PortStatus& status) const {
-  status.device = around_.settings.ports[id_].device;
+  status.device = setting_ != nullptr ? setting_->device : record_.device;
   status.zero_copy = true;
   status.busy_poll = true;
 }

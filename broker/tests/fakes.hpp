@@ -207,28 +207,38 @@ struct FakeNamespaces final : NamespaceSource {
   std::shared_ptr<FakeNamespace> only = std::make_shared<FakeNamespace>();
 };
 
+// A port's id is the ifindex that it started with.
 class FakePorts final : public Forwarding {
  public:
-  explicit FakePorts(std::map<u32, u32>& ports) : ports_(ports) {}
+  FakePorts(std::map<u32, u32>& ports, FakeNamespaces& namespaces)
+      : ports_(ports), network_(namespaces.only) {}
 
-  Result<> attach(const InterfaceRef& interface, const PortProgram& program,
-                  bool /*generic*/) override {
+  Result<u32> attach(const InterfaceRef& interface, const PortProgram& program,
+                     bool /*generic*/) override {
     if (refuses) return fail(ERANGE, "the driver refuses");
     ports_[interface.index] = program.id;
-    return {};
+    return interface.index;
   }
-  void detach(const InterfaceRef& interface) override { ports_.erase(interface.index); }
-  Result<> reclaim(const InterfaceRef& interface, const PortProgram& program) override {
-    if (!ports_.contains(interface.index)) return fail(ENODEV);
-    reclaimed_[interface.index] = program.id;
-    return {};
+  void detach(u32 port) override {
+    ports_.erase(port);
+    reclaimed_.erase(port);
   }
+  Result<InterfaceRef> reclaim(u32 port, const PortProgram& program) override {
+    if (!ports_.contains(port)) return fail(ENODEV);
+    reclaimed_[port] = program.id;
+    if (network_->indexes.contains(port)) return InterfaceRef{network_, port};
+    strays.push_back({.port = port, .is_deleted = true});
+    return InterfaceRef();
+  }
+  std::vector<Whereabouts> follow_strays() override { return std::exchange(strays, {}); }
   void close_unclaimed() { ports_ = reclaimed_; }
 
   bool refuses = false;
+  std::vector<Whereabouts> strays;
 
  private:
   std::map<u32, u32>& ports_;
+  std::shared_ptr<FakeNamespace> network_;
   std::map<u32, u32> reclaimed_;
 };
 

@@ -42,7 +42,7 @@ struct Rig {
   FakeBpffs fake_bpffs{world};
   FakeCompiler compiler;
   FakeNamespaces namespaces;
-  FakePorts ports{world.ports};
+  FakePorts ports{world.ports, namespaces};
 
   Vault vault{store, world.records};
   Registry registry{vault};

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "dataplane/frames/low_memory.hpp"
-#include "protocol/ports.hpp"
+#include "dataplane/af_xdp/pool_memory.hpp"
 #include "runtime/inline.hpp"
 
 namespace xb::dataplane {
@@ -12,13 +11,15 @@ class FramePool {
  public:
   static constexpr u32 kChunkSize = protocol::kXskChunkSize;
 
-  static Result<std::unique_ptr<FramePool>> create(u32 chunks, u32 numa_node);
-  FramePool(SharedFd file, LowMemory memory);
+  // It starts without chunks.
+  explicit FramePool(std::shared_ptr<PoolMemory> memory)
+      : address_(memory->address()), loans_(memory->loans()), memory_(std::move(memory)) {
+    free_.reserve(loans_.size());
+  }
 
-  [[nodiscard]] const SharedFd& file() const { return file_; }
-  [[nodiscard]] u32 size() const { return memory_.size(); }
-  [[nodiscard]] XB_INLINE u32 address_of(u64 offset) const { return memory_.address() + offset; }
-  [[nodiscard]] XB_INLINE u32 offset_of(u32 address) const { return address - memory_.address(); }
+  [[nodiscard]] const std::shared_ptr<PoolMemory>& memory() const { return memory_; }
+  [[nodiscard]] XB_INLINE u32 address_of(u64 offset) const { return address_ + offset; }
+  [[nodiscard]] XB_INLINE u32 offset_of(u32 address) const { return address - address_; }
 
   // The rest is for the worker's thread. An offset may point anywhere into its chunk.
   [[nodiscard]] XB_INLINE u32 available() const { return free_.size(); }
@@ -29,17 +30,24 @@ class FramePool {
   }
   XB_INLINE void put(u32 offset) { free_.push_back(offset - offset % kChunkSize); }
 
-  // The kernel tells nothing of the chunks in a socket that closes, so we note where each one is.
-  XB_INLINE void lend(u32 offset, const void* socket) { borrowers_[offset / kChunkSize] = socket; }
-  XB_INLINE void end_loan(u32 offset) { lend(offset, nullptr); }
-  void reclaim_from(const void* socket);
-  void write_off(const void* socket);
+  XB_INLINE void lend(u32 offset, Ledger::Loan loan) { loans_[offset / kChunkSize] = loan; }
+  XB_INLINE void end_loan(u32 offset) { lend(offset, {}); }
+
+  // Of a socket that the kernel no longer uses.
+  void reclaim_from(u32 borrower) {
+    for (u32 chunk = 0; chunk < loans_.size(); ++chunk) {
+      const Ledger::Loan loan = loans_[chunk];
+      if (loan.purpose == Ledger::Purpose::none || loan.borrower != borrower) continue;
+      end_loan(chunk * kChunkSize);
+      put(chunk * kChunkSize);
+    }
+  }
 
  private:
-  SharedFd file_;
-  LowMemory memory_;
+  u32 address_;
+  std::span<Ledger::Loan> loans_;
   std::vector<u32> free_;
-  std::vector<const void*> borrowers_;
+  std::shared_ptr<PoolMemory> memory_;
 };
 
 }  // namespace xb::dataplane

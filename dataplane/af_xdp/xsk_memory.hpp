@@ -14,7 +14,11 @@ class XskMemory {
   struct Share {
     u32 worker = 0;
     FramePool* pool = nullptr;
-    u32 chunks = 0;
+    u16 borrower = 0;  // Its place in the pool's ledger.
+
+    [[nodiscard]] Ledger::Borrower& entry() const {
+      return pool->memory()->ledger().borrowers.at(borrower);
+    }
   };
 
   explicit XskMemory(const Workers& workers) : workers_(workers) {}
@@ -22,17 +26,29 @@ class XskMemory {
   // The worker with the fewest queues.
   [[nodiscard]] u32 idlest_worker() const;
   Result<Share> reserve(u32 worker, u32 queues_of_port);
-  // `socket` has been closed. A device may still write to what it lent out for zero-copy, so that
-  // share is never used again.
-  void release(const Share& share, const void* socket, bool zero_copy);
+
+  // The share of an earlier dataplane's socket. It stays with its worker, unless their number has
+  // changed: then it goes to `worker`.
+  Result<Share> inherit(const SharedFd& file, u64 cookie, u32 worker);
+  // Puts the inherited memory to use. Its sockets have corrected the ledger by then, so no further
+  // one can be inherited.
+  void deal_out_inherited();
+
+  // If the kernel may still write to what the socket has borrowed, the share is never used again.
+  void release(const Share& share, bool is_still_written);
 
  private:
   struct Pool {
-    std::unique_ptr<FramePool> frames;
+    FramePool frames;
     u32 worker = 0;
     u32 queues = 0;
-    u32 unreserved_chunks = 0;  // Of those for receiving.
+    bool in_use = false;
+    bool has_all_memory = true;  // Not if the queues in that memory have gone to several workers.
   };
+
+  static std::optional<u16> room_in(const Pool& pool, u32 ring_size);
+  void deal_out(const PoolMemory& memory);
+  Share enter(Pool& pool, u16 borrower);
 
   const Workers& workers_;
   std::list<Pool> pools_;

@@ -3,81 +3,134 @@
 #include "dataplane/af_xdp/xsk_queue.hpp"
 
 namespace xb::dataplane {
+namespace {
 
-Result<std::unique_ptr<XskPort>> XskPort::plan(u32 queues, XskMemory& memory,
-                                               const Workers& workers) {
-  auto port = std::make_unique<XskPort>(memory, workers);
-  const u32 first_worker = memory.idlest_worker();
-  for (u32 index = 0; index < queues; ++index) {
-    const auto share = TRY(memory.reserve((first_worker + index) % workers.size(), queues));
-    port->queues_.push_back({share, std::make_unique<XskQueue>(*share.pool, share.chunks)});
-  }
-  return port;
+Result<u64> cookie_of(const SharedFd& socket) {
+  u64 cookie = 0;
+  socklen_t size = sizeof(cookie);
+  TRY(checked(::getsockopt(socket->get(), SOL_SOCKET, SO_COOKIE, &cookie, &size), "SO_COOKIE"));
+  return cookie;
 }
 
-XskPort::XskPort(XskMemory& memory, const Workers& workers) : memory_(memory), workers_(workers) {}
+}  // namespace
 
+XskPort::XskPort(XskMemory& memory, const Workers& workers)
+    : memory_(memory), workers_(workers), first_worker_(memory.idlest_worker()) {}
+
+// The broker stops steering to a port that has started before it closes it. Of any other we cannot
+// be sure, and a device may go on writing to what it has for zero-copy.
 XskPort::~XskPort() {
-  for (const Queue& queue : queues_) {
-    queue.socket->close();
-    memory_.release(queue.share, queue.socket.get(), binding_ && binding_->zero_copy);
+  XskPort::finish();
+  for (Queue& queue : queues_) {
+    const bool has_lent = is_inherited_ || queue.socket->is_open();
+    queue.socket.reset();
+    memory_.release(queue.share, binding_ ? binding_->zero_copy : has_lent);
   }
 }
 
-std::vector<protocol::XskPlan> XskPort::plans() const {
+XskPort::Queue& XskPort::add(const XskMemory::Share& share) {
+  auto socket = std::make_unique<XskQueue>(*share.pool, share.borrower, share.entry().ring_size,
+                                           counters_.of(queues_.size()).by_worker);
+  return queues_.emplace_back(Queue{share, std::move(socket)});
+}
+
+Result<> XskPort::open(Queue& queue, const protocol::XskFiles& files) {
+  queue.stack = std::make_unique<SocketOutlet>(files.stack_socket);
+  return queue.socket->map(files.socket);
+}
+
+Result<std::vector<protocol::XskPlan>> XskPort::plan(u32 queues, const SharedFd& counters) {
+  counters_ = TRY(LastingCounters::map(counters, queues));
+  counters_.merge_queues_from(queues, counters_.of(0).by_worker);
   std::vector<protocol::XskPlan> plans;
-  plans.reserve(queues_.size());
-  for (const Queue& queue : queues_) {
-    plans.push_back({.memory = queue.share.pool->file(),
-                     .memory_size = queue.share.pool->size(),
-                     .rx_ring_size = queue.share.chunks});
+  for (u32 index = 0; index < queues; ++index) {
+    const XskMemory::Share share = add(TRY(memory_.reserve(next_worker(), queues))).share;
+    counters_.of(index).change_device();
+    plans.push_back({.memory = share.pool->memory()->file(),
+                     .memory_size = share.pool->memory()->size(),
+                     .rx_ring_size = share.entry().ring_size});
   }
   return plans;
 }
 
-Result<> XskPort::map(const std::vector<SharedFd>& sockets) {
-  if (binding_ || sockets.size() != queues_.size()) {
-    return fail(EINVAL, "the port expects {} sockets, once", queues_.size());
+Result<> XskPort::map(u32 index, const protocol::XskFiles& files) {
+  if (index >= queues_.size() || queues_[index].socket->is_open()) {
+    return fail(EINVAL, "the port expects no socket for queue {}", index);
   }
-  for (size_t index = 0; index < sockets.size(); ++index) {
-    TRY(queues_[index].socket->map(sockets[index]));
+  Queue& queue = queues_[index];
+  queue.share.entry().cookie = TRY(cookie_of(files.socket));
+  TRY(open(queue, files));
+  // A driver that finds no buffers at bind receives nothing until it is woken.
+  workers_[queue.share.worker]->execute([&] { queue.socket->refill(); });
+  return {};
+}
+
+Result<> XskPort::inherit(const protocol::XskFiles& files, const SharedFd& counters) {
+  if (queues_.empty()) counters_ = TRY(LastingCounters::map(counters, 1));
+  if (binding_ || queues_.size() >= counters_.capacity()) {
+    return fail(EINVAL, "the port expects no further queue");
+  }
+  is_inherited_ = true;
+  Queue& queue =
+      add(TRY(memory_.inherit(files.memory, TRY(cookie_of(files.socket)), next_worker())));
+  TRY(open(queue, files));
+  queue.socket->resume();
+  return {};
+}
+
+Result<> XskPort::prepare_for(const protocol::PortConfig& next,
+                              const std::function<void()>& pause) {
+  if (queues_.empty() || !queues_.back().socket->is_bound()) {
+    return fail(ENODEV, "the port's sockets are not bound");
+  }
+  if (config && config->pass_device == next.pass_device) return {};
+  pause();
+  binding_ = next.binding;
+  for (const Queue& queue : queues_) {
+    queue.socket->set_binding(next.binding);
+    queue.stack->send_all_on(next.pass_device);
   }
   return {};
 }
 
-void XskPort::prepare_for(const protocol::PortConfig& next,
-                          const std::function<void()>& /*pause*/) {
-  if (binding_) return;
-  binding_ = next.binding;
-  for (const Queue& queue : queues_) queue.socket->set_binding(next.binding);
-}
-
-void XskPort::wire(u32 worker, const NetworkOutlets* network, Wiring& wiring) {
+void XskPort::wire(u32 worker, Outlet* network, Wiring& wiring) {
   if (network == nullptr) return;
   // A worker without a socket of its own on this port sends through the namespace's.
-  Outlet* shared_outlet = network->wire.get();
-  add_egress(*shared_outlet, wiring);
+  add_egress(*network, wiring);
   for (u32 index = queues_.size(); index-- > 0;) {
     XskQueue& socket = *queues_[index].socket;
-    if (queues_[index].share.worker != worker || !socket.is_open()) continue;
+    if (queues_[index].share.worker != worker) continue;
     const bool can_send = index < binding_->tx_queues;
     if (can_send) add_egress(socket, wiring);
     wiring.inlets.push_back({.queue = &socket,
                              .queue_index = index,
                              .config = *config,
-                             .wire = can_send ? &socket : shared_outlet,
-                             .stack = network->stack.get(),
+                             .wire = can_send ? &socket : network,
+                             .stack = queues_[index].stack.get(),
                              .capture = capture.as<protocol::CaptureRing>()});
   }
 }
 
 protocol::PortCounters XskPort::read_counters() {
   protocol::PortCounters counters;
-  for (const Queue& queue : queues_) {
-    counters.queues.push_back(counters_of(*queue.socket, *workers_[queue.share.worker]));
-    queue.socket->add_missed(counters.queues.back());
+  for (u32 index = 0; index < queues_.size(); ++index) {
+    const Queue& queue = queues_[index];
+    LastingCounters::Queue& lasting = counters_.of(index);
+    lasting.by_device = queue.socket->missed();
+    workers_[queue.share.worker]->execute([&] {
+      lasting.by_worker = queue.socket->counters;
+      counters.queues.push_back(lasting.total());
+    });
   }
   return counters;
+}
+
+void XskPort::finish() {
+  if (!binding_) return;
+  for (u32 index = 0; index < queues_.size(); ++index) {
+    queues_[index].socket->finish();
+    counters_.of(index).by_device = queues_[index].socket->missed();
+  }
 }
 
 }  // namespace xb::dataplane

@@ -7,6 +7,8 @@ namespace {
 
 constexpr u32 kPacketContinues = 1;  // XDP_PKT_CONTD, from Linux 6.6.
 constexpr u32 kChunkSize = FramePool::kChunkSize;
+constexpr auto kReceiving = Ledger::Purpose::receiving;
+constexpr auto kSending = Ledger::Purpose::sending;
 
 // libxdp maps rings only of sockets that it creates, which takes privileges that we lack.
 template <typename Entry, typename Ring>
@@ -15,7 +17,11 @@ Result<Mapping> map_ring(int socket, u64 file_offset, const xdp_ring_offset& lay
   Mapping memory = TRY(Mapping::shared(socket, layout.desc + size * sizeof(Entry),
                                        PROT_READ | PROT_WRITE, MAP_POPULATE, file_offset));
   const auto word_at = [&](u64 offset) { return reinterpret_cast<u32*>(memory.data() + offset); };
-  ring = {.cached_cons = std::is_same_v<Ring, xsk_ring_prod> ? size : 0,
+  constexpr bool kWeProduce = std::is_same_v<Ring, xsk_ring_prod>;
+  // Acquire: pairs with the kernel's release of the entries that it has read.
+  const u32 consumed = __atomic_load_n(word_at(layout.consumer), __ATOMIC_ACQUIRE);
+  ring = {.cached_prod = kWeProduce ? *word_at(layout.producer) : consumed,
+          .cached_cons = kWeProduce ? consumed + size : consumed,
           .mask = size - 1,
           .size = size,
           .producer = word_at(layout.producer),
@@ -23,6 +29,15 @@ Result<Mapping> map_ring(int socket, u64 file_offset, const xdp_ring_offset& lay
           .ring = memory.data() + layout.desc,
           .flags = word_at(layout.flags)};
   return memory;
+}
+
+// The chunks that wait in a ring, which keeps them.
+std::vector<u64> chunks_in(xsk_ring_cons& ring, const auto& chunk_at) {
+  u32 first = 0;
+  std::vector<u64> chunks(xsk_ring_cons__peek(&ring, ring.size, &first));
+  for (u32 i = 0; i < chunks.size(); ++i) chunks[i] = chunk_at(first + i);
+  xsk_ring_cons__cancel(&ring, chunks.size());
+  return chunks;
 }
 
 u32 end_of_chunk(u32 address) { return address - address % kChunkSize + kChunkSize; }
@@ -45,27 +60,61 @@ Result<> XskQueue::map(SharedFd socket) {
   return {};
 }
 
-void XskQueue::close() {
-  rings_.clear();
-  socket_.reset();
+void XskQueue::resume() {
+  posted_ =
+      count_loans(kReceiving, fill_,
+                  chunks_in(rx_, [&](u32 at) { return xsk_ring_cons__rx_desc(&rx_, at)->addr; }));
+  in_flight_ = count_loans(kSending, tx_, chunks_in(completion_, [&](u32 at) {
+                             return *xsk_ring_cons__comp_addr(&completion_, at);
+                           }));
 }
 
-void XskQueue::add_missed(QueueCounters& total) const {
+// A loan starts before its chunk is submitted to `out`, and ends before the entry by which it comes
+// `back` is released. A dataplane may have been killed between either two steps.
+u32 XskQueue::count_loans(Ledger::Purpose purpose, const xsk_ring_prod& out,
+                          std::span<const u64> back) {
+  const std::span<Ledger::Loan> loans = pool_.memory()->loans();
+  for (const u64 chunk : back) {
+    if (chunk / kChunkSize < loans.size()) pool_.lend(chunk, loan(purpose, out.cached_prod - 1));
+  }
+  u32 count = 0;
+  for (Ledger::Loan& each : loans) {
+    if (each.purpose != purpose || each.borrower != borrower_) continue;
+    if (each.position - out.cached_prod < out.size) {
+      each = {};
+    } else {
+      ++count;
+    }
+  }
+  return count;
+}
+
+void XskQueue::finish() {
+  if (in_flight_ != 0) kick(counters);
+  saved_counters_ = counters;
+}
+
+bool XskQueue::is_bound() const {
+  return is_open() && (::recv(socket_->get(), nullptr, 0, MSG_DONTWAIT) == 0 || errno != ENXIO);
+}
+
+QueueCounters XskQueue::missed() const {
   xdp_statistics statistics{};
   socklen_t size = sizeof(statistics);
-  if (!is_open() || ::getsockopt(socket_->get(), SOL_XDP, XDP_STATISTICS, &statistics, &size) < 0) {
-    return;
-  }
+  if (is_open()) ::getsockopt(socket_->get(), SOL_XDP, XDP_STATISTICS, &statistics, &size);
+  QueueCounters total;
   total.miss(DropCause::no_buffer, statistics.rx_dropped);
   total.miss(DropCause::ring_full, statistics.rx_ring_full);
+  return total;
 }
 
 void XskQueue::receive(Burst& burst) {
+  if (std::exchange(has_unsaved_counts_, false)) saved_counters_ = counters;
   if (in_flight_ != 0) {
     if (!binding_.zero_copy) kick(counters);
     reap_completions();
   }
-  if (posted_ != rx_ring_size_) refill();
+  if (posted_ < rx_ring_size_) refill();
 
   // The kernel publishes whole packets, so all that is there ends with one.
   u32 first = 0;
@@ -77,6 +126,7 @@ void XskQueue::receive(Burst& burst) {
     return;
   }
   burst.home = &pool_;
+  has_unsaved_counts_ = true;
   u32 index = first;
   while (index - first < available && burst.count < kBurstSize) read_frame(index, burst);
   const u32 consumed = index - first;
@@ -133,7 +183,7 @@ void XskQueue::refill() {
   if (xsk_ring_prod__reserve(&fill_, count, &index) == 0) return;
   for (u32 i = 0; i < count; ++i) {
     const u32 chunk = pool_.take();
-    pool_.lend(chunk, this);
+    pool_.lend(chunk, loan(kReceiving, index + i));
     *xsk_ring_prod__fill_addr(&fill_, index + i) = chunk;
   }
   xsk_ring_prod__submit(&fill_, count);
@@ -163,8 +213,8 @@ bool XskQueue::take(Burst& burst, FrameSet frames, QueueCounters& origin) {
   for (const u32 index : Each(frames)) {
     const auto [data, data_end] = burst.bounds_of(index);
     const u32 offset = pool_.offset_of(data);
-    *xsk_ring_prod__tx_desc(&tx_, slot++) = {.addr = offset, .len = data_end - data};
-    pool_.lend(offset, this);
+    *xsk_ring_prod__tx_desc(&tx_, slot) = {.addr = offset, .len = data_end - data};
+    pool_.lend(offset, loan(kSending, slot++));
   }
   in_flight_ += count;
   submit(count, origin);
@@ -209,7 +259,7 @@ void XskQueue::enqueue_part(u32 offset, u32 size, bool last) {
   xsk_ring_prod__reserve(&tx_, 1, &index);
   *xsk_ring_prod__tx_desc(&tx_, index) = {
       .addr = offset, .len = size, .options = last ? 0 : kPacketContinues};
-  pool_.lend(offset, this);
+  pool_.lend(offset, loan(kSending, index));
   ++in_flight_;
 }
 

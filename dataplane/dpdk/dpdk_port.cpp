@@ -11,6 +11,7 @@
 #include "dataplane/dpdk/ethdev_queues.hpp"
 #include "dataplane/dpdk/mbuf_pool.hpp"
 #include "dataplane/kernel/tap.hpp"
+#include "dataplane/ports/lasting_counters.hpp"
 
 namespace xb::dataplane {
 namespace {
@@ -40,14 +41,36 @@ class EthdevPort final : public DpdkPort {
     return device_.start(std::move(rx_pools));
   }
 
-  Result<protocol::DpdkDevice> connect(const SharedFd& tap) override {
+  Result<protocol::DpdkDevice> connect(const SharedFd& tap, const SharedFd& counters) override {
     if (!tap_) {
+      lasting_ = TRY(LastingCounters::map(counters, rx_queues_.size()));
       from_stack_ = TRY(TapQueue::create(tap));
+      from_stack_->counters = lasting_.from_stack().by_worker;
+      for (u32 queue = 0; queue < rx_queues_.size(); ++queue) {
+        rx_queues_[queue].counters = lasting_.of(queue).by_worker;
+      }
+      // A port that has fewer queues now keeps its totals.
+      lasting_.merge_queues_from(rx_queues_.size(), rx_queues_.front().counters);
+      lasting_.of(0).change_device();
+      device_.reset_missed();
       for (size_t worker = 0; worker < workers_.size(); ++worker) to_stack_.emplace_back(tap);
       tap_ = tap;
       report_carrier();
     }
     return device_.describe();
+  }
+
+  void disconnect() override {
+    finish();
+    to_stack_.clear();
+    from_stack_.reset();
+    tap_.reset();
+    carrier_.reset();
+    capture = {};
+  }
+
+  void finish() override {
+    if (tap_) read_counters();
   }
 
   void report_carrier() override {
@@ -57,11 +80,12 @@ class EthdevPort final : public DpdkPort {
     }
   }
 
-  void prepare_for(const protocol::PortConfig& next, const std::function<void()>& pause) override {
+  Result<> prepare_for(const protocol::PortConfig& next,
+                       const std::function<void()>& pause) override {
     const auto device_state = [](const protocol::PortConfig& of) {
       return std::tie(of.mtu, of.up, of.address, of.promiscuous);
     };
-    if (config && device_state(*config) == device_state(next)) return;
+    if (config && device_state(*config) == device_state(next)) return {};
     pause();
     // The kernel has accepted the change already, so a refusal can only be logged.
     for (const Result<>& changed :
@@ -76,9 +100,10 @@ class EthdevPort final : public DpdkPort {
           "{}: frames of more than {} bytes will be dropped; give both ends bsize={} or more",
           name_, device_.longest_sendable_frame(), max_frame_size(next.mtu));
     }
+    return {};
   }
 
-  void wire(u32 worker, const NetworkOutlets* /*network*/, Wiring& wiring) override {
+  void wire(u32 worker, Outlet* /*network*/, Wiring& wiring) override {
     if (!tap_ || !device_.is_running()) return;
     add_egress(outlets_[worker], wiring);
     Inlet inlet{.queue_index = queue_of(worker),
@@ -100,13 +125,15 @@ class EthdevPort final : public DpdkPort {
   }
 
   protocol::PortCounters read_counters() override {
+    // Devices do not count these by queue.
+    lasting_.of(0).by_device = device_.missed();
     protocol::PortCounters counters;
     for (u32 queue = 0; queue < rx_queues_.size(); ++queue) {
-      counters.queues.push_back(counters_of(rx_queues_[queue], *workers_[worker_of(queue)]));
+      lasting_.of(queue).by_worker = counters_of(rx_queues_[queue], *workers_[worker_of(queue)]);
+      counters.queues.push_back(lasting_.of(queue).total());
     }
-    // Devices do not count these by queue.
-    device_.add_missed(counters.queues.front());
-    if (from_stack_) counters.from_stack = counters_of(*from_stack_, *workers_[first_worker_]);
+    counters.from_stack = counters_of(*from_stack_, *workers_[first_worker_]);
+    lasting_.from_stack().by_worker = counters.from_stack;
     return counters;
   }
 
@@ -126,6 +153,7 @@ class EthdevPort final : public DpdkPort {
   std::deque<TapOutlet> to_stack_;
   std::unique_ptr<TapQueue> from_stack_;
   SharedFd tap_;
+  LastingCounters lasting_;  // Brought up to date whenever the counters are read.
   std::optional<int> carrier_;
 };
 

@@ -10,7 +10,9 @@ namespace xb::dataplane {
 class DpdkPort : public Port {
  public:
   // Keeps the first tap that it is given.
-  virtual Result<protocol::DpdkDevice> connect(const SharedFd& tap) = 0;
+  virtual Result<protocol::DpdkDevice> connect(const SharedFd& tap, const SharedFd& counters) = 0;
+  // No worker uses the port any longer.
+  virtual void disconnect() = 0;
   // Makes the tap's carrier follow the device's.
   virtual void report_carrier() = 0;
 };

@@ -144,12 +144,16 @@ protocol::DpdkDevice Ethdev::describe() const {
   return {.address = std::to_array(address.addr_bytes), .mtu = mtu_};
 }
 
-void Ethdev::add_missed(protocol::QueueCounters& total) const {
+void Ethdev::reset_missed() const { rte_eth_stats_reset(id_); }
+
+protocol::QueueCounters Ethdev::missed() const {
+  protocol::QueueCounters total;
   rte_eth_stats stats{};
-  if (rte_eth_stats_get(id_, &stats) != 0) return;
+  if (rte_eth_stats_get(id_, &stats) != 0) return total;
   // A frame that found no mbuf waits in the ring, so this covers those too.
   total.miss(DropCause::ring_full, stats.imissed);
   total.miss(DropCause::refused, stats.ierrors);
+  return total;
 }
 
 }  // namespace xb::dataplane

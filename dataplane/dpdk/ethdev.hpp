@@ -26,8 +26,9 @@ class Ethdev {
   [[nodiscard]] u32 longest_sendable_frame() const { return longest_sendable_frame_; }
   [[nodiscard]] bool has_carrier() const;
   [[nodiscard]] protocol::DpdkDevice describe() const;
-  // Adds the frames that the device had no room for.
-  void add_missed(protocol::QueueCounters& total) const;
+  // The frames that the device had no room for.
+  [[nodiscard]] protocol::QueueCounters missed() const;
+  void reset_missed() const;
 
   // Nobody may use its queues during these. `rx_pools` has a pool for each RX queue.
   Result<> start(std::vector<rte_mempool*> rx_pools);

@@ -1,5 +1,6 @@
 #include "dataplane/kernel/socket_outlet.hpp"
 
+#include <linux/if_ether.h>
 #include <netinet/in.h>
 
 #include "dataplane/frames/tcp_train.hpp"
@@ -10,6 +11,7 @@ namespace {
 constexpr u8 kNeedsChecksum = 1;
 constexpr u8 kSegmentTcp4 = 1;
 constexpr u8 kSegmentTcp6 = 4;
+constexpr u8 kSegmentUdp = 5;
 
 DropCause cause_of_send_error(int error) {
   switch (error) {
@@ -40,6 +42,11 @@ void SocketOutlet::restore_offloads(std::span<const Parcel> batch, Envelope& env
   offloads = {.flags = kNeedsChecksum,
               .checksum_start = static_cast<u16>(transport->offset),
               .checksum_offset = static_cast<u16>(transport->checksum_offset)};
+  if (transport->protocol == IPPROTO_UDP && packet.size() > ETH_HLEN + protocol::kPassDeviceMtu) {
+    // No MTU applies to what is to be segmented, even if it makes just one segment.
+    offloads.segmentation = kSegmentUdp;
+    offloads.segment_size = transport->length - transport->header_size;
+  }
   if (transport->protocol != IPPROTO_TCP || transport->tunnelled) return;
 
   TcpTrain train(packet, *transport);
@@ -52,7 +59,8 @@ void SocketOutlet::restore_offloads(std::span<const Parcel> batch, Envelope& env
   }
 
   const u32 headers = transport->offset + transport->header_size;
-  const u32 segment_end = transport->network_offset + packet.frame.mtu;
+  const u32 segment_end =
+      transport->network_offset + std::min<u32>(packet.frame.mtu, protocol::kPassDeviceMtu);
   if (envelope.frames > 1) {
     train.seal();
     offloads.segment_size = train.segment_size();
@@ -68,9 +76,9 @@ void SocketOutlet::restore_offloads(std::span<const Parcel> batch, Envelope& env
 
 msghdr SocketOutlet::wrap(std::span<const Parcel> batch, Envelope& envelope) {
   const Packet& packet = *batch[0].packet;
-  envelope = {
-      .address = {.sll_family = AF_PACKET, .sll_ifindex = static_cast<int>(batch[0].ifindex)},
-      .frames = 1};
+  const u32 ifindex = only_ifindex_ != 0 ? only_ifindex_ : batch[0].ifindex;
+  envelope = {.address = {.sll_family = AF_PACKET, .sll_ifindex = static_cast<int>(ifindex)},
+              .frames = 1};
   const size_t first_part = part_count_;
   add_part(writable_bytes_of(envelope.offloads));
   packet.for_each_part([&](ByteSpan part) { add_part(part); });

@@ -20,6 +20,9 @@ class SocketOutlet final : public Outlet {
   // The socket has PACKET_VNET_HDR set.
   explicit SocketOutlet(SharedFd socket) : socket_(std::move(socket)) {}
 
+  // Sends every parcel on this interface, whichever it names.
+  void send_all_on(u32 ifindex) { only_ifindex_ = ifindex; }
+
   void send(std::span<const Parcel> batch, QueueCounters& counters) override;
 
  private:
@@ -35,6 +38,7 @@ class SocketOutlet final : public Outlet {
   void add_part(ByteSpan part) { parts_[part_count_++] = {part.data(), part.size()}; }
 
   SharedFd socket_;
+  u32 only_ifindex_ = 0;
   std::array<Envelope, kBurstSize> envelopes_{};
   std::array<mmsghdr, kBurstSize> messages_{};
   std::array<iovec, (2 + runtime::kMaxFragments) * kBurstSize> parts_{};

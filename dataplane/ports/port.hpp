@@ -7,12 +7,6 @@
 
 namespace xb::dataplane {
 
-// One worker's ways into a namespace, by packet sockets.
-struct NetworkOutlets {
-  std::unique_ptr<Outlet> wire;
-  std::unique_ptr<Outlet> stack;
-};
-
 // An interface that we receive from. It belongs to the control thread, and its queues to workers.
 // It may be destroyed once no worker is wired to it.
 class Port {
@@ -24,11 +18,14 @@ class Port {
   Mapping capture;  // Of protocol::CaptureRing; empty unless the port is captured.
 
   // Makes the device follow `next`. After `pause` returns, no worker uses the port.
-  virtual void prepare_for(const protocol::PortConfig& next,
-                           const std::function<void()>& pause) = 0;
-  // Adds what that worker uses of this port. `network` is null if the namespace is not open.
-  virtual void wire(u32 worker, const NetworkOutlets* network, Wiring& wiring) = 0;
+  virtual Result<> prepare_for(const protocol::PortConfig& next,
+                               const std::function<void()>& pause) = 0;
+  // Adds what that worker uses of this port. `network` is its way out to any interface of the
+  // namespace, and null if that is not open.
+  virtual void wire(u32 worker, Outlet* network, Wiring& wiring) = 0;
   virtual protocol::PortCounters read_counters() = 0;
+  // Leaves all in order for the next dataplane. No worker uses the port any longer.
+  virtual void finish() = 0;
 
  protected:
   void add_egress(Outlet& outlet, Wiring& wiring) const {

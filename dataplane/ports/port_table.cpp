@@ -28,9 +28,14 @@ PortTable::~PortTable() {
   for (const auto& worker : workers_) worker->rewire({});
 }
 
+void PortTable::finish() {
+  for (const auto& worker : workers_) worker->rewire({});
+  for (const auto& [id, port] : all()) port->finish();
+}
+
 Result<> PortTable::start(const protocol::Settings& settings) {
   TRY(start_workers(settings));
-  if (!settings.ports.empty()) dpdk_ports_ = TRY(open_dpdk_ports(settings, workers_));
+  if (!settings.ports.empty()) dpdk_devices_ = TRY(open_dpdk_ports(settings, workers_));
   return {};
 }
 
@@ -48,14 +53,13 @@ Result<> PortTable::start_workers(const protocol::Settings& settings) {
 }
 
 Result<> PortTable::handle(const protocol::OpenNetwork& request) {
-  if (request.wire_sockets.size() != workers_.size() ||
-      request.stack_sockets.size() != workers_.size()) {
+  if (request.wire_sockets.size() != workers_.size()) {
     return fail(EINVAL, "a namespace needs sockets for {} workers", workers_.size());
   }
-  std::vector<NetworkOutlets> outlets;
-  for (size_t worker = 0; worker < workers_.size(); ++worker) {
-    outlets.push_back({.wire = std::make_unique<SocketOutlet>(request.wire_sockets[worker]),
-                       .stack = std::make_unique<SocketOutlet>(request.stack_sockets[worker])});
+  std::vector<std::unique_ptr<Outlet>> outlets;
+  outlets.reserve(workers_.size());
+  for (const SharedFd& socket : request.wire_sockets) {
+    outlets.push_back(std::make_unique<SocketOutlet>(socket));
   }
   std::swap(networks_[request.network], outlets);
   rewire();
@@ -69,34 +73,47 @@ Result<> PortTable::handle(const protocol::CloseNetwork& request) {
 }
 
 Result<std::vector<protocol::XskPlan>> PortTable::handle(const protocol::PlanXskPort& request) {
-  if (request.port < dpdk_ports_.size()) return fail(EINVAL, "{} is a DPDK port", request.port);
-  TRY(handle(protocol::ClosePort{request.port}));
-  auto port = TRY(XskPort::plan(request.queues, xsk_memory_, workers_));
-  return xsk_ports_.emplace(request.port, std::move(port)).first->second->plans();
+  close({request.port});
+  auto port = std::make_unique<XskPort>(xsk_memory_, workers_);
+  auto plans = TRY(port->plan(request.queues, request.counters));
+  xsk_ports_[request.port] = std::move(port);
+  return plans;
 }
 
-Result<> PortTable::handle(const protocol::MapXskPort& request) {
+Result<> PortTable::handle(const protocol::MapXskQueue& request) {
   const auto port = xsk_ports_.find(request.port);
   if (port == xsk_ports_.end()) return fail(ENODEV, "port {} has not been planned", request.port);
-  return port->second->map(request.sockets);
+  return port->second->map(request.queue, request.files);
+}
+
+Result<> PortTable::handle(const protocol::InheritXskQueue& request) {
+  auto& port = xsk_ports_[request.port];
+  if (!port) port = std::make_unique<XskPort>(xsk_memory_, workers_);
+  Result<> inherited = port->inherit(request.files, request.counters);
+  if (!inherited) close({request.port});
+  return inherited;
 }
 
 Result<protocol::DpdkDevice> PortTable::handle(const protocol::ConnectDpdkPort& request) {
-  if (request.port >= dpdk_ports_.size()) return fail(ENODEV, "no DPDK port {}", request.port);
-  return dpdk_ports_[request.port]->connect(request.tap);
+  if (request.device >= dpdk_devices_.size())
+    return fail(ENODEV, "no DPDK device {}", request.device);
+  DpdkPort* device = dpdk_devices_[request.device].get();
+  const protocol::DpdkDevice described = TRY(device->connect(request.tap, request.counters));
+  dpdk_ports_[request.port] = device;
+  return described;
 }
 
 Result<> PortTable::handle(const protocol::ConfigurePort& request) {
+  xsk_memory_.deal_out_inherited();
   Port& port = *TRY(find(request.port));
-  port.prepare_for(request.config, [&] { stop(port); });
+  TRY(port.prepare_for(request.config, [&] { stop(port); }));
   port.config = request.config;
   rewire();
   return {};
 }
 
 Result<> PortTable::handle(const protocol::ClosePort& request) {
-  if (const Result<Port*> port = find(request.port)) stop(**port);
-  xsk_ports_.erase(request.port);
+  close({request.port});
   return {};
 }
 
@@ -115,20 +132,25 @@ Result<> PortTable::handle(const protocol::CapturePort& request) {
 Result<protocol::KeepPorts> PortTable::handle(const protocol::KeepPorts& request) {
   // Their readers went with the previous broker.
   std::vector<Mapping> ended_captures;
-  for (const auto& port : dpdk_ports_) ended_captures.push_back(std::move(port->capture));
-  for (const auto& entry : xsk_ports_) ended_captures.push_back(std::move(entry.second->capture));
-
-  const auto closed_ports = extract_unless(xsk_ports_, [&](u32 id, const auto& port) {
-    return port->config && contains(request.ports, id);
-  });
+  std::vector<protocol::PortId> unwanted;
+  for (const auto& [id, port] : all()) {
+    ended_captures.push_back(std::move(port->capture));
+    if (!port->config || !contains(request.ports, id)) unwanted.push_back(id);
+  }
+  close(unwanted);
   const auto closed_networks = extract_unless(
       networks_, [&](u32 id, const auto& /*outlets*/) { return contains(request.networks, id); });
   rewire();
 
   protocol::KeepPorts kept;
-  for (const auto& entry : xsk_ports_) kept.ports.push_back(entry.first);
+  for (const auto& entry : all()) kept.ports.push_back(entry.first);
   for (const auto& entry : networks_) kept.networks.push_back(entry.first);
   return kept;
+}
+
+Result<protocol::HoldLifeline> PortTable::handle(const protocol::HoldLifeline& request) {
+  if (!lifeline_) lifeline_ = request.socket;
+  return protocol::HoldLifeline{lifeline_};
 }
 
 Result<protocol::PortCounters> PortTable::handle(const protocol::ReadCounters& request) {
@@ -136,34 +158,48 @@ Result<protocol::PortCounters> PortTable::handle(const protocol::ReadCounters& r
 }
 
 int PortTable::watch_links() {
-  for (const auto& port : dpdk_ports_) port->report_carrier();
+  for (const auto& [id, port] : dpdk_ports_) port->report_carrier();
   return dpdk_ports_.empty() ? -1 : kLinkCheckIntervalMs;
 }
 
 Result<Port*> PortTable::find(protocol::PortId id) {
-  if (id < dpdk_ports_.size()) return dpdk_ports_[id].get();
+  if (dpdk_ports_.contains(id)) return dpdk_ports_[id];
   const auto port = xsk_ports_.find(id);
   if (port == xsk_ports_.end()) return fail(ENODEV, "the dataplane has no port {}", id);
   return port->second.get();
 }
 
+std::map<protocol::PortId, Port*> PortTable::all() const {
+  std::map<protocol::PortId, Port*> ports(dpdk_ports_.begin(), dpdk_ports_.end());
+  for (const auto& [id, port] : xsk_ports_) ports[id] = port.get();
+  return ports;
+}
+
+void PortTable::close(const std::vector<protocol::PortId>& ids) {
+  for (const protocol::PortId id : ids) {
+    if (const Result<Port*> port = find(id)) stop(**port);
+    if (const auto dpdk_port = dpdk_ports_.extract(id)) dpdk_port.mapped()->disconnect();
+    xsk_ports_.erase(id);
+  }
+}
+
 void PortTable::stop(Port& port) {
-  port.config.reset();
-  rewire();
+  if (std::exchange(port.config, std::nullopt)) rewire();
 }
 
 void PortTable::rewire() {
   for (u32 worker = 0; worker < workers_.size(); ++worker) {
     Wiring wiring;
     for (const auto& [id, outlets] : networks_) {
-      wiring.egresses[Wiring::key(id, 0)] = {.outlet = outlets[worker].wire.get()};
+      wiring.egresses[Wiring::key(id, 0)] = {.outlet = outlets[worker].get()};
     }
     const auto add = [&](Port& port) {
       if (!port.config) return;
       const auto network = networks_.find(port.config->network);
-      port.wire(worker, network == networks_.end() ? nullptr : &network->second[worker], wiring);
+      port.wire(worker, network == networks_.end() ? nullptr : network->second[worker].get(),
+                wiring);
     };
-    for (const auto& port : dpdk_ports_) add(*port);
+    for (const auto& entry : dpdk_ports_) add(*entry.second);
     for (const auto& entry : xsk_ports_) add(*entry.second);
     workers_[worker]->rewire(std::move(wiring));
   }

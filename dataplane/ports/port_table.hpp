@@ -20,21 +20,29 @@ class PortTable {
   Result<> handle(const protocol::OpenNetwork& request);
   Result<> handle(const protocol::CloseNetwork& request);
   Result<std::vector<protocol::XskPlan>> handle(const protocol::PlanXskPort& request);
-  Result<> handle(const protocol::MapXskPort& request);
+  Result<> handle(const protocol::MapXskQueue& request);
+  Result<> handle(const protocol::InheritXskQueue& request);
   Result<protocol::DpdkDevice> handle(const protocol::ConnectDpdkPort& request);
   Result<> handle(const protocol::ConfigurePort& request);
   Result<> handle(const protocol::ClosePort& request);
   Result<> handle(const protocol::CapturePort& request);
   Result<protocol::KeepPorts> handle(const protocol::KeepPorts& request);
+  Result<protocol::HoldLifeline> handle(const protocol::HoldLifeline& request);
   Result<protocol::PortCounters> handle(const protocol::ReadCounters& request);
 
   // Tells the kernel of the DPDK ports' carriers. Returns the milliseconds until it should be
   // called again, or -1.
   int watch_links();
 
+  // The workers end their bursts, and all that has a verdict is sent. Once this returns, the next
+  // dataplane may take the ports over.
+  void finish();
+
  private:
   Result<> start_workers(const protocol::Settings& settings);
   Result<Port*> find(protocol::PortId id);
+  [[nodiscard]] std::map<protocol::PortId, Port*> all() const;
+  void close(const std::vector<protocol::PortId>& ids);
   void stop(Port& port);
   void rewire();
 
@@ -42,9 +50,12 @@ class PortTable {
   const ObjectStore& store_;
   Workers workers_;
   XskMemory xsk_memory_{workers_};
-  std::map<protocol::NetworkId, std::vector<NetworkOutlets>> networks_;  // One for each worker.
-  std::vector<std::unique_ptr<DpdkPort>> dpdk_ports_;
+  // An outlet for each worker.
+  std::map<protocol::NetworkId, std::vector<std::unique_ptr<Outlet>>> networks_;
+  std::vector<std::unique_ptr<DpdkPort>> dpdk_devices_;
+  std::map<protocol::PortId, DpdkPort*> dpdk_ports_;
   std::map<protocol::PortId, std::unique_ptr<XskPort>> xsk_ports_;
+  SharedFd lifeline_;
 };
 
 }  // namespace xb::dataplane

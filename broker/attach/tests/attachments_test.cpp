@@ -77,9 +77,19 @@ TEST_CASE_METHOD(Rig, "a link owns its interface until it goes", "[broker]") {
 TEST_CASE_METHOD(Rig, "a program follows an interface that moves", "[broker]") {
   const auto program = new_program();
   REQUIRE(attachments.change(interface(1), {.program = program}));
-  attachments.on_interface_gone(interface(1), interface(3));
-  CHECK(world.ports == Running{{3, program->id()}});
+  ports.strays = {{.port = 1}};
+  attachments.follow_interfaces();
   CHECK_FALSE(attachments.find(1, 1));
+  CHECK(world.ports == Running{{1, program->id()}});
+
+  ports.strays = {{.port = 1, .interface = interface(3)}};
+  attachments.follow_interfaces();
+  CHECK(attachments.find(1, 3).value().program_id == program->id());
+
+  ports.strays = {{.port = 1, .is_deleted = true}};
+  attachments.follow_interfaces();
+  CHECK(attachments.empty());
+  CHECK(world.ports.empty());
 }
 
 TEST_CASE_METHOD(Rig, "the next broker drops attachments whose interface or link has gone",
