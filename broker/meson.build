@@ -14,7 +14,7 @@ foreach layer, names : {
   'programs': 'extension_target program run_statistics',
   'source_ir': 'binding manifest source_ir',
   'code': 'compiler sources',
-  'routing': 'kernel_route links mirror mirrors policy routes tables',
+  'routing': 'kernel_route links mirror mirrors multipath policy routes tables',
   'publish': 'publisher',
   'streams': 'perf_arrays perf_sink ring_buffers streams trace_buffer',
   'handles': 'handles memory_files questions timer_callbacks',

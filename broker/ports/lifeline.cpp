@@ -15,7 +15,7 @@ constexpr auto kAtOnce = 1ns;
 constexpr auto kHandoverPatience = 30s;
 constexpr u32 kOnlyKey = 0;
 
-Result<SharedFd> create_map(bpf_map_type type, const char* name, u32 value_size) {
+Result<SharedFd> create_single_entry_map(bpf_map_type type, const char* name, u32 value_size) {
   return share(TRY(owned(bpf_map_create(type, name, sizeof(kOnlyKey), value_size, 1, nullptr),
                          "create a map for our steering program")));
 }
@@ -38,8 +38,8 @@ Result<> Lifeline::restore() {
 
 Result<> Lifeline::create_maps() {
   const Record record{
-      .socket_map = TRY(create_map(BPF_MAP_TYPE_XSKMAP, "xb_lifeline", sizeof(u32))),
-      .open_from = TRY(create_map(BPF_MAP_TYPE_ARRAY, "xb_open_from", sizeof(u64)))};
+      .socket_map = TRY(create_single_entry_map(BPF_MAP_TYPE_XSKMAP, "xb_lifeline", sizeof(u32))),
+      .open_from = TRY(create_single_entry_map(BPF_MAP_TYPE_ARRAY, "xb_open_from", sizeof(u64)))};
   TRY(around_.vault.keep(record));
   record_ = record;
   return {};

@@ -57,7 +57,7 @@ Result<> TapPort::restore_or_create_all(const PortSurroundings& around, protocol
   for (const protocol::DpdkPortSetting& setting : around.settings.ports) {
     if (restored.contains(setting.name)) continue;
     auto port = std::make_unique<TapPort>(around, Record{.id = next_id++, .name = setting.name});
-    const Result<> created = port->create();
+    Result<> created = port->create();
     if (created) {
       ports.push_back(std::move(port));
     } else if (deleted.contains(setting.name)) {

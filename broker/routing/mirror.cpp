@@ -22,6 +22,7 @@ constexpr u32 kMirroredGroups[] = {
 // Room for some 50,000 notifications, as from a routing daemon while we rebuild.
 constexpr int kMirrorEventBufferSize = 32 << 20;
 constexpr int kRetryPauseMs = 5000;
+constexpr std::chrono::milliseconds kMultipathCheckInterval{1000};
 
 // The kernel announces a change before it flushes the routes that depend on it, and a dump of
 // routes waits for no lock. This request changes nothing, but waits for the change to finish.
@@ -46,7 +47,8 @@ void Mirror::follow() {
   pollfd inputs[] = {{stop_signal_.get(), POLLIN}, {events_.fd(), POLLIN}};
   while (inputs[0].revents == 0) {
     if (const auto current = catch_up()) {
-      ::poll(inputs, std::size(inputs), -1);
+      ::poll(inputs, std::size(inputs),
+             tend_multipath_routes() ? kMultipathCheckInterval.count() : -1);
     } else {
       log::error("cannot mirror the routes of network namespace {}: {}", network_->id(),
                  current.error().text());
@@ -55,8 +57,27 @@ void Mirror::follow() {
   }
 }
 
+bool Mirror::tend_multipath_routes() {
+  const std::lock_guard lock(updating_);
+  if (!contents_ || contents_->routes.multipath_hops().empty()) return false;
+  // Not at once: whoever has added a route may be about to add its neighbours.
+  const auto now = std::chrono::steady_clock::now();
+  if (!next_resolution_ || now >= *next_resolution_) {
+    if (next_resolution_)
+      (void)multipath_.resolve_unknown(contents_->routes.multipath_hops(), contents_->tables);
+    next_resolution_ = now + kMultipathCheckInterval;
+  }
+  return true;
+}
+
 Result<> Mirror::catch_up() {
   const std::lock_guard lock(updating_);
+  TRY(read_changes());
+  if (contents_->routes.multipath_hops().empty()) return {};
+  return multipath_.copy_hash_settings(contents_->tables);
+}
+
+Result<> Mirror::read_changes() {
   if (!events_.read_events([this](const NetlinkMessage& event) { on_event(event); })) {
     needs_rebuild_ = true;
     link_states_.clear();
@@ -134,6 +155,7 @@ Result<> Mirror::rebuild(RouteSocket& socket) {
     if (routes_fit) routes_fit = fresh->routes.apply(route);
   }));
   TRY(routes_fit);
+  if (!fresh->routes.multipath_hops().empty()) TRY(multipath_.copy_hash_settings(fresh->tables));
 
   TRY(send(fresh->tables.for_dataplane()));
   contents_ = std::move(fresh);

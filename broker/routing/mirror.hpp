@@ -1,11 +1,13 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <map>
 
 #include "broker/network/namespace.hpp"
 #include "broker/peers/dataplane_link.hpp"
 #include "broker/routing/links.hpp"
+#include "broker/routing/multipath.hpp"
 #include "broker/routing/routes.hpp"
 #include "protocol/objects.hpp"
 
@@ -43,6 +45,9 @@ class Mirror {
   };
 
   void follow();
+  Result<> read_changes();
+  // Returns whether there are such routes.
+  bool tend_multipath_routes();
   void on_event(const NetlinkMessage& event);
   [[nodiscard]] bool silently_changes_routes(const NetlinkMessage& event);
   Result<> rebuild(RouteSocket& socket);
@@ -57,6 +62,8 @@ class Mirror {
   Mutex updating_{Rank::route_updates};
   RouteSocket events_;
   std::unique_ptr<Contents> contents_;
+  Multipath multipath_{network_};
+  std::optional<std::chrono::steady_clock::time_point> next_resolution_;
   std::map<u32, u32> link_states_;
   bool links_changed_ = false;
   bool needs_rebuild_ = true;

@@ -146,6 +146,7 @@ Result<RouteMirror::Targets::const_iterator> RouteMirror::intern(u32 metric,
   }
   for (const NextHop& hop : target.hops) {
     interfaces_.insert(hop.interface);
+    if (target.hops.size() > 1) multipath_hops_.insert(hop);
     has_dead_hops_ = has_dead_hops_ || hop.is_dead;
   }
   nexthop_ids_.insert(target.nexthop_id);

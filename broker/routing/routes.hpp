@@ -21,6 +21,8 @@ class RouteMirror {
   [[nodiscard]] bool may_use_interface(u32 index) const { return interfaces_.contains(index); }
   [[nodiscard]] bool may_use_nexthop(u32 id) const { return nexthop_ids_.contains(id); }
   [[nodiscard]] bool may_have_dead_hops() const { return has_dead_hops_; }
+  // Those of routes that have gone stay until the tables are rebuilt.
+  [[nodiscard]] const std::set<NextHop>& multipath_hops() const { return multipath_hops_; }
 
  private:
   struct Paths {
@@ -57,6 +59,7 @@ class RouteMirror {
   u32 next_path_ = 1;  // Path 0 stays zero, which leaves the decision to the kernel.
   std::set<u32> interfaces_;
   std::set<u32> nexthop_ids_;
+  std::set<NextHop> multipath_hops_;
   bool has_dead_hops_ = false;
 };
 

@@ -39,6 +39,11 @@ std::vector<protocol::LoadMap> FibTables::for_dataplane() const {
   return loads;
 }
 
+bool FibTables::has_neighbour(const fib::NeighbourKey& key) const {
+  u64 address = 0;
+  return runtime::read_element(tables_[fib::kNeighbours].view(), &key, &address) == 0;
+}
+
 Result<> FibTables::put_bytes(fib::Table table, const void* key, const void* value) {
   // Lookups in a large table are bound by TLB misses.
   constexpr u64 kWritesBetweenGatherings = 1 << 16;

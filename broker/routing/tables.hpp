@@ -20,6 +20,8 @@ class FibTables {
 
   [[nodiscard]] std::vector<protocol::LoadMap> for_dataplane() const;
 
+  [[nodiscard]] bool has_neighbour(const fib::NeighbourKey& key) const;
+
   // ENOSPC if the table is full.
   template <typename Key, typename Value>
   Result<> put(fib::Table table, const Key& key, const Value& value) {

@@ -5,7 +5,6 @@
 namespace xb::dataplane {
 namespace {
 
-constexpr u64 kChunkSize = protocol::kXskChunkSize;
 constexpr u64 kLedgerSpace = 128 << 10;
 static_assert(sizeof(Ledger) <= kLedgerSpace);
 
@@ -15,7 +14,7 @@ Failure foreign_layout() { return fail(EPROTO, "the memory for frames has anothe
 
 Result<std::shared_ptr<PoolMemory>> PoolMemory::create(u32 chunks_for_rings, u32 spare,
                                                        u32 numa_node) {
-  const u64 size = (chunks_for_rings + spare) * kChunkSize;
+  const u64 size = u64{chunks_for_rings + spare} * protocol::kXskChunkSize;
   auto memory = TRY(map(share(TRY(create_shared_memory("frames", size + kLedgerSpace)))));
   memory->chunks_.prefer_node(numa_node);
   // Spares the first frames a page fault each.
@@ -35,7 +34,7 @@ Result<std::shared_ptr<PoolMemory>> PoolMemory::map(const SharedFd& file) {
   struct stat status {};
   TRY(checked(::fstat(file->get(), &status), "examine the memory for frames"));
   const u64 size = status.st_size - kLedgerSpace;
-  if (size > Ledger::kMaxChunks * kChunkSize) return foreign_layout();
+  if (size > u64{Ledger::kMaxChunks} * protocol::kXskChunkSize) return foreign_layout();
   auto memory = std::make_shared<PoolMemory>();
   memory->file_ = file;
   memory->inode_ = status.st_ino;

@@ -74,7 +74,7 @@ constexpr Helper kHelpers[] = {
     XB_XDP(HELPER, redirect_map),
     partly(with(Ahead::route, XB_EACH(HELPER, fib_lookup)),
            "gives NOT_FWDED for VRFs, for rules on more than addresses, interfaces and mark, and "
-           "for some choices of a source address; multipath has its own hash"),
+           "for some choices of a source address; multipath has its own hash before Linux 6.11"),
     XB_EACH(HELPER, check_mtu),
 
     // Control flow.

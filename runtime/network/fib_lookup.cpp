@@ -40,7 +40,8 @@ template <Family family>
 Flow flow_of(bpf_fib_lookup& params, u32 flags) {
   const bool is_output = (flags & BPF_FIB_LOOKUP_OUTPUT) != 0;
   Flow flow = {.input_interface = is_output ? kLoopbackIndex : params.ifindex,
-               .output_interface = is_output ? params.ifindex : 0};
+               .output_interface = is_output ? params.ifindex : 0,
+               .details = FlowDetails::of(params)};
   std::memcpy(flow.source.data(), params.ipv6_src, address_size(family));
   std::memcpy(flow.destination.data(), params.ipv6_dst, address_size(family));
   if ((flags & BPF_FIB_LOOKUP_DIRECT) == 0) {

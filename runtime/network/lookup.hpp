@@ -21,16 +21,6 @@ XB_INLINE const Value* find_entry(const Network& network, const Key& key) {
   return reinterpret_cast<const Value*>(lookup(table_of<table>(network), &key));
 }
 
-// Chooses among a route's paths. It is of the addresses alone, as the kernel's is by default. That
-// one's seed is secret, so its choice differs.
-XB_INLINE u32 flow_hash(const Network& network, const IpAddress& source,
-                        const IpAddress& destination) {
-  u64 words[4];
-  std::memcpy(&words[0], source.data(), sizeof(source));
-  std::memcpy(&words[2], destination.data(), sizeof(destination));
-  return hash_bytes(words, sizeof(words), network.tables[kPaths].seed) >> 32;
-}
-
 XB_INLINE const InterfaceEntry* find_interface(const Network& network, u32 index) {
   return find_entry<kInterfaces, InterfaceEntry>(network, index);
 }

@@ -34,11 +34,13 @@ XB_INLINE u32 find_route(const Network& network, u32 table, const IpAddress& add
 }
 
 // Null if the flow asks for an output interface that no path has.
+template <Family family>
 XB_INLINE const Path* choose_path(const Network& network, const Route& route, u32 path_count,
                                   const Flow& flow) {
   const bool by_interface = flow.output_interface != 0;
-  const u32 hash =
-      path_count > 1 && !by_interface ? flow_hash(network, flow.source, flow.destination) : 0;
+  const u32 hash = path_count > 1 && !by_interface
+                       ? flow_hash<family>(network, &flow.source, &flow.destination, flow.details)
+                       : 0;
   for (u32 index = route.first_path; index - route.first_path < path_count; ++index) {
     const Path* path = find_entry<kPaths, Path>(network, index);
     if (path == nullptr || path->type != RTN_UNICAST) return path;
@@ -57,7 +59,7 @@ XB_INLINE Match search_table(const Network& network, u32 table, const Flow& flow
     const Route route = Route::of(number);
     if (const Path* first = find_entry<kPaths, Path>(network, route.first_path)) {
       const u32 path_count = std::max<u32>(first->path_count, 1);
-      const Path* path = choose_path(network, route, path_count, flow);
+      const Path* path = choose_path<family>(network, route, path_count, flow);
       // To IPv6 an output interface is only a preference among equal routes.
       if (path == nullptr && family == kIpv6 && path_count == 1) path = first;
       // For IPv6 the kernel's helper ends its search at a throw route.

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/network/tables.hpp"
+#include "runtime/network/multipath.hpp"
 
 // Picks a flow's route and next hop from the mirror, as the kernel's rules and tables would.
 namespace xb::runtime::fib {
@@ -13,6 +13,7 @@ struct Flow {
   u32 input_interface = 0;
   u32 output_interface = 0;  // 0 allows any.
   u32 mark = 0;
+  FlowDetails details;
   bool has_custom_rules = false;
   std::optional<u32> table;  // Bypasses the rules.
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/network/lookup.hpp"
+#include "runtime/network/multipath.hpp"
 
 // Answers the commonest bpf_fib_lookup from one read of the main IPv4 table and one of a Shortcut.
 namespace xb::runtime::fib {
@@ -32,11 +32,9 @@ XB_INLINE const Shortcut* find_shortcut(const Network& network, const bpf_fib_lo
   if (first == nullptr || load(first->hash_bound) == UINT32_MAX) [[likely]] {
     return first;
   }
-  IpAddress source{};
-  IpAddress destination{};
-  std::memcpy(source.data(), &params.ipv4_src, address_size(kIpv4));
-  std::memcpy(destination.data(), &params.ipv4_dst, address_size(kIpv4));
-  const u32 hash = flow_hash(network, source, destination);
+  if (first->interface == 0) return nullptr;
+  const u32 hash =
+      flow_hash<kIpv4>(network, &params.ipv4_src, &params.ipv4_dst, FlowDetails::of(params));
   for (u32 index = route.first_path; index < route.first_path + kMostPaths; ++index) {
     const auto* shortcut = find_entry<kShortcuts, Shortcut>(network, index);
     if (shortcut == nullptr || load(shortcut->interface) == 0) break;
