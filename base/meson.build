@@ -7,6 +7,7 @@ base_sources = files(
   'replace_file.cpp',
   'result.cpp',
   'shared_memory.cpp',
+  'truncation.cpp',
 )
 subdir('process')
 
@@ -20,6 +21,8 @@ base = declare_dependency(
   include_directories: source_root,
   dependencies: [fmt, threads],
 )
+
+subdir('durable')
 
 unit_test_sources += files('tests/channel_test.cpp')
 unit_test_dependencies += base

@@ -28,7 +28,13 @@ Result<Fd> create_sealed_file(const char* name, ByteView contents) {
 }
 
 Mapping::~Mapping() {
+  guard_.reset();  // Before another mapping can take the addresses.
   if (!range_.empty()) ::munmap(range_.data(), range_.size());
+}
+
+Result<> Mapping::survive_truncation(int file) {
+  guard_ = TRY(TruncationGuard::create(file, range_));
+  return {};
 }
 
 void Mapping::shrink_to(ByteSpan part) {

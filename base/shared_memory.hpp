@@ -4,6 +4,7 @@
 
 #include "base/bytes.hpp"
 #include "base/fd.hpp"
+#include "base/truncation.hpp"
 
 namespace xb {
 
@@ -17,9 +18,11 @@ Result<Fd> create_sealed_file(const char* name, ByteView contents);
 class Mapping {
  public:
   Mapping() = default;
-  Mapping(Mapping&& other) noexcept : range_(std::exchange(other.range_, {})) {}
+  Mapping(Mapping&& other) noexcept
+      : range_(std::exchange(other.range_, {})), guard_(std::move(other.guard_)) {}
   Mapping& operator=(Mapping&& other) noexcept {
     std::swap(range_, other.range_);
+    std::swap(guard_, other.guard_);
     return *this;
   }
   ~Mapping();
@@ -31,6 +34,8 @@ class Mapping {
 
   // Unmaps all but `part`, which is made of whole pages.
   void shrink_to(ByteSpan part);
+  // For all of a file that others could shorten. See TruncationGuard.
+  Result<> survive_truncation(int file);
 
   [[nodiscard]] u8* data() const { return range_.data(); }
   [[nodiscard]] u64 size() const { return range_.size(); }
@@ -38,11 +43,17 @@ class Mapping {
   [[nodiscard]] T* as() const {
     return reinterpret_cast<T*>(range_.data());
   }
+  // Leaves it mapped for good.
+  template <typename T>
+  T* release() {
+    return reinterpret_cast<T*>(std::exchange(range_, {}).data());
+  }
 
  private:
   static Result<Mapping> create(u64 size, int protection, int flags, int fd, u64 offset);
 
   ByteSpan range_;
+  std::unique_ptr<TruncationGuard> guard_;
 };
 
 }  // namespace xb

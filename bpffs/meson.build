@@ -7,11 +7,12 @@ bpffs_sources = files(
   'references.cpp',
   'server.cpp',
   'service.cpp',
+  'stranded_files.cpp',
   'tree.cpp',
 )
 bpffs = declare_dependency(
-  link_with: static_library('bpffs', bpffs_sources, dependencies: [base, fuse], cpp_pch: library_pch),
-  dependencies: base,
+  link_with: static_library('bpffs', bpffs_sources, dependencies: [durable, fuse], cpp_pch: library_pch),
+  dependencies: durable,
 )
 
 unit_test_sources += files('tests/tree_test.cpp')

@@ -5,6 +5,8 @@
 #include "bpffs/connection.hpp"
 #include "bpffs/questions.hpp"
 #include "bpffs/references.hpp"
+#include "bpffs/saved_state.hpp"
+#include "bpffs/stranded_files.hpp"
 
 namespace xb::bpffs {
 
@@ -12,10 +14,16 @@ namespace xb::bpffs {
 // kernel's RELEASE marks the last close across dup, fork and SCM_RIGHTS.
 class ObjectFiles {
  public:
-  ObjectFiles(References& references, Questions& questions);
+  ObjectFiles(SavedState& saved, References& references, Questions& questions);
   ~ObjectFiles();
 
+  // Takes over the predecessor's open files, and returns a detached mount.
+  Result<Fd> start(bool passthrough);
   Connection& connection() { return connection_; }
+
+  // While there are any, call the second about once a second.
+  [[nodiscard]] bool has_stranded_files() const { return !stranded_.empty(); }
+  void release_closed_stranded_files();
 
   // Nobody else may open a file, just as nobody can reopen one of the kernel's object fds.
   void admit(pid_t process) { admitted_ = process; }
@@ -28,17 +36,28 @@ class ObjectFiles {
  private:
   static constexpr u64 kUncountedHandle = 0;
 
-  struct DestroyPoller {
-    void operator()(fuse_pollhandle* poller) const { fuse_pollhandle_destroy(poller); }
+  struct OpenRow {
+    static constexpr const char* kName = "open";
+    u64 handle = 0;
+    u64 device = 0;
+    ObjectRef object = 0;
+    u64 poller = 0;
   };
-  struct Memory {
+  struct MemoryRow {
+    static constexpr const char* kName = "memory";
+    ObjectRef object = 0;
     u64 size = 0;
-    int backing_id = 0;  // With passthrough.
-    Fd pages;            // Without: where the page cache's pages go when it evicts them.
-    std::unordered_map<u64, std::unique_ptr<fuse_pollhandle, DestroyPoller>> pollers;  // By handle.
+    i64 backing_id = 0;  // With passthrough.
+  };
+  struct Memory : MemoryRow {
+    SharedFd pages;  // Without passthrough: where the page cache's pages go when it evicts them.
+    std::unordered_map<u64, u64> pollers;  // By handle.
   };
 
   static fuse_lowlevel_ops operations();
+  Result<> restore_memories(bool connection_lives);
+  Result<> restore_open_files(bool connection_lives);
+  void close(u64 handle);
   Memory* memory_of(u64 file);
   struct stat attributes(u64 file);
   [[nodiscard]] bool is_admitted(fuse_req_t request) const;
@@ -55,11 +74,14 @@ class ObjectFiles {
              fuse_file_info* info);
   void poll(fuse_req_t request, fuse_ino_t file, fuse_file_info* info, fuse_pollhandle* poller);
 
+  SavedState& saved_;
   References& references_;
   Questions& questions_;
   Connection connection_;
   pid_t admitted_ = 0;
-  u64 last_handle_ = 0;
+  std::unordered_map<u64, OpenRow> open_;  // By handle.
+  StrandedFiles stranded_;
+  std::vector<u64> stranded_handles_;
   std::unordered_map<ObjectRef, Memory> memories_;
 };
 

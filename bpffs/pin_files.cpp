@@ -2,6 +2,8 @@
 
 #include <linux/fuse.h>
 
+#include <algorithm>
+
 namespace xb::bpffs {
 namespace {
 
@@ -51,10 +53,85 @@ void change_attributes(struct stat& status, const struct stat& values, int field
 
 }  // namespace
 
-PinFiles::PinFiles(References& references, Questions& questions, const Ownership& root)
-    : questions_(questions), tree_(references, root), connection_(operations(), this) {}
+PinFiles::PinFiles(SavedState& saved, References& references, Questions& questions, u64 id,
+                   const CreateMount& request)
+    : saved_(saved),
+      questions_(questions),
+      row_{.id = id, .attributes = request.attributes, .root_mode = request.root.mode},
+      tree_(references, request.root),
+      connection_(operations(), this) {}
 
 PinFiles::~PinFiles() { questions_.abandon(&connection_); }
+
+Connection::Options PinFiles::options() const {
+  return {.root_mode = row_.root_mode,
+          .attributes = row_.attributes,
+          .kernel_checks_permissions = true};
+}
+
+Result<> PinFiles::restore(const Row& row) {
+  row_ = row;
+  const std::string prefix = fmt::format("{}/", row.id);
+  return tree_.restore({TRY(saved_.take<InodeRow>(prefix)), TRY(saved_.take<NameRow>(prefix))},
+                       row.last_inode);
+}
+
+Result<Fd> PinFiles::mount() {
+  Fd mounted = TRY(connection_.resume(saved_.take_fd(connection_name()), options()));
+  if (mounted) return mounted;
+  mounted = TRY(connection_.mount(options()));
+  row_.device = connection_.device();
+  TRY(commit());
+  TRY(saved_.holder().hold(connection_name(), connection_.original()));
+  return mounted;
+}
+
+Result<bool> PinFiles::take_over(const SharedFd& connection) {
+  return connection_.take_over(connection, row_.device, options());
+}
+
+Result<std::string> PinFiles::adopt_pins_of(PinFiles& other) {
+  const TreeRows rows = other.tree_.rows();
+  if (std::none_of(rows.inodes.begin(), rows.inodes.end(),
+                   [](const InodeRow& row) { return row.object != 0; }))
+    return "";
+  std::string name;
+  for (u64 number = 1; name.empty() || tree_.find(Tree::kRoot, name); ++number)
+    name = fmt::format("recovered-{}", number);
+  TRY(tree_.graft(rows, name));
+  write_changes(tree_.take_changes());
+  connection_.invalidate_attributes(Tree::kRoot);
+  return name;
+}
+
+void PinFiles::erase() {
+  const TreeRows rows = tree_.rows();
+  for (const InodeRow& row : rows.inodes) saved_.erase<InodeRow>(key_of(row.number));
+  for (const NameRow& row : rows.names) saved_.erase<NameRow>(key_of(row.position));
+  saved_.erase<Row>(std::to_string(row_.id));
+  saved_.holder().release(connection_name());
+}
+
+void PinFiles::write_changes(const Tree::Changes& changes) {
+  const auto write = [this]<typename Stored>(const std::map<u64, std::optional<Stored>>& rows) {
+    for (const auto& [number, row] : rows) {
+      if (row) {
+        saved_.put(key_of(number), *row);
+      } else {
+        saved_.erase<Stored>(key_of(number));
+      }
+    }
+  };
+  write(changes.inodes);
+  write(changes.names);
+  row_.last_inode = tree_.last_number();
+  saved_.put(std::to_string(row_.id), row_);
+}
+
+Result<> PinFiles::commit() {
+  write_changes(tree_.take_changes());
+  return saved_.commit();
+}
 
 // With no handlers for locks, the kernel does flock() by itself.
 fuse_lowlevel_ops PinFiles::operations() {
@@ -83,7 +160,9 @@ fuse_lowlevel_ops PinFiles::operations() {
 Result<> PinFiles::pin(const Pin& request) {
   TRY(tree_.add_pin(request.directory.inode, request.name, request.ownership, request.object));
   connection_.invalidate_attributes(request.directory.inode);
-  return {};
+  Result<> kept = commit();
+  if (!kept) TRY(tree_.remove(request.directory.inode, request.name));
+  return kept;
 }
 
 Result<ObjectRef> PinFiles::pinned_object(u64 inode) {
@@ -109,8 +188,11 @@ void PinFiles::getattr(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*i
 void PinFiles::setattr(fuse_req_t request, fuse_ino_t inode, struct stat* values, int fields,
                        fuse_file_info* /*info*/) {
   const Result<Inode*> file = tree_.find(inode);
-  if (file) change_attributes((*file)->status, *values, fields);
-  reply_attributes(request, file);
+  if (file) {
+    change_attributes((*file)->status, *values, fields);
+    tree_.note_change(**file);
+  }
+  reply_attributes(request, committed(file));
 }
 
 void PinFiles::readlink(fuse_req_t request, fuse_ino_t inode) {
@@ -128,48 +210,62 @@ void PinFiles::mknod(fuse_req_t request, fuse_ino_t /*directory*/, const char* /
 }
 
 void PinFiles::mkdir(fuse_req_t request, fuse_ino_t directory, const char* name, mode_t mode) {
-  reply_entry(request, tree_.add_directory(directory, name, of_caller(request, mode)));
+  reply_entry(request, committed(tree_.add_directory(directory, name, of_caller(request, mode))));
 }
 
 void PinFiles::remove(fuse_req_t request, fuse_ino_t directory, const char* name) {
-  reply_status(request, tree_.remove(directory, name));
+  reply_status(request, committed(tree_.remove(directory, name)));
 }
 
 void PinFiles::symlink(fuse_req_t request, const char* target, fuse_ino_t directory,
                        const char* name) {
-  reply_entry(request, tree_.add_symlink(directory, name, of_caller(request, 0), target));
+  reply_entry(request,
+              committed(tree_.add_symlink(directory, name, of_caller(request, 0), target)));
 }
 
 void PinFiles::rename(fuse_req_t request, fuse_ino_t directory, const char* name,
                       fuse_ino_t new_directory, const char* new_name, unsigned flags) {
-  reply_status(request, tree_.rename(directory, name, new_directory, new_name, flags));
+  reply_status(request, committed(tree_.rename(directory, name, new_directory, new_name, flags)));
 }
 
 void PinFiles::link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t directory, const char* name) {
-  reply_entry(request, tree_.link(inode, directory, name));
+  reply_entry(request, committed(tree_.link(inode, directory, name)));
 }
 
-void PinFiles::open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*info*/) {
+void PinFiles::with_text(fuse_req_t request, fuse_ino_t inode,
+                         std::function<void(const SharedFd&)> use) {
   const Result<ObjectRef> object = pinned_object(inode);
   if (!object) {
     fuse_reply_err(request, object.error().code);
     return;
   }
-  questions_.ask(request, Question::Kind::text, *object, [this, request](const Answer& answer) {
-    if (!answer.text) {
-      fuse_reply_err(request, answer.error != 0 ? answer.error : EIO);
-    } else if (texts_.size() >= kMaxOpenPins) {
-      fuse_reply_err(request, ENFILE);
-    } else if (reply_open(request, ++last_handle_, FOPEN_DIRECT_IO)) {
-      texts_.emplace(last_handle_, answer.text);
-    }
+  questions_.ask(request, Question::Kind::text, *object,
+                 [this, request, use = std::move(use)](const Answer& answer) {
+                   if (!answer.text) {
+                     fuse_reply_err(request, answer.error != 0 ? answer.error : EIO);
+                   } else if (texts_.size() >= kMaxOpenPins) {
+                     fuse_reply_err(request, ENFILE);
+                   } else {
+                     use(answer.text);
+                   }
+                 });
+}
+
+void PinFiles::open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*info*/) {
+  with_text(request, inode, [this, request](const SharedFd& text) {
+    const u64 handle = new_file_handle();
+    if (reply_open(request, handle, FOPEN_DIRECT_IO)) texts_.emplace(handle, text);
   });
 }
 
-void PinFiles::read(fuse_req_t request, fuse_ino_t /*inode*/, size_t size, off_t offset,
+void PinFiles::read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
                     fuse_file_info* info) {
-  const auto text = texts_.find(info->fh);
-  reply_from_file(request, text == texts_.end() ? -1 : text->second->get(), size, offset);
+  const auto reply = [this, request, size, offset, handle = info->fh](const SharedFd& text) {
+    texts_[handle] = text;
+    reply_from_file(request, text->get(), size, offset);
+  };
+  if (const auto text = texts_.find(info->fh); text != texts_.end()) return reply(text->second);
+  with_text(request, inode, reply);  // It was opened under our predecessor.
 }
 
 void PinFiles::write(fuse_req_t request, fuse_ino_t /*inode*/, const char* /*data*/,

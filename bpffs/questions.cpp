@@ -35,8 +35,8 @@ void Questions::finish_interrupted() {
 }
 
 void Questions::abandon(const void* connection) {
-  fail_where(ENOTCONN,
-             [&](fuse_req_t request) { return fuse_req_userdata(request) == connection; });
+  // On ESTALE the kernel tries an open once more, which then waits for our successor.
+  fail_where(ESTALE, [&](fuse_req_t request) { return fuse_req_userdata(request) == connection; });
 }
 
 void Questions::fail_where(int error, const std::function<bool(fuse_req_t)>& applies) {

@@ -23,14 +23,14 @@ std::thread start_without_signals(std::function<void()> work) {
 
 }  // namespace
 
-Result<std::unique_ptr<Server>> Server::start(const std::string& mount_point) {
+Result<std::unique_ptr<Server>> Server::start(const std::string& mount_point, SavedState saved) {
   if (::mkdir(mount_point.c_str(), 0700) != 0 && errno != EEXIST) {
     return fail_errno("create {}", mount_point);
   }
   std::unique_ptr<Server> server(new Server);
   auto [ours, theirs] = TRY(Channel::create_pair());
   server->new_brokers_ = std::move(ours);
-  server->service_ = TRY(Service::create(std::move(theirs)));
+  server->service_ = TRY(Service::create(std::move(saved), std::move(theirs)));
   server->thread_ = start_without_signals([&service = *server->service_] { service.run(); });
 
   if (::move_mount(server->service_->default_mount(), "", AT_FDCWD, mount_point.c_str(),

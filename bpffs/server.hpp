@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/channel.hpp"
+#include "bpffs/saved_state.hpp"
 
 namespace xb::bpffs {
 
@@ -15,8 +16,8 @@ class Service;
 class Server {
  public:
   // Mounts at `mount_point`. The caller's mount namespace is its own, shared only with the broker.
-  static Result<std::unique_ptr<Server>> start(const std::string& mount_point);
-  // Unmounts.
+  static Result<std::unique_ptr<Server>> start(const std::string& mount_point, SavedState saved);
+  // Unmounts. Clients' requests then wait for a successor, as long as the connections are held.
   ~Server();
 
   // A channel for a new broker, which takes the place of the previous one.

@@ -6,6 +6,7 @@
 #include <sys/mount.h>
 
 #include <array>
+#include <chrono>
 
 #include "base/log.hpp"
 
@@ -17,6 +18,9 @@ namespace {
 constexpr int kAllCloses = 1 << 20;
 constexpr int kFairShare = 64;
 
+constexpr u64 kDefaultMountId = 0;
+constexpr std::chrono::milliseconds kStrandedCheckPeriod{500};
+
 Result<SharedFd> create_event() {
   return share(TRY(owned(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")));
 }
@@ -26,14 +30,15 @@ bool passthrough_allowed() { return std::getenv("XDP_BROKER_NO_PASSTHROUGH") == 
 
 }  // namespace
 
-Service::Service()
-    : buffer_(Connection::kBufferSize),
+Service::Service(SavedState saved)
+    : saved_(std::move(saved)),
+      buffer_(Connection::kBufferSize),
       references_([this] { ::eventfd_write(welcome_.has_released->get(), 1); }),
       questions_([this] { ::eventfd_write(welcome_.has_questions->get(), 1); }),
-      object_files_(references_, questions_) {}
+      object_files_(saved_, references_, questions_) {}
 
-Result<std::unique_ptr<Service>> Service::create(Channel new_brokers) {
-  std::unique_ptr<Service> service(new Service);
+Result<std::unique_ptr<Service>> Service::create(SavedState saved, Channel new_brokers) {
+  std::unique_ptr<Service> service(new Service(std::move(saved)));
   service->new_brokers_ = std::move(new_brokers);
   service->connections_ = TRY(owned(::epoll_create1(EPOLL_CLOEXEC), "epoll_create"));
   service->welcome_.has_released = TRY(create_event());
@@ -44,12 +49,47 @@ Result<std::unique_ptr<Service>> Service::create(Channel new_brokers) {
 
 Result<> Service::mount_all() {
   constexpr u32 kInert = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
-  Connection& objects = object_files_.connection();
-  welcome_.object_files = share(TRY(objects.mount({.root_mode = 0700,
-                                                   .attributes = kInert | MOUNT_ATTR_NOATIME,
-                                                   .passthrough = passthrough_allowed()})));
-  TRY(watch(objects));
-  welcome_.default_mount = TRY(handle(CreateMount{.attributes = kInert}));
+  welcome_.object_files = share(TRY(object_files_.start(passthrough_allowed())));
+  TRY(watch(object_files_.connection()));
+
+  // The default mount's row comes first, if there is any.
+  const auto rows = TRY(saved_.take<PinFiles::Row>());
+  auto files = new_pin_files(kDefaultMountId, {.attributes = kInert});
+  if (!rows.empty()) TRY(files->restore(rows.front()));
+  welcome_.default_mount = share(TRY(files->mount()));
+  for (const PinFiles::Row& row : rows) {
+    if (row.id != kDefaultMountId) TRY(restore_mount(row, *files));
+  }
+  TRY(serve(std::move(files)));
+  TRY(saved_.check_all_taken());
+  return saved_.commit();
+}
+
+// A mount whose connection was lost is dead, but its pins may be all that holds a running program.
+Result<> Service::restore_mount(const PinFiles::Row& row, PinFiles& default_files) {
+  last_mount_id_ = std::max(last_mount_id_, row.id);
+  auto files = new_pin_files(row.id, {});
+  TRY(files->restore(row));
+  if (const SharedFd connection = saved_.take_fd(files->connection_name())) {
+    if (TRY(files->take_over(connection))) return serve(std::move(files));
+  } else if (const std::string name = TRY(default_files.adopt_pins_of(*files)); !name.empty()) {
+    log::warning("a bpffs mount died with the last supervisor; its pins are in /sys/fs/bpf/{}",
+                 name);
+  }
+  files->erase();
+  return {};
+}
+
+std::unique_ptr<PinFiles> Service::new_pin_files(u64 id, const CreateMount& request) {
+  return std::make_unique<PinFiles>(saved_, references_, questions_, id, request);
+}
+
+Result<> Service::serve(std::unique_ptr<PinFiles> files) {
+  TRY(watch(files->connection()));
+  std::unique_ptr<PinFiles>& place = mounts_[files->connection().device()];
+  // That mount has just gone, and its device number is reused.
+  if (place) place->erase();
+  place = std::move(files);
   return {};
 }
 
@@ -59,17 +99,28 @@ Result<> Service::watch(const Connection& connection) const {
   return {};
 }
 
+void Service::commit() {
+  if (const Result<> kept = saved_.commit(); !kept) log::error("bpffs: {}", kept.error().text());
+}
+
 void Service::run() {
-  for (;;) {
+  using Clock = std::chrono::steady_clock;
+  for (auto next_check = Clock::now();; commit()) {
+    const bool must_check = object_files_.has_stranded_files();
+    if (must_check && Clock::now() >= next_check) {
+      object_files_.release_closed_stranded_files();
+      next_check = Clock::now() + kStrandedCheckPeriod;
+    }
     std::array<pollfd, 3> sources = {
         {{connections_.get(), POLLIN}, {broker_.fd(), POLLIN}, {new_brokers_.fd(), POLLIN}}};
-    if (::poll(sources.data(), sources.size(), -1) < 0) continue;
+    if (::poll(sources.data(), sources.size(), must_check ? kStrandedCheckPeriod.count() : -1) < 0)
+      continue;
     if (sources[0].revents != 0) serve_connections();
     if (sources[1].revents != 0) serve_broker();
     if (sources[2].revents == 0) continue;
 
     const Result<SharedFd> socket = new_brokers_.receive<SharedFd>();
-    if (!socket && socket.error().code == EPIPE) return;
+    if (!socket && socket.error().code == EPIPE) return commit();
     Result<Fd> ours = socket.and_then([](const SharedFd& fd) { return duplicate(fd->get()); });
     if (!ours) log::error("bpffs cannot take on the new broker: {}", ours.error().text());
     broker_ = ours ? Channel(std::move(*ours)) : Channel();
@@ -86,7 +137,9 @@ void Service::serve_connections() {
     if (connection.serve_queued(buffer_, mount == mounts_.end() ? kAllCloses : kFairShare))
       continue;
     ::epoll_ctl(connections_.get(), EPOLL_CTL_DEL, connection.fd(), nullptr);
-    if (mount != mounts_.end()) mounts_.erase(mount);
+    if (mount == mounts_.end()) continue;
+    mount->second->erase();
+    mounts_.erase(mount);
   }
   questions_.finish_interrupted();
 }
@@ -121,16 +174,15 @@ Result<SharedFd> Service::handle(const CreateMount& request) {
   if (mounts_.size() >= kMaxMounts) {
     return fail(ENOSPC, "a broker serves at most {} bpffs mounts", kMaxMounts);
   }
-  auto files = std::make_unique<PinFiles>(references_, questions_, request.root);
-  Connection& connection = files->connection();
-  Fd mount = TRY(connection.mount({.root_mode = request.root.mode,
-                                   .attributes = request.attributes,
-                                   .kernel_checks_permissions = true}));
-  if (request.as_context) mount = TRY(connection.another_context());
-  TRY(watch(connection));
-  // This replaces an entry only if that mount has just gone and its device number is reused.
-  mounts_[connection.device()] = std::move(files);
-  return share(std::move(mount));
+  auto files = new_pin_files(++last_mount_id_, request);
+  Result<Fd> mount = files->mount();
+  if (mount && request.as_context) mount = files->connection().another_context();
+  if (!mount) {
+    files->erase();
+    return fail(mount.error());
+  }
+  TRY(serve(std::move(files)));
+  return share(std::move(*mount));
 }
 
 Result<bool> Service::handle(const IsBpffs& request) { return mounts_.contains(request.device); }

@@ -11,7 +11,7 @@ namespace xb::bpffs {
 class Service {
  public:
   // Each message on `new_brokers` is a channel to the next broker.
-  static Result<std::unique_ptr<Service>> create(Channel new_brokers);
+  static Result<std::unique_ptr<Service>> create(SavedState saved, Channel new_brokers);
 
   [[nodiscard]] int default_mount() const { return welcome_.default_mount->get(); }
 
@@ -21,8 +21,12 @@ class Service {
  private:
   static constexpr size_t kMaxMounts = 4096;
 
-  Service();
+  explicit Service(SavedState saved);
   Result<> mount_all();
+  Result<> restore_mount(const PinFiles::Row& row, PinFiles& default_files);
+  std::unique_ptr<PinFiles> new_pin_files(u64 id, const CreateMount& request);
+  Result<> serve(std::unique_ptr<PinFiles> files);
+  void commit();
   void serve_connections();
   void serve_broker();
 
@@ -39,6 +43,8 @@ class Service {
 
   Result<> watch(const Connection& connection) const;
 
+  SavedState saved_;
+  u64 last_mount_id_ = 0;
   Channel new_brokers_;
   Channel broker_;
   Fd connections_;  // An epoll set, by device.

@@ -10,6 +10,13 @@ namespace {
 u64 memory_for(const std::string& name) { return 160 + name.size(); }
 u64 memory_for(const Inode& inode) { return 32 + sizeof inode + inode.target.size(); }
 
+InodeRow row_of(const Inode& inode) {
+  const struct stat& status = inode.status;
+  return {status.st_ino,  {status.st_mode, status.st_uid, status.st_gid},
+          status.st_size, {status.st_atim, status.st_mtim, status.st_ctim},
+          inode.object,   inode.target};
+}
+
 }  // namespace
 
 timespec time_now() {
@@ -114,10 +121,82 @@ void Tree::forget(u64 number, u64 lookups) {
   release_if_nameless(**inode);
 }
 
+Tree::Changes Tree::take_changes() {
+  Changes changes{.names = std::exchange(changed_names_, {})};
+  for (const u64 number : std::exchange(changed_inodes_, {})) {
+    std::optional<InodeRow>& row = changes.inodes[number];
+    const Inode* inode = find(number).value_or(nullptr);
+    if (inode != nullptr && inode->status.st_nlink > 0) row = row_of(*inode);
+  }
+  return changes;
+}
+
+TreeRows Tree::rows() const {
+  TreeRows rows;
+  for (const auto& [number, inode] : inodes_) {
+    if (inode.status.st_nlink > 0) rows.inodes.push_back(row_of(inode));
+    for (const auto& [position, entry] : inode.entries)
+      rows.names.push_back({position, number, entry.inode, entry.name});
+  }
+  return rows;
+}
+
+Result<> Tree::restore(const TreeRows& rows, u64 last_number) {
+  TRY(load(rows, 0, 0));
+  last_number_ = std::max(last_number_, last_number);
+  take_changes();
+  return {};
+}
+
+Result<> Tree::graft(const TreeRows& rows, const std::string& name) {
+  const u64 offset = last_number_;
+  TRY(load(rows, offset, next_position_));
+  Inode& top = inodes_.at(offset + kRoot);
+  top.status.st_mode = S_IFDIR | S_IRWXU;
+  top.status.st_uid = ::geteuid();
+  enter(inodes_.at(kRoot), name, top);
+  return {};
+}
+
+Result<> Tree::load(const TreeRows& rows, u64 number_offset, u64 position_offset) {
+  const auto damaged = [] { return fail(EUCLEAN, "the stored pins do not form a tree"); };
+  for (const InodeRow& row : rows.inodes) {
+    const u64 number = row.number + number_offset;
+    Inode& inode = inodes_[number];
+    last_number_ = std::max(last_number_, number);
+    inode.status.st_ino = number;
+    inode.status.st_mode = row.ownership.mode;
+    inode.status.st_uid = row.ownership.uid;
+    inode.status.st_gid = row.ownership.gid;
+    inode.status.st_size = row.size;
+    inode.target = row.target;
+    inode.object = row.object;
+    if (row.object != 0) references_.add(row.object);
+    if (number != kRoot) bytes_ += memory_for(inode);
+  }
+  if (!find(number_offset + kRoot)) return damaged();
+  u64 end = next_position_;
+  for (const NameRow& row : rows.names) {
+    Inode* directory = find(row.directory + number_offset).value_or(nullptr);
+    Inode* inode = find(row.inode + number_offset).value_or(nullptr);
+    if (directory == nullptr || inode == nullptr) return damaged();
+    next_position_ = row.position + position_offset;
+    enter(*directory, row.name, *inode);
+    end = std::max(end, next_position_);
+  }
+  next_position_ = end;
+  for (const InodeRow& row : rows.inodes) {
+    struct stat& status = inodes_.at(row.number + number_offset).status;
+    std::tie(status.st_atim, status.st_mtim, status.st_ctim) = std::tuple_cat(row.times);
+  }
+  return {};
+}
+
 Inode& Tree::create(const Ownership& ownership) {
   Inode& inode = inodes_[++last_number_];
   bytes_ += memory_for(inode);
   inode.status.st_ino = last_number_;
+  note_change(inode);
   inode.status.st_mode = ownership.mode;
   inode.status.st_uid = ownership.uid;
   inode.status.st_gid = ownership.gid;
@@ -150,6 +229,9 @@ void Tree::enter(Inode& directory, const std::string& name, Inode& inode) {
   const Inode::Entry& entry = directory.entries[position] = {name, inode.status.st_ino};
   directory.positions.emplace(entry.name, position);
   bytes_ += memory_for(name);
+  changed_names_[position] = {position, directory.status.st_ino, inode.status.st_ino, name};
+  note_change(directory);
+  note_change(inode);
   ++inode.status.st_nlink;
   if (inode.is_directory()) {
     inode.parent = directory.status.st_ino;
@@ -163,6 +245,9 @@ void Tree::take_out(Inode& directory, const std::string& name) {
   const u64 position = directory.positions.extract(name).mapped();
   Inode& inode = inodes_.at(directory.entries.extract(position).mapped().inode);
   bytes_ -= memory_for(name);
+  changed_names_[position].reset();
+  note_change(directory);
+  note_change(inode);
   --inode.status.st_nlink;
   if (inode.is_directory()) {
     --inode.status.st_nlink;

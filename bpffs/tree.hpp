@@ -2,7 +2,9 @@
 
 #include <sys/stat.h>
 
+#include <array>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "bpffs/references.hpp"
@@ -27,6 +29,32 @@ struct Inode {
   std::map<std::string_view, u64> positions;
 
   [[nodiscard]] bool is_directory() const { return S_ISDIR(status.st_mode); }
+};
+
+// An inode and a name as they are stored. Link counts and parents follow from the names.
+struct InodeRow {
+  static constexpr const char* kName = "inode";
+  u64 number = 0;
+  Ownership ownership;
+  i64 size = 0;
+  std::array<timespec, 3> times{};
+  ObjectRef object = 0;
+  std::string target;
+  XB_WIRE_FIELDS(number, ownership, size, times, object, target)
+};
+
+struct NameRow {
+  static constexpr const char* kName = "name";
+  u64 position = 0;
+  u64 directory = 0;
+  u64 inode = 0;
+  std::string name;
+  XB_WIRE_FIELDS(position, directory, inode, name)
+};
+
+struct TreeRows {
+  std::vector<InodeRow> inodes;
+  std::vector<NameRow> names;
 };
 
 // The directories, links and pins of one bpffs. The kernel has checked permissions and the rules
@@ -60,10 +88,29 @@ class Tree {
   // The kernel has dropped that many references.
   void forget(u64 number, u64 lookups);
 
+  // What differs from the last call's tree, by number and by position. No row means that it has
+  // gone.
+  struct Changes {
+    std::map<u64, std::optional<InodeRow>> inodes;
+    std::map<u64, std::optional<NameRow>> names;
+  };
+  Changes take_changes();
+  // For a change to an inode's attributes.
+  void note_change(const Inode& inode) { changed_inodes_.insert(inode.status.st_ino); }
+  // No inode number is used twice, since the kernel may still know it.
+  [[nodiscard]] u64 last_number() const { return last_number_; }
+
+  [[nodiscard]] TreeRows rows() const;
+  // Turns a new tree into the stored one.
+  Result<> restore(const TreeRows& rows, u64 last_number);
+  // Adds all of another tree as a directory of the root that only root may enter.
+  Result<> graft(const TreeRows& rows, const std::string& name);
+
  private:
   Inode& create(const Ownership& ownership);
   Result<Inode*> directory_with_room_for(u64 directory, const std::string& name);
   Result<Inode*> add(u64 directory, const std::string& name, Ownership ownership);
+  Result<> load(const TreeRows& rows, u64 number_offset, u64 position_offset);
   void enter(Inode& directory, const std::string& name, Inode& inode);
   void take_out(Inode& directory, const std::string& name);
   void release_if_nameless(Inode& inode);
@@ -73,6 +120,8 @@ class Tree {
   u64 last_number_ = 0;
   u64 next_position_ = kFirstPosition;
   u64 bytes_ = 0;
+  std::set<u64> changed_inodes_;
+  std::map<u64, std::optional<NameRow>> changed_names_;
 };
 
 timespec time_now();

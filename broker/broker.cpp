@@ -1,11 +1,13 @@
 #include "broker/broker.hpp"
 
 #include <bpf/libbpf.h>
+#include <poll.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include <thread>
-
 #include "base/log.hpp"
+#include "base/process/pulse.hpp"
+#include "base/process/threads.hpp"
 #include "broker/attach/extension_link.hpp"
 #include "broker/attach/xdp_link.hpp"
 #include "broker/commands/table.hpp"
@@ -18,29 +20,24 @@
 #include "broker/netlink/send.hpp"
 #include "broker/netlink/window.hpp"
 #include "broker/peers/supervisor_link.hpp"
+#include "broker/records/disk_records.hpp"
 #include "broker/store/certificates.hpp"
 #include "broker/watch/metrics.hpp"
 
 namespace xb::broker {
 namespace {
 
-template <typename Work>
-void in_background(Work work) {
-  std::thread(std::move(work)).detach();
-}
-
-// No destructor may run: objects would leave the vault, and threads still use the parts.
-[[noreturn]] void give_up(const Error& error) {
-  log::error("{}", error.text());
-  ::_exit(EXIT_FAILURE);
-}
+// How long an orderly end waits for the calls in hand.
+constexpr std::chrono::seconds kCallPatience{5};
 
 // Builds the parts from the lowest layer up, and wires what flows upward. No part knows of it.
 class Broker {
  public:
-  Broker(SupervisorLink& supervisor, Inheritance inheritance, Store store, Channel bpffs)
+  Broker(SupervisorLink& supervisor, Inheritance inheritance, Vault vault, Store store,
+         Channel bpffs)
       : supervisor_(supervisor),
         inheritance_(std::move(inheritance)),
+        vault_(std::move(vault)),
         bpffs_(std::move(bpffs)),
         store_(std::move(store)) {
     tenants_.set_policy(settings_.policy);
@@ -52,14 +49,27 @@ class Broker {
 
   Result<> serve() {
     TRY(restore());
-    in_background([this] { give_up(follow_dataplanes().error()); });
+    in_background([this] { supervisor_.give_up(follow_supervisor().error()); });
+    // Nothing may change while a dataplane that we cannot reach still runs the programs.
+    if (inheritance_.previous_dataplane) has_taken_over_.wait(false);
     // What no client, program or attachment holds any longer goes now.
     registry_.release_restored();
     TRY(resume());
-    control_.serve(inheritance_.control_socket);
+    for (;; pulse::beat()) {
+      control_.serve_one(inheritance_.control_socket, pulse::kPeriodMs);
+      // Every call needs these two parts, so a lock that is stuck in either counts as a hang.
+      (void)registry_.find(ObjectKind::map, 0);
+      (void)sessions_.summaries();
+    }
   }
 
  private:
+  template <typename Work>
+  void in_background(Work work) const {
+    if (const Result<> started = start_thread(std::move(work)); !started)
+      supervisor_.give_up(started.error());
+  }
+
   void wire_objects() {
     registry_.destroying.listen([this](const Object& object) {
       perf_arrays_.clear_all(object);
@@ -72,9 +82,11 @@ class Broker {
     dataplane_.connected.listen([this] {
       publisher_.resync();
       (void)dataplane_.call(statistics_.load_request());
-      streams_.resync();
       mirrors_.resync();
+      if (!end_previous_dataplane()) return;
+      streams_.resync();
       ports_.resync();
+      (void)dataplane_.call(protocol::StartTimers{});
     });
   }
 
@@ -94,7 +106,7 @@ class Broker {
     const auto bpf = [this](Call& call) {
       return handle_bpf(commands_, {call, call.client, handles_, tenants_});
     };
-    dispatcher_.add({{SYS_bpf, "bpf", bpf, false}, launcher_syscall(sessions_)});
+    dispatcher_.add({{SYS_bpf, "bpf", bpf, false}, launcher_syscall(sessions_, gate_)});
     dispatcher_.add(foreign_attach_syscalls(handles_));
     dispatcher_.add(netlink_window_syscalls());
     dispatcher_.add(netlink_sender_.syscalls());
@@ -109,11 +121,6 @@ class Broker {
       // If the dataplane is down, its successor starts with that level.
       (void)dataplane_.call(protocol::SetLogLevel{request.log_level});
     });
-    control_.stopping.listen([this] {
-      attachments_.detach_all();
-      ports_.close_all();
-    });
-    control_.stopped.listen([this] { (void)supervisor_.send(supervision::Phase::stopped); });
   }
 
   // Each step finds by id what the steps before it have restored.
@@ -146,7 +153,7 @@ class Broker {
   // Starts all that acts by itself, and the clients last.
   Result<> resume() {
     in_background([this] { registry_.reap_forever(); });
-    in_background([this] { give_up(networks_.watch_forever().error()); });
+    in_background([this] { supervisor_.give_up(networks_.watch_forever().error()); });
     in_background([this] { statistics_.follow_sysctl_forever(); });
     in_background([this] { publisher_.converge_forever(); });
     in_background([this] { streams_.pump_forever(); });
@@ -157,30 +164,63 @@ class Broker {
     in_background([this] { sessions_.watch_for_stalls(); });
     sessions_.resume();
     in_background([this] { containers_.serve_runtimes(inheritance_.oci_socket); });
-    if (inheritance_.metrics_socket)
+    for (int count = 0; inheritance_.metrics_socket && count < kMaxScrapes; ++count) {
       in_background([this] { serve_metrics(status_, inheritance_.metrics_socket); });
-    TRY(supervisor_.send(supervision::Phase::serving));
-    in_background([this] {
-      while (!dataplane_.wait_until_ready()) {
-      }
-      (void)supervisor_.send(supervision::Phase::forwarding);
-    });
+    }
+    TRY(supervisor_.report(protocol::Phase::serving));
     return {};
   }
 
-  Result<> follow_dataplanes() {
-    const Channel dataplanes(TRY(duplicate(inheritance_.dataplanes->get())));
-    while (auto started = dataplanes.receive<protocol::PeerStarted>()) {
-      dataplane_.connect(started->pid,
-                         Channel(TRY(duplicate(std::exchange(started->channel, {})->get()))));
+  Result<> follow_supervisor() {
+    const Channel announcements(TRY(duplicate(inheritance_.announcements->get())));
+    while (auto announcement = announcements.receive<supervision::Announcement>()) {
+      TRY(std::visit([this](auto& news) { return act_on(news); }, *announcement));
     }
     return fail(EPIPE, "lost the supervisor");
+  }
+
+  Result<> act_on(protocol::PeerStarted& started) {
+    dataplane_.connect(started.pid,
+                       Channel(TRY(duplicate(std::exchange(started.channel, {})->get()))));
+    if (!dataplane_.is_ready()) return {};
+    has_taken_over_ = true;
+    has_taken_over_.notify_one();
+    return supervisor_.report(protocol::Forwarding{started.pid});
+  }
+
+  Result<> act_on(supervision::DataplaneTrouble& trouble) {
+    dataplane_.note_trouble(std::move(trouble.why));
+    return {};
+  }
+
+  Result<> act_on(const supervision::End& end) {
+    if (!gate_.close(kCallPatience)) log::warning("ending in the middle of a slow call");
+    if (end.detaches) {
+      log::info("stopping");
+      attachments_.detach_all();
+      ports_.close_all();
+    } else if (end.successor_follows) {
+      ports_.prepare_handover();
+    }
+    ::_exit(EXIT_SUCCESS);
+  }
+
+  // False if ours has died meanwhile, and the previous one had better go on.
+  bool end_previous_dataplane() {
+    if (!inheritance_.previous_dataplane || has_taken_over_) return true;
+    mirrors_.wait_until_built();
+    if (!dataplane_.call(protocol::Synchronize{})) return false;
+    (void)supervisor_.report(protocol::Phase::loaded);
+    pollfd hang_up{.fd = inheritance_.previous_dataplane->get()};
+    ::shutdown(hang_up.fd, SHUT_WR);
+    TEMP_FAILURE_RETRY(::poll(&hang_up, 1, -1));  // The supervisor kills one that takes long.
+    return true;
   }
 
   SupervisorLink& supervisor_;
   Inheritance inheritance_;
   const protocol::Settings& settings_ = inheritance_.settings;
-  Vault vault_{supervisor_, std::move(inheritance_.records)};
+  Vault vault_;
   Registry registry_{vault_};
   DataplaneLink dataplane_;
   BpffsLink bpffs_;
@@ -190,7 +230,7 @@ class Broker {
   const std::unique_ptr<Verifier> verifier_ = choose_verifier(store_);
   RunStatistics statistics_;
 
-  Compiler compiler_;
+  Compiler compiler_{inheritance_.compiler};
   WithinQuota metered_code_{tenants_, compiler_};
   StoreFirst stored_code_{store_, metered_code_};
   SourceIrFirst code_{stored_code_};
@@ -207,34 +247,46 @@ class Broker {
   Attachments attachments_{vault_, tenants_, networks_, dataplane_, publisher_, handles_, ports_};
 
   const CommandGroups commands_{
-      MapCommands{registry_, *verifier_},
+      MapCommands{vault_, registry_, *verifier_},
       ElementCommands{{publisher_, networks_, ports_, perf_arrays_}},
       ProgramCommands{registry_, *verifier_, store_, stored_code_, statistics_},
       LinkCommands{registry_, networks_, publisher_, attachments_},
       ForeignHookCommands{networks_},
       TestRuns{networks_, mirrors_, dataplane_, publisher_, streams_}};
-  Dispatcher dispatcher_;
+  Gate gate_;
+  Dispatcher dispatcher_{gate_};
   Sessions sessions_{vault_, dispatcher_};
   NetlinkSender netlink_sender_{networks_, {tenants_, handles_, attachments_}};
   NetlinkReceiver netlink_receiver_{{networks_, handles_, attachments_}};
-  const Containers containers_{bpffs_, sessions_};
+  const Containers containers_{bpffs_, sessions_, gate_};
   Captures captures_{networks_, dataplane_, ports_};
   const Status status_{settings_.directory, registry_, tenants_, dataplane_,
                        publisher_,          handles_,  ports_,   sessions_};
-  ControlServer control_{bpffs_, compiler_, trace_, sessions_, captures_, status_};
+  ControlServer control_{supervisor_, bpffs_, compiler_, trace_, sessions_, captures_, status_};
+  std::atomic<bool> has_taken_over_ = false;
 };
+
+Result<> inherit_and_serve(SupervisorLink& supervisor) {
+  Inheritance inheritance = TRY(supervisor.connect());
+  const protocol::Settings& settings = inheritance.settings;
+  if (settings.log_level) log::set_level(*settings.log_level);
+  Store store = TRY(Store::open(settings.signing));
+  const auto records =
+      TRY(DiskRecords::open(settings.directory, supervisor, std::move(inheritance.held_fds)));
+  Vault vault(*records, TRY(records->load()));
+  Channel bpffs(TRY(duplicate(std::exchange(inheritance.bpffs, nullptr)->get())));
+  Broker broker(supervisor, std::move(inheritance), std::move(vault), std::move(store),
+                std::move(bpffs));
+  supervisor.give_up(broker.serve().error());
+}
 
 }  // namespace
 
-Result<> run_broker() {
+void run_broker() {
   ::libbpf_set_print(nullptr);
+  make_threads_small();
   SupervisorLink supervisor;
-  Inheritance inheritance = TRY(supervisor.connect());
-  if (inheritance.settings.log_level) log::set_level(*inheritance.settings.log_level);
-  Store store = TRY(Store::open(inheritance.settings.signing));
-  Channel bpffs(TRY(duplicate(std::exchange(inheritance.bpffs, nullptr)->get())));
-  Broker broker(supervisor, std::move(inheritance), std::move(store), std::move(bpffs));
-  give_up(broker.serve().error());
+  supervisor.give_up(inherit_and_serve(supervisor).error());
 }
 
 }  // namespace xb::broker

@@ -4,7 +4,10 @@
 
 namespace xb::broker {
 
-// The broker process, as the supervisor starts it. Returns only on failure.
-Result<> run_broker();
+// The broker process, as the supervisor starts it.
+[[noreturn]] void run_broker();
+
+// The process that follows the last broker. See supervision::WindUp.
+Result<> wind_up();
 
 }  // namespace xb::broker

@@ -1,12 +1,13 @@
 # Each layer's sources, from the lowest up.
-broker_sources = files('broker.cpp')
+broker_sources = files('broker.cpp', 'wind_up.cpp')
 foreach layer, names : {
-  
+  'common': 'reserves',
   'state': 'vault',
   'client': 'client credentials paths',
   'objects': 'registry',
-  'peers': 'bpffs_link dataplane_link supervisor_link',
+  'peers': 'bpffs_link dataplane_link',
   'network': 'holders interface namespace netlink_message networks rtnetlink search',
+  'records': 'disk_records kept_file',
   'tenants': 'tenants',
   'maps': 'btf_fields free_memory map print references storage',
   'verify': 'allow_list kernel_verifier twins',
@@ -25,7 +26,7 @@ foreach layer, names : {
   'map_types': 'elements table',
   'test_run': 'arguments lane skb test_run xdp',
   'commands': 'batches btf elements foreign_hooks ids links maps pins program_load programs table',
-  'calls': 'call_trace dispatch log_budget session sessions sockets',
+  'calls': 'aftercare call_trace dispatch log_budget session sessions sockets',
   'netlink': '''ack attachment_view client_socket receipts receive replies requests send
     set_xdp transfer window''',
   'files': 'attach_mount mmap mount_options mounts procfs statfs syscalls',

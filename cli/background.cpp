@@ -1,7 +1,7 @@
 #include "cli/background.hpp"
 
 #include <sched.h>
-#include <sys/prctl.h>
+
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -50,22 +50,24 @@ void use_every_cpu() {
 }  // namespace
 
 Result<> serve_in_background(bool is_private) {
-  TRY(checked(::fcntl(kReportFd, F_SETFD, FD_CLOEXEC), "only `run` starts this; use `serve`"));
-  Channel report{Fd(kReportFd)};
-  const std::string path = Directory::configured_path();
-  ::prctl(PR_SET_NAME, "xdp-broker");
-  ::setsid();
-  ::umask(022);
-  TRY(checked(::chdir("/"), "chdir"));
-  if (!is_private) use_every_cpu();
+  supervisor::Supervision supervision{
+      .role = is_private ? supervisor::Role::private_to_run : supervisor::Role::shared_by_runs,
+      .config = supervisor::Config{.settings = {.directory = Directory::configured_path()}}};
+  Channel report;
+  if (!supervisor::is_restarting()) {
+    TRY(checked(::fcntl(kReportFd, F_SETFD, FD_CLOEXEC), "only `run` starts this; use `serve`"));
+    report = Channel(Fd(kReportFd));
+    if (is_private) supervision.lifeline = share(TRY(duplicate(kReportFd)));
+    ::setsid();
+    ::umask(022);
+    TRY(checked(::chdir("/"), "chdir"));
+    if (!is_private) use_every_cpu();
+  }
   log::start("supervisor");
+  supervision.on_serving = [&] { (void)report.answer(Result<>()); };
 
-  Result<> outcome =
-      supervisor::supervise({.settings = {.directory = path},
-                             .lifeline = is_private ? report.fd() : -1,
-                             .on_serving = [&] { (void)report.answer(Result<>()); }});
+  Result<> outcome = cli::supervise(std::move(supervision));
   if (!outcome) (void)report.answer(outcome);
-  if (is_private) TRY(Directory::open(path)).remove();
   if (!outcome && outcome.error().code == EADDRINUSE) return {};
   return outcome;
 }

@@ -3,9 +3,13 @@
 #include "base/channel.hpp"
 #include "base/process/process.hpp"
 #include "supervisor/directory.hpp"
+#include "supervisor/supervisor.hpp"
 
 // The brokers that `run` starts. They log to their directory, and keep none of the caller's fds.
 namespace xb::cli {
+
+// supervisor::supervise(), with the parts of the broker that it needs. `serve` uses it too.
+Result<> supervise(supervisor::Supervision supervision);
 
 // The hidden subcommand that they run, and its flag for a private one.
 constexpr const char* kBackgroundSubcommand = "serve-in-background";

@@ -49,6 +49,7 @@ Result<> trace();
 Result<> dump_program(unsigned id);
 Result<> doctor(const std::vector<std::string>& interfaces);
 Result<> print_status(bool as_json);
+Result<> restart();
 Result<> stop();
 
 struct CaptureOptions {
@@ -91,5 +92,6 @@ Result<> print_compatibility();
 
 // What the supervisor runs.
 Result<> run_broker_process();
+Result<> run_wind_up_process();
 
 }  // namespace xb::cli

@@ -1,5 +1,6 @@
 #include "cli/control_client.hpp"
 
+#include "base/files.hpp"
 #include "shim/filter.hpp"
 
 namespace xb::cli {
@@ -23,6 +24,18 @@ Result<ControlClient> ControlClient::open() {
   Result<supervisor::Directory> directory = supervisor::Directory::open(path);
   if (!directory) return explain_unreachable(path, directory.error());
   return ControlClient(std::move(*directory));
+}
+
+Result<> ControlClient::require_running_supervisor() const {
+  const pid_t pid = directory_.owner().value_or(0);
+  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+  if (status.find("\nState:\tT") == std::string::npos &&
+      status.find("\nState:\tt") == std::string::npos)
+    return {};
+  return fail(EBUSY,
+              "the supervisor (pid {0}) is stopped, so clients wait and nothing is replaced; "
+              "continue it with `kill -CONT {0}`",
+              pid);
 }
 
 Result<Channel> ControlClient::connect() const {

@@ -14,12 +14,15 @@ class ControlClient {
 
   [[nodiscard]] const supervisor::Directory& directory() const { return directory_; }
 
+  // Fails if a signal has stopped it, since much would then wait for ever.
+  [[nodiscard]] Result<> require_running_supervisor() const;
+
   // If the broker dies in the request, its successor is asked. Makes no call that `run` traps.
   template <typename T = Done>
-  Result<T> ask(const control::Request::Body& request) const {
+  Result<T> ask(const control::Request::Body& request, int patience_ms = kPatienceMs) const {
     for (int attempt = 1;; ++attempt) {
       Result<T> answer =
-          TRY(connect()).template call<T>(control::Request{.body = request}, kPatienceMs);
+          TRY(connect()).template call<T>(control::Request{.body = request}, patience_ms);
       if (answer) return answer;
       if (answer.error().code != EPIPE || attempt == kAttempts) return explain(answer.error());
     }

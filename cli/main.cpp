@@ -95,7 +95,7 @@ class CommandLine {
         ->allow_extra_args(false);
     command.add_flag("--always-spin", serve_.always_spin, "Poll without pause, even when idle");
     command.add_flag("--fail-open", serve_.fail_open,
-                     "Pass frames, rather than drop them, while the dataplane restarts");
+                     "Pass frames, rather than drop them, while no dataplane runs");
     command.add_option("--log-level", serve_.log_level, "debug, info, warning or error")
         ->type_name("LEVEL");
     command
@@ -119,6 +119,8 @@ class CommandLine {
     add("status", "Show ports, programs, maps, clients and counters", "status --json", [this] {
       return print_status(as_json_);
     }).add_flag("--json", as_json_, "Print JSON");
+    add("restart", "Change to the executables and settings now on disk, and keep everything",
+        "restart", restart);
     add("stop", "Detach everything, restore the interfaces and end the broker", "stop", stop);
   }
 
@@ -212,6 +214,8 @@ class CommandLine {
   void add_internal() {
     add("compatibility", "", "", print_compatibility).group("");
     add(supervisor::kBrokerSubcommand, "", "", run_broker_process).group("");
+    add(supervisor::kWindUpSubcommand, "", "", run_wind_up_process).group("");
+    add("prepare-state", "", "", supervisor::prepare_state).group("");
     add(kBackgroundSubcommand, "", "", [this] { return serve_in_background(run_.is_private); })
         .group("")
         ->add_flag(kPrivateFlag, run_.is_private);

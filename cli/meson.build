@@ -21,6 +21,7 @@ cli_sources = files(
   'keygen.cpp',
   'oci/bundle.cpp',
   'oci/oci.cpp',
+  'restart.cpp',
   'run.cpp',
   'serve.cpp',
   'spelling.cpp',

@@ -23,7 +23,7 @@ Result<SharedFd> get_mount_starting_broker(const ControlClient& client) {
     Result<SharedFd> mount = client.ask<SharedFd>(control::GetMount{});
     if (mount || mount.error().code != ECONNREFUSED) return mount;
     if (std::chrono::steady_clock::now() > deadline) return mount;
-    if (directory.is_claimed()) {
+    if (directory.owner()) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     } else if (const Result<> started = start_shared_broker(directory)) {
       tell_user(

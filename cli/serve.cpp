@@ -1,6 +1,4 @@
 #include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -8,6 +6,8 @@
 #include "base/log.hpp"
 #include "base/process/process.hpp"
 #include "broker/broker.hpp"
+#include "broker/watch/metrics.hpp"
+#include "cli/background.hpp"
 #include "cli/commands.hpp"
 #include "cli/config/config.hpp"
 #include "cli/errors.hpp"
@@ -26,35 +26,16 @@ void open_missing_stdio() {
   } while (filler && filler.get() <= STDERR_FILENO);
 }
 
-// systemd's sd_notify(3), which is one datagram.
-void notify_service_manager(std::string_view state) {
-  const char* variable = std::getenv("NOTIFY_SOCKET");
-  const std::string_view name = variable != nullptr ? variable : "";
-  sockaddr_un address{.sun_family = AF_UNIX};
-  if (name.empty() || name.size() > sizeof(address.sun_path)) return;
-  name.copy(address.sun_path, name.size());
-  if (name.front() == '@') address.sun_path[0] = '\0';
-  const Fd socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (::sendto(socket.get(), state.data(), state.size(), MSG_NOSIGNAL,
-               reinterpret_cast<const sockaddr*>(&address),
-               offsetof(sockaddr_un, sun_path) + name.size()) < 0) {
-    log::warning("cannot notify the service manager: {}", Error{errno}.text());
-  }
-}
-
-void announce_readiness(const Config& config) {
-  log::info("ready, serving {}", config.settings.directory);
-  notify_service_manager("READY=1");
-}
-
-Result<protocol::Settings> reload_config(const ServeOptions& options, const Config& running) {
+Result<protocol::Settings> reload_config(const ServeOptions& options,
+                                         const supervisor::Config& running) {
   const Config config = TRY(load_config(options));
-  Config reloaded = running;
+  Config reloaded{running};
   reloaded.settings.log_level = config.settings.log_level;
   reloaded.settings.policy = config.settings.policy;
   if (describe_config(reloaded) != describe_config(config)) {
     log::warning(
-        "only log_level and the grants are reloaded; restart the broker for the other changes");
+        "only log_level and the grants are reloaded; restart the broker for the other changes, "
+        "with `xdp-broker restart`");
   }
   return reloaded.settings;
 }
@@ -62,9 +43,10 @@ Result<protocol::Settings> reload_config(const ServeOptions& options, const Conf
 }  // namespace
 
 Result<> serve(const ServeOptions& options) {
-  const Config config = TRY(load_config(options));
+  const Result<Config> config = load_config(options);
+  if (!config && !supervisor::is_restarting()) return fail(config.error());
   if (options.check_only) {
-    fmt::print("{}\n", describe_config(config));
+    fmt::print("{}\n", describe_config(*config));
     return {};
   }
   TRY(require_root("serve"));
@@ -73,11 +55,15 @@ Result<> serve(const ServeOptions& options) {
   }
   open_missing_stdio();
   log::start("supervisor");
-  if (config.settings.log_level) log::set_level(*config.settings.log_level);
-  return supervisor::supervise({.settings = config.settings,
-                                .metrics_address = config.metrics_address,
-                                .on_forwarding = [&] { announce_readiness(config); },
-                                .reload = [&] { return reload_config(options, config); }});
+  return cli::supervise({.config = config, .reload = std::bind_front(reload_config, options)});
+}
+
+Result<> supervise(supervisor::Supervision supervision) {
+  supervision.describe_outage = broker::describe_outage;
+  supervision.answer_scrape = [](Fd connection, const std::string& status) {
+    broker::answer_scrape(std::move(connection), [&] { return status; });
+  };
+  return supervisor::supervise(supervision);
 }
 
 Result<> run_broker_process() {
@@ -85,9 +71,14 @@ Result<> run_broker_process() {
   ::prctl(PR_SET_NAME, "xdp-broker");  // It would be "exe".
   std::signal(SIGPIPE, SIG_IGN);
   log::start("broker");
-  const Result<> outcome = broker::run_broker();
-  if (!outcome) log::error("{}", outcome.error().text());
-  ::_exit(1);  // Its threads still run, so no destructor may.
+  broker::run_broker();
+}
+
+Result<> run_wind_up_process() {
+  ::prctl(PR_SET_NAME, "xdp-broker-left");
+  std::signal(SIGPIPE, SIG_IGN);
+  log::start("wind-up");
+  return broker::wind_up();
 }
 
 }  // namespace xb::cli

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "base/log.hpp"
+#include "base/process/pulse.hpp"
 #include "protocol/dataplane.hpp"
 #include "protocol/supervisor.hpp"
 
@@ -12,7 +13,9 @@ Result<> ControlLoop::run(const Channel& supervisor) {
   while (true) {
     std::array watched{pollfd{.fd = supervisor.fd(), .events = POLLIN},
                        pollfd{.fd = broker_.fd(), .events = POLLIN}};
-    const int timeout_ms = ports_.watch_links();
+    pulse::beat();
+    const int until_links_ms = ports_.watch_links();
+    const int timeout_ms = std::min<u32>(until_links_ms, pulse::kPeriodMs);
     TRY(checked(TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), timeout_ms)), "poll"));
 
     if (watched[0].revents != 0) {
@@ -20,6 +23,7 @@ Result<> ControlLoop::run(const Channel& supervisor) {
       if (!started) return started.error().code == EPIPE ? Result<>() : fail(started.error());
       broker_ = Channel(TRY(duplicate(started->channel->get())));
     } else if (watched[1].revents != 0) {
+      pulse::begin_slow_step();  // A device may take seconds to start.
       const Result<> served = serve_request();
       if (served) continue;
       if (served.error().code != EPIPE) log::error("lost the broker: {}", served.error().text());
@@ -39,6 +43,10 @@ Result<> ControlLoop::serve_request() {
   }
   if (const auto* test_run = std::get_if<protocol::TestRun>(&*request)) {
     return broker_.answer(test_runner_.start(*test_run));
+  }
+  if (std::holds_alternative<protocol::StartTimers>(*request)) {
+    timers_.start_firing();
+    return broker_.answer(Result<>());
   }
   if (const auto* logging = std::get_if<protocol::SetLogLevel>(&*request)) {
     log::set_level(logging->level);

@@ -3,6 +3,7 @@
 #include "base/channel.hpp"
 #include "dataplane/ports/port_table.hpp"
 #include "dataplane/test_run/test_runner.hpp"
+#include "dataplane/timers/timer_thread.hpp"
 
 namespace xb::dataplane {
 
@@ -10,10 +11,10 @@ namespace xb::dataplane {
 // keep moving while there is none.
 class ControlLoop {
  public:
-  ControlLoop(ObjectStore& store, TestRunner& test_runner, PortTable& ports)
-      : store_(store), test_runner_(test_runner), ports_(ports) {}
+  ControlLoop(ObjectStore& store, TestRunner& test_runner, PortTable& ports, TimerThread& timers)
+      : store_(store), test_runner_(test_runner), ports_(ports), timers_(timers) {}
 
-  // Returns when the supervisor has gone.
+  // Returns when the supervisor closes its channel, which asks us to end.
   Result<> run(const Channel& supervisor);
 
  private:
@@ -22,6 +23,7 @@ class ControlLoop {
   ObjectStore& store_;
   TestRunner& test_runner_;
   PortTable& ports_;
+  TimerThread& timers_;
   Channel broker_;
 };
 

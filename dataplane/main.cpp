@@ -1,3 +1,5 @@
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sysexits.h>
 
 #include <csignal>
@@ -9,45 +11,49 @@
 #include "dataplane/control_loop.hpp"
 #include "dataplane/timers/timer_thread.hpp"
 #include "protocol/build.hpp"
+#include "protocol/supervised.hpp"
 
 namespace xb::dataplane {
 namespace {
 
-// Threads are still running, so no destructor may.
-void exit_unless(const Result<>& result, int status) {
-  if (result) return;
-  log::error("{}", result.error().text());
-  ::_exit(status);
-}
-
-Result<> run(const Channel& supervisor) {
-  TRY(forbid_new_privileges());
-  exit_unless(protocol::require_same_build(supervisor), protocol::kExitBadSettings);
-  const auto settings = TRY(supervisor.receive<protocol::Settings>());
-  if (settings.log_level) log::set_level(*settings.log_level);
+[[noreturn]] void run() {
+  protocol::Supervised supervisor;
+  const auto require = [&](const Result<>& result, int status) {
+    if (!result) supervisor.give_up(result.error(), status);
+  };
+  require(forbid_new_privileges(), EX_SOFTWARE);
+  require(supervisor.enrol(), protocol::kExitBadSettings);
+  const auto settings = supervisor.channel().receive<protocol::Settings>();
+  if (!settings) supervisor.give_up(settings.error(), EX_SOFTWARE);
+  if (settings->log_level) log::set_level(*settings->log_level);
 
   static runtime::Objects objects;
   runtime::Host host;
   CpuSlots slots(objects, host);
   ObjectStore store(objects, host, slots);
   PortTable ports(slots, store);
-  exit_unless(ports.start(settings), protocol::kExitBadSettings);
-  exit_unless(drop_privileges(), protocol::kExitBadSettings);
-  exit_unless(confine({.drive_devices = !settings.ports.empty()}), protocol::kExitBadSettings);
+  require(ports.start(*settings), protocol::kExitBadSettings);
+  require(drop_privileges(), protocol::kExitBadSettings);
+  require(confine({.drive_devices = !settings->ports.empty()}), protocol::kExitBadSettings);
 
   TestRunner test_runner(slots, store);
-  const TimerThread timers(slots, store, objects, host);
-  exit_unless(ControlLoop(store, test_runner, ports).run(supervisor), EX_SOFTWARE);
+  TimerThread timers(slots, store, objects, host);
+  require(ControlLoop(store, test_runner, ports, timers).run(supervisor.channel()), EX_SOFTWARE);
+  // No program may be cut short, since a successor goes on with its maps.
+  ports.finish();
+  timers.finish();
+  ::shutdown(supervisor.channel().fd(), SHUT_RDWR);  // Exiting takes longer.
   ::_exit(EX_OK);
 }
 
 }  // namespace
 }  // namespace xb::dataplane
 
-int main() {
+int main(int argc, char** argv) {
+  if (xb::protocol::print_build_if_asked(argc, argv)) return 0;
   xb::end_with_parent();
+  ::prctl(PR_SET_NAME, "xdp-broker-dataplane");  // It is run by its fd.
   xb::log::start("dataplane");
   std::signal(SIGPIPE, SIG_IGN);
-  const xb::Channel supervisor{xb::Fd(xb::protocol::kSupervisorFd)};
-  xb::dataplane::exit_unless(xb::dataplane::run(supervisor), EX_SOFTWARE);
+  xb::dataplane::run();
 }

@@ -1,3 +1,5 @@
+#include <sys/prctl.h>
+
 #include "base/log.hpp"
 #include "base/process/privileges.hpp"
 #include "jit/server.hpp"
@@ -5,8 +7,10 @@
 #include "protocol/compile.hpp"
 
 // Started by the broker, with their channel at kJitChannelFd.
-int main() {
+int main(int argc, char** argv) {
   using namespace xb;
+  if (protocol::print_build_if_asked(argc, argv)) return 0;
+  ::prctl(PR_SET_NAME, "xdp-broker-jit");  // It is run by its fd.
   log::start("jit");
   const Channel broker{Fd(protocol::kJitChannelFd)};
   const Result<> served =

@@ -5,9 +5,17 @@
 
 namespace xb::protocol {
 
-// Messages have no versions, so only processes of one build may talk. An upgrade that replaces the
-// files under a running supervisor would otherwise mix two.
+// Messages have no versions, so only processes of one build may talk.
 extern const char kBuildId[];
+
+// With this as its one argument, a helper executable prints its build and exits.
+constexpr std::string_view kBuildFlag = "--build";
+
+inline bool print_build_if_asked(int argc, char** argv) {
+  if (argc != 2 || argv[1] != kBuildFlag) return false;
+  fmt::print("{}", static_cast<const char*>(kBuildId));
+  return true;
+}
 
 // The first message to a process that we start.
 inline Result<> announce_build(const Channel& child) { return child.send(std::string(kBuildId)); }

@@ -5,7 +5,8 @@
 // What the xdp-broker command asks over the control socket: one request on each connection.
 namespace xb::control {
 
-// A broker may outlive an upgrade of the command. Change this with any change below.
+// A broker may outlive an upgrade of the command. Change this with any change below, but for a
+// new request at the end of the list, which an older broker refuses with EPROTO.
 constexpr u32 kVersion = 1;
 
 // Answered with a SharedFd: a detached mount of bpffs.
@@ -45,14 +46,16 @@ struct Reload {
   XB_WIRE_FIELDS(log_level, policy)
 };
 
-// Answered, once the interfaces are restored, with a SharedFd: a pidfd of the supervisor, which
-// ends last.
+// Answered with a SharedFd: a pidfd of the supervisor, which ends once the interfaces are restored.
 struct Stop {};
+
+// Answered with Done, by the new supervisor, once its dataplane forwards.
+struct Restart {};
 
 struct Request {
   // Stop comes first and is taken from any version, so that a new command can end an old broker.
-  using Body =
-      std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, ListProgram, Reload, Capture>;
+  using Body = std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, ListProgram, Reload,
+                            Capture, Restart>;
 
   u32 version = kVersion;
   Body body;

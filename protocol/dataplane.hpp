@@ -8,6 +8,7 @@
 // The broker sends one request at a time, and the dataplane answers each.
 namespace xb::protocol {
 
-using DataplaneRequest = std::variant<ObjectRequest, TestRun, PortRequest, SetLogLevel>;
+using DataplaneRequest =
+    std::variant<ObjectRequest, TestRun, PortRequest, SetLogLevel, StartTimers>;
 
 }  // namespace xb::protocol

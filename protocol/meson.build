@@ -5,6 +5,6 @@ build_id = vcs_tag(
   output: 'build_id.cpp',
 )
 protocol = declare_dependency(
-  link_with: static_library('build_id', build_id),
+  link_with: static_library('protocol', build_id, 'supervised.cpp', dependencies: [base, runtime]),
   dependencies: [base, runtime],
 )

@@ -2,42 +2,52 @@
 
 #include "protocol/supervisor.hpp"
 
-// What passes between the supervisor and the broker.
+// What the supervisor tells the broker alone.
 namespace xb::supervision {
 
-// A piece of the broker's state, which the supervisor holds without reading it.
-struct Record {
-  std::string key;
-  u32 version = 0;
-  Bytes bytes;
-  std::vector<SharedFd> fds;
-  XB_WIRE_FIELDS(key, version, bytes, fds)
-};
-
-// The supervisor's first message. The records follow, one in each message.
+// The first message after the Enrolment. HeldFd lists follow, the last one empty.
 struct Welcome {
   protocol::Settings settings;
   SharedFd control_socket;
   SharedFd oci_socket;
   SharedFd metrics_socket;  // May be null.
   SharedFd bpffs;
-  SharedFd dataplanes;  // Carries a PeerStarted for the current dataplane and each new one.
-  u64 record_count = 0;
-  XB_WIRE_FIELDS(settings, control_socket, oci_socket, metrics_socket, bpffs, dataplanes,
-                 record_count)
+  SharedFd announcements;
+  SharedFd compiler;  // The executable. Null if there is none.
+  // Null, or the channel to a dataplane of any build that still forwards. Shut it down for writing,
+  // and it hangs up once it has sent its last frame.
+  SharedFd previous_dataplane;
+  XB_WIRE_FIELDS(settings, control_socket, oci_socket, metrics_socket, bpffs, announcements,
+                 compiler, previous_dataplane)
 };
 
-struct Forget {
-  std::string key;
-  XB_WIRE_FIELDS(key)
+// Why no dataplane can start.
+struct DataplaneTrouble {
+  std::string why;
+  XB_WIRE_FIELDS(why)
 };
 
-enum class Phase : u8 {
-  serving,     // It has restored its state and answers the control socket.
-  forwarding,  // The dataplane has opened its ports too.
-  stopped,     // It has restored the interfaces, and everything is to end.
+// The broker is to finish its calls and exit.
+struct End {
+  bool detaches = false;
+  bool successor_follows = false;  // At once, so that ports need not fail open.
 };
 
-using BrokerMessage = std::variant<Record, Forget, Phase>;
+// What comes on that channel.
+using Announcement = std::variant<protocol::PeerStarted, DataplaneTrouble, End>;
+
+// The first message to the process that winds up after the last broker, with HeldFd lists after it
+// too. It answers with a WoundUp.
+struct WindUp {
+  enum class Detach : u8 { never, if_empty, always };
+  std::string directory;
+  Detach detach = Detach::never;
+  XB_WIRE_FIELDS(directory, detach)
+};
+
+struct WoundUp {
+  bool has_detached = false;
+  bool stays_for_clients = false;
+};
 
 }  // namespace xb::supervision

@@ -16,6 +16,14 @@ constexpr int kSupervisorFd = 3;
 // The exit status of a child that cannot work with the settings. At first start it ends `serve`.
 constexpr int kExitBadSettings = 78;
 
+// The first message after the build's.
+struct Enrolment {
+  SharedFd pulse;
+  SharedFd roster;
+  u32 name = 0;  // On the roster.
+  XB_WIRE_FIELDS(pulse, roster, name)
+};
+
 // A DPDK device, and the name of the interface that stands for it in the kernel.
 struct DpdkPortSetting {
   std::string name;
@@ -23,7 +31,7 @@ struct DpdkPortSetting {
   XB_WIRE_FIELDS(name, device)
 };
 
-// All that `serve` takes. It is the first message on the dataplane's channel.
+// All that `serve` takes. The dataplane gets it after its Enrolment.
 struct Settings {
   std::string directory;
   std::vector<u32> cpus;  // One pinned worker on each; none means one worker, unpinned.
@@ -43,11 +51,21 @@ struct SetLogLevel {
   log::Level level = log::Level::info;
 };
 
+// The broker tells the dataplane this once no other dataplane runs programs.
+struct StartTimers {};
+
 // Sent to the broker and to the dataplane whenever either has started: a new channel between them.
 struct PeerStarted {
   pid_t pid = 0;
   SharedFd channel;
   XB_WIRE_FIELDS(pid, channel)
+};
+
+// What `status` shows while no broker can start.
+struct Outage {
+  std::string directory;
+  std::string problem;
+  pid_t dataplane = 0;
 };
 
 }  // namespace xb::protocol

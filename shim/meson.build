@@ -17,6 +17,7 @@ launcher_sources = filter_sources + files(
   '../base/process/privileges.cpp',
   '../base/result.cpp',
   '../base/shared_memory.cpp',
+  '../base/truncation.cpp',
   'launcher_main.cpp',
 )
 launcher_options = {

@@ -33,7 +33,8 @@ void add_bpf_rules(std::vector<Rule>& rules) {
 
 // The calls in which FUSE would show through.
 void add_file_rules(std::vector<Rule>& rules) {
-  for (const char* name : {"statfs", "fstatfs", "readlink", "readlinkat", "fsopen", "fsconfig"}) {
+  for (const char* name :
+       {"statfs", "fstatfs", "readlink", "readlinkat", "ftruncate", "fsopen", "fsconfig"}) {
     rules.push_back({name});
   }
   rules.push_back({"mount", {has_none_of(3, MS_REMOUNT | MS_BIND | MS_MOVE)}});

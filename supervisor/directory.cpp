@@ -30,7 +30,7 @@ Result<Fd> new_unix_socket(int type) {
 
 Result<Fd> listen_in(const Fd& directory, const char* name, int type) {
   ::unlinkat(directory.get(), name, 0);
-  Fd socket = TRY(new_unix_socket(type));
+  Fd socket = TRY(new_unix_socket(type | SOCK_NONBLOCK));
   // bind() gives the file the socket's own mode.
   TRY(checked(::fchmod(socket.get(), 0600), "restrict the socket to root"));
   const sockaddr_un address = address_in(directory, name);
@@ -41,7 +41,6 @@ Result<Fd> listen_in(const Fd& directory, const char* name, int type) {
   return socket;
 }
 
-// The process that holds the lock, which is 0 if it lies in another pid namespace.
 std::optional<pid_t> lock_holder(const Fd& file) {
   struct flock lock = {.l_type = F_WRLCK};
   if (::fcntl(file.get(), F_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) return std::nullopt;
@@ -87,27 +86,23 @@ Result<Channel> Directory::connect() const {
   return Channel(std::move(socket));
 }
 
-bool Directory::is_claimed() const {
-  return lock_holder(Fd(::openat(fd_.get(), kLockName, O_RDONLY | O_CLOEXEC))).has_value();
+std::optional<pid_t> Directory::owner() const {
+  return lock_holder(Fd(::openat(fd_.get(), kLockName, O_RDONLY | O_CLOEXEC)));
 }
 
-// A POSIX lock, because others can test for one without taking it.
-Result<> Directory::take_lock() {
-  lock_ = Fd(::openat(fd_.get(), kLockName, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
-  if (!lock_) return fail_errno("{}/{}", path_, kLockName);
+// A POSIX lock, because others can test for one without taking it, and it outlasts an exec.
+Result<Fd> Directory::lock() const {
+  Fd file(::openat(fd_.get(), kLockName, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+  if (!file) return fail_errno("{}/{}", path_, kLockName);
   struct flock lock = {.l_type = F_WRLCK};
-  if (::fcntl(lock_.get(), F_SETLK, &lock) == 0) return {};
+  if (::fcntl(file.get(), F_SETLK, &lock) == 0) return file;
   if (errno != EAGAIN && errno != EACCES) return fail_errno("lock {}/{}", path_, kLockName);
   return fail(EADDRINUSE,
               "a broker (pid {}) already serves {}; end it with `xdp-broker stop`, or set {}",
-              lock_holder(lock_).value_or(0), path_, kVariable);
+              lock_holder(file).value_or(0), path_, kVariable);
 }
 
-Result<Fd> Directory::claim() {
-  TRY(take_lock());
-  if (::mkdirat(fd_.get(), kMountPointName, 0700) != 0 && errno != EEXIST) {
-    return fail_errno("{}", mount_point());
-  }
+Result<Fd> Directory::listen_for_commands() const {
   return listen_in(fd_, kSocketName, SOCK_SEQPACKET);
 }
 

@@ -4,7 +4,7 @@
 
 namespace xb::supervisor {
 
-// Where one broker has its control socket, lock, log and mount point.
+// Where one broker has its control socket, lock, log, state and mount point.
 class Directory {
  public:
   static constexpr const char* kVariable = "XDP_BROKER_DIR";
@@ -24,13 +24,14 @@ class Directory {
 
   // A connection for one request. ECONNREFUSED if no supervisor listens.
   Result<Channel> connect() const;
-  // Whether another process has claimed it: a supervisor that starts, runs or is ending.
-  [[nodiscard]] bool is_claimed() const;
+  // The other process that has locked it: a supervisor that starts, runs or is ending. It is 0 if
+  // that lies in another pid namespace.
+  [[nodiscard]] std::optional<pid_t> owner() const;
 
-  // Makes it this process's for as long as this object lives, clears what a killed predecessor
-  // left, and returns the listening control socket. EADDRINUSE if another process has it.
-  Result<Fd> claim();
-  // For container runtimes, once claimed.
+  // Makes it this process's for as long as the fd is open. EADDRINUSE if another process has it.
+  Result<Fd> lock() const;
+  // Once it is locked. They replace what a killed predecessor left, and do not block.
+  Result<Fd> listen_for_commands() const;
   Result<Fd> listen_for_oci() const;
   // Removes what those made, but for the lock file, which a successor may have opened.
   void vacate() const;
@@ -39,11 +40,9 @@ class Directory {
 
  private:
   Directory(std::string path, Fd fd) : path_(std::move(path)), fd_(std::move(fd)) {}
-  Result<> take_lock();
 
   std::string path_;
   Fd fd_;
-  Fd lock_;
 };
 
 }  // namespace xb::supervisor

@@ -1,245 +1,32 @@
 #include "supervisor/supervisor.hpp"
 
-#include <poll.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-
 #include <algorithm>
-#include <array>
 #include <csignal>
-#include <map>
-
-#include "base/log.hpp"
-#include "base/scope_guard.hpp"
-#include "bpffs/server.hpp"
-#include "protocol/control.hpp"
-#include "protocol/supervision.hpp"
-#include "supervisor/child.hpp"
-#include "supervisor/directory.hpp"
+#include "base/process/threads.hpp"
+#include "base/procfs.hpp"
+#include "supervisor/overseer.hpp"
 #include "supervisor/tcp.hpp"
+#include "supervisor/wind_up.hpp"
 
 namespace xb::supervisor {
 namespace {
 
-using supervision::Phase;
-using Clock = Child::Clock;
+using Detach = supervision::WindUp::Detach;
 
-constexpr std::chrono::seconds kStopPatience{20};
-
-class Supervisor {
- public:
-  Supervisor(const Supervision& supervision, const Directory& directory,
-             supervision::Welcome welcome, bpffs::Server& bpffs, std::string dataplane_path)
-      : supervision_(supervision),
-
-        directory_(directory),
-        welcome_(std::move(welcome)),
-        bpffs_(bpffs),
-        dataplane_("dataplane", {.path = std::move(dataplane_path)}),
-        broker_("broker", own_executable({kBrokerSubcommand})) {}
-
-  Result<> run(int signals) {
-    while (!stopped_) {
-      if (Clock::now() >= stop_deadline_) {
-        return fail(ETIMEDOUT, "the broker did not stop within {} s, and is killed",
-                    kStopPatience.count());
-      }
-      if (Clock::now() >= broker_.due()) TRY(start(broker_, &Supervisor::welcome_broker));
-      if (Clock::now() >= dataplane_.due()) TRY(start(dataplane_, &Supervisor::welcome_dataplane));
-      TRY(handle_events(signals));
-    }
-    return {};
-  }
-
- private:
-  [[nodiscard]] bool is_stopping() const { return stop_deadline_ != Clock::time_point::max(); }
-
-  Result<> start(Child& child, Result<> (Supervisor::*welcome)()) {
-    Result<> started = child.start();
-    if (!started) {
-      if (!has_served_) return started;
-      log::error("cannot restart the {}: {}", child.name(), started.error().text());
-      return {};
-    }
-    started = (this->*welcome)().and_then([this] { return introduce(); });
-    if (!started && started.error().code != EPIPE) {
-      log::error("cannot set up the {}: {}", child.name(), started.error().text());
-      (void)child.process().send_signal(SIGKILL);
-    }
-    return {};
-  }
-
-  Result<> welcome_broker() {
-    auto [ours, theirs] = TRY(Channel::create_pair());
-    announcements_ = std::move(ours);
-    supervision::Welcome welcome = welcome_;
-    welcome.bpffs = share(TRY(bpffs_.connect()).release());
-    welcome.dataplanes = share(theirs.release());
-    welcome.record_count = records_.size();
-    TRY(broker_.channel().send(welcome));
-    for (const auto& [key, record] : records_) TRY(broker_.channel().send(record));
-    return {};
-  }
-
-  Result<> welcome_dataplane() { return dataplane_.channel().send(settings_); }
-
-  // Gives both a new channel to the other. If one has just died, its successor gets another.
-  Result<> introduce() {
-    if (!broker_.process() || !dataplane_.process()) return {};
-    auto [brokers, dataplanes] = TRY(Channel::create_pair());
-    TRY(dataplane_.channel().send(
-        protocol::PeerStarted{broker_.process().pid(), share(dataplanes.release())}));
-    return announcements_.send(
-        protocol::PeerStarted{dataplane_.process().pid(), share(brokers.release())});
-  }
-
-  Result<> handle_events(int signals) {
-    std::array events{
-        pollfd{.fd = broker_.process() ? broker_.channel().fd() : -1, .events = POLLIN},
-        pollfd{.fd = broker_.process().fd(), .events = POLLIN},
-        pollfd{.fd = dataplane_.process().fd(), .events = POLLIN},
-        pollfd{.fd = signals, .events = POLLIN},
-        pollfd{.fd = is_stopping() ? -1 : supervision_.lifeline}};
-    TRY(checked(TEMP_FAILURE_RETRY(::poll(events.data(), events.size(), timeout_ms())), "poll"));
-    const auto& [message, broker_end, dataplane_end, signal, hang_up] = events;
-
-    if (broker_end.revents != 0 || (message.revents & POLLHUP) != 0) {
-      TRY(bury_broker());
-    } else if (message.revents != 0) {
-      take_broker_message();
-    }
-    if (dataplane_end.revents != 0) TRY(bury_dataplane());
-    if (signal.revents != 0) handle_signal(signals);
-    if (hang_up.revents != 0) begin_stop();
-    return {};
-  }
-
-  [[nodiscard]] int timeout_ms() const {
-    const auto next = std::min({broker_.due(), dataplane_.due(), stop_deadline_});
-    if (next == Clock::time_point::max()) return -1;
-    const auto wait = std::max(next - Clock::now(), Clock::duration::zero());
-    return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count());
-  }
-
-  Result<> bury_broker() {
-    (void)broker_.process().send_signal(SIGKILL);  // In case only its channel has ended.
-    const Exit exit = TRY(broker_.reap());
-    // It may have acknowledged what its last messages keep.
-    while (take_broker_message()) {
-    }
-    announcements_ = {};
-    return report_end(broker_, exit, !has_served_ && exit.signal != SIGKILL);
-  }
-
-  Result<> bury_dataplane() {
-    const Exit exit = TRY(dataplane_.reap());
-    return report_end(dataplane_, exit,
-                      !has_forwarded_ && exit.status == protocol::kExitBadSettings);
-  }
-
-  Result<> report_end(const Child& child, const Exit& exit, bool is_hopeless) const {
-    if (is_hopeless) return fail(ECHILD, "the {} {} while starting", child.name(), exit.text());
-    if (!stopped_) log::warning("the {} {}; restarting it", child.name(), exit.text());
-    return {};
-  }
-
-  // Returns whether there was one.
-  bool take_broker_message() {
-    auto message = broker_.channel().receive<supervision::BrokerMessage>(0);
-    if (message) {
-      std::visit([this](auto& content) { handle(content); }, *message);
-      return true;
-    }
-    const int code = message.error().code;
-    if (code == EPIPE || code == ETIMEDOUT) return false;
-    log::error("a record will not survive the broker: {}", message.error().text());
-    return code == EMFILE || code == EPROTO;
-  }
-
-  void handle(supervision::Record& record) {
-    std::string key = record.key;
-    records_.insert_or_assign(std::move(key), std::move(record));
-  }
-  void handle(const supervision::Forget& forget) { records_.erase(forget.key); }
-
-  void handle(Phase phase) {
-    switch (phase) {
-      case Phase::serving:
-        if (!std::exchange(has_served_, true)) supervision_.on_serving();
-        if (is_stopping()) tell_broker(control::Stop{});
-        break;
-      case Phase::forwarding:
-        if (!std::exchange(has_forwarded_, true)) supervision_.on_forwarding();
-        break;
-      case Phase::stopped:
-        stopped_ = true;
-        break;
-    }
-  }
-
-  void handle_signal(int signals) {
-    signalfd_siginfo signal{};
-    if (::read(signals, &signal, sizeof(signal)) != sizeof(signal)) return;
-    if (signal.ssi_signo != SIGHUP) {
-      begin_stop();
-    } else if (supervision_.reload) {
-      reload();
-    }
-  }
-
-  void reload() {
-    const Result<protocol::Settings> settings = supervision_.reload();
-    if (!settings) {
-      log::error("{}; the old settings stay in force", settings.error().text());
-      return;
-    }
-    settings_.log_level = settings->log_level.value_or(log::Level::info);
-    settings_.policy = settings->policy;
-    log::set_level(*settings_.log_level);
-    tell_broker(control::Reload{*settings_.log_level, settings_.policy});
-  }
-
-  // Only a broker can restore the interfaces. If it dies first, the next one is asked.
-  void begin_stop() {
-    if (is_stopping()) return;
-    stop_deadline_ = Clock::now() + kStopPatience;
-    tell_broker(control::Stop{});
-  }
-
-  // Does not wait: the request stays queued on the control socket until a broker takes it.
-  void tell_broker(const control::Request::Body& request) const {
-    const Result<> sent = directory_.connect().and_then(
-        [&](const Channel& broker) { return broker.send(control::Request{.body = request}); });
-    if (!sent) log::error("cannot reach the broker: {}", sent.error().text());
-  }
-
-  const Supervision& supervision_;
-
-  const Directory& directory_;
-  supervision::Welcome welcome_;  // What every broker gets alike.
-  protocol::Settings& settings_ = welcome_.settings;
-  bpffs::Server& bpffs_;
-  std::map<std::string, supervision::Record> records_;
-  Channel announcements_;
-  Child dataplane_;
-  Child broker_;
-  Clock::time_point stop_deadline_ = Clock::time_point::max();
-  bool has_served_ = false;
-  bool has_forwarded_ = false;
-  bool stopped_ = false;
-};
-
-// Our mount stays invisible to the host and vanishes with us, however we end. The host's unmounts
-// still reach us, so we keep none of its file systems or network namespaces alive.
+// The FUSE mount stays invisible to the host and vanishes with us, however we end. The host's
+// unmounts still reach us, so we keep none of its file systems or network namespaces alive.
 Result<> enter_own_mount_namespace() {
   TRY(checked(::unshare(CLONE_NEWNS), "create a mount namespace"));
   TRY(checked(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "make / a slave mount"));
   return {};
 }
 
-// Every object costs the supervisor and its children an fd.
+// Every object costs the broker an fd.
 void raise_fd_limit() {
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
@@ -252,28 +39,175 @@ Result<Fd> take_over_signals() {
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, no child could be waited for.
   sigset_t signals;
   ::sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) ::sigaddset(&signals, signal);
+  for (const int signal : {SIGTERM, SIGINT, SIGQUIT, SIGHUP}) ::sigaddset(&signals, signal);
   ::sigprocmask(SIG_SETMASK, &signals, nullptr);
   return owned(::signalfd(-1, &signals, SFD_CLOEXEC), "signalfd");
 }
 
+bool is_alone_in_mount_namespace() {
+  const std::string ours = link_target("/proc/self/ns/mnt");
+  const std::vector<int> processes = numbered_entries("/proc").value_or(std::vector<int>());
+  return std::count_if(processes.begin(), processes.end(), [&](int process) {
+           return link_target(fmt::format("/proc/{}/ns/mnt", process)) == ours;
+         }) == 1;
+}
+
+// One supervisor, from what it inherits to what it leaves behind.
+class Supervisor {
+ public:
+  Supervisor(const Supervision& supervision, Directory directory)
+      : supervision_(supervision), directory_(std::move(directory)) {}
+
+  Result<> run(int signals) {
+    if (is_first_) {
+      succession_.lock() = share(TRY(directory_.lock()));
+      succession_.lifeline() = supervision_.lifeline;
+      holder_.inherit(manager_.take_stored_fds());
+      if (const auto failure = succession_.take_kept_failure())
+        log::error("{}", succession_.fall_back(*failure).value().text());
+    } else {
+      TRY(succession_.inherit());
+    }
+    Result<Ending> ending = serve(signals);
+    const bool has_served = ending.has_value();
+    if (ending == Ending::restart) ending = succession_.hand_over(installation_, config_);
+    if (!ending && succession_.can_fall_back()) {
+      if (is_first_ && !has_served) {
+        (void)succession_.keep_failure(ending.error());
+      } else {
+        ending = succession_.fall_back(ending.error());
+      }
+    }
+    if (!ending) succession_.finish(fail(ending.error()));
+    end(ending);
+    if (supervision_.role == Role::private_to_run) directory_.remove();
+    return ending ? Result<>() : fail(state_.explain(ending.error()));
+  }
+
+ private:
+  Result<Ending> serve(int signals) {
+    if (succession_.has_fallen_back()) {
+      std::tie(installation_, config_) = TRY(succession_.former_self());
+    } else {
+      config_ = TRY(Result<Config>(supervision_.config));
+      installation_ = TRY(Installation::find());
+    }
+    if (config_.settings.log_level) log::set_level(*config_.settings.log_level);
+    RosterFile roster = TRY(open_state());
+    const supervision::Welcome sockets = TRY(open_sockets());
+    const auto bpffs = TRY(bpffs::Server::start(
+        directory_.mount_point(),
+        TRY(bpffs::SavedState::open(state_.paths().pins, holder_,
+                                    holder_.all(bpffs::SavedState::kFdPrefix)))));
+    return Overseer({supervision_, directory_, installation_, config_, manager_, holder_,
+                     succession_, roster, *bpffs, sockets, signals, is_first_})
+        .run();
+  }
+
+  Result<RosterFile> open_state() {
+    // Nobody could take over a private broker's state, so it goes with our mount namespace.
+    if (supervision_.role == Role::private_to_run) TRY(enter_own_mount_namespace());
+    const bool existed = state_.exists();
+    TRY(state_.check_version());
+    TRY(state_.create());
+    RosterFile roster = TRY(RosterFile::open(state_.paths().roster));
+
+    state_was_unused_ = roster.is_unused();
+    if (state_was_unused_ && is_first_) holder_.release_all();
+    if (!existed && supervision_.role == Role::service && is_alone_in_mount_namespace()) {
+      log::warning(
+          "no other process is in our mount namespace, so state and attachments would not survive "
+          "a kill of all of ours; see docs/state.md");
+    }
+    roster.set(state::Roster::broker, 0);
+    roster.set(state::Roster::dataplane, 0);
+    if (!succession_.previous_dataplane.process) roster.set(state::Roster::previous_dataplane, 0);
+    if (supervision_.role != Role::private_to_run) TRY(enter_own_mount_namespace());
+    return roster;
+  }
+
+  Result<supervision::Welcome> open_sockets() {
+    const auto held_or_new = [this](const char* name, const auto& open) -> Result<SharedFd> {
+      if (!holder_.find(name)) TRY(holder_.hold(name, share(TRY(open()))));
+      return holder_.find(name);
+    };
+    const std::string& address = config_.metrics_address;
+    if (const SharedFd old = holder_.find("metrics"); old && !listens_on(old->get(), address)) {
+      ::shutdown(old->get(), SHUT_RDWR);  // Its copies close only later.
+      holder_.release("metrics");
+    }
+    supervision::Welcome sockets{
+        .control_socket =
+            TRY(held_or_new("control", [this] { return directory_.listen_for_commands(); })),
+        .oci_socket = TRY(held_or_new("oci", [this] { return directory_.listen_for_oci(); }))};
+    if (!address.empty())
+      sockets.metrics_socket = TRY(held_or_new("metrics", [&] { return listen_on_tcp(address); }));
+    return sockets;
+  }
+
+  void end(const Result<Ending>& ending) {
+    succession_.previous_dataplane.process.kill_and_reap();
+    Detach detach = ending || state_was_unused_ ? Detach::if_empty : Detach::never;
+    if (ending == Ending::stop || supervision_.role == Role::private_to_run)
+      detach = Detach::always;
+    // systemd holds what our successor needs.
+    const bool leaves_all =
+        manager_.is_present() && detach != Detach::always && (ending || !state_was_unused_);
+    if ((leaves_all || !wind_up(directory_, holder_, detach)) && ending) {
+      log::warning(
+          "programs stay attached, and their ports {} until the next `serve`; `xdp-broker stop` "
+          "detaches them",
+          config_.settings.fail_open ? "pass all frames" : "drop all frames");
+    }
+  }
+
+  const Supervision& supervision_;
+  Directory directory_;
+  const StateDirectory state_{directory_.path()};
+  const bool is_first_ = !Succession::is_successor();
+  ServiceManager manager_{supervision_.role == Role::service};
+  Holder holder_{manager_};
+  Succession succession_{holder_};
+  Installation installation_;
+  Config config_;
+  bool state_was_unused_ = false;
+};
+
 }  // namespace
 
+bool is_restarting() {
+  return Succession::is_trial() || Succession::is_successor() || Succession::is_offered_way_back();
+}
+
 Result<> supervise(const Supervision& supervision) {
-  const Fd signals = TRY(take_over_signals());
-  raise_fd_limit();
-  TRY(enter_own_mount_namespace());
-  Directory directory = TRY(Directory::create(supervision.settings.directory));
-  supervision::Welcome welcome{supervision.settings, share(TRY(directory.claim()))};
-  const ScopeGuard vacate([&] { directory.vacate(); });
-  const auto bpffs = TRY(bpffs::Server::start(directory.mount_point()));
-  welcome.oci_socket = share(TRY(directory.listen_for_oci()));
-  if (!supervision.metrics_address.empty()) {
-    welcome.metrics_socket = share(TRY(listen_on_tcp(supervision.metrics_address)));
+  const std::string path = Directory::configured_path();
+  if (Succession::is_trial()) {
+    TRY(Result<Config>(supervision.config));
+    return Succession::pass_trial(StateDirectory(path));
   }
-  Supervisor supervisor(supervision, directory, std::move(welcome), *bpffs,
-                        TRY(sibling_executable("xdp-broker-dataplane")));
-  return supervisor.run(signals.get());
+  ::prctl(PR_SET_NAME, "xdp-broker");  // It may have been run by its fd.
+  make_threads_small();
+  raise_fd_limit();
+
+  const Fd signals = TRY(take_over_signals());
+  return Supervisor(supervision, TRY(Directory::create(path))).run(signals.get());
+}
+
+Result<> prepare_state() {
+  const Directory directory = TRY(Directory::create(Directory::configured_path()));
+  const Fd lock = TRY(directory.lock());
+  return StateDirectory(directory.path()).create();
+}
+
+Result<> discard_state() {
+  const Directory directory = TRY(Directory::open(Directory::configured_path()));
+  if (!StateDirectory(directory.path()).exists()) return fail(ENOENT);
+  const Fd lock = TRY(directory.lock());
+  raise_fd_limit();
+  const ServiceManager nobody(false);
+  Holder holder(nobody);
+  wind_up(directory, holder, Detach::always);
+  return {};
 }
 
 }  // namespace xb::supervisor

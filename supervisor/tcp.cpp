@@ -32,7 +32,7 @@ Result<TcpAddress> parse_tcp_address(const std::string& text) {
 
 Result<Fd> listen_on_tcp(const std::string& text) {
   const TcpAddress local = TRY(parse_tcp_address(text));
-  Fd socket(::socket(local.address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  Fd socket(::socket(local.address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const int on = 1;
   if (socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
       ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&local.address), local.size) == 0 &&
@@ -41,6 +41,15 @@ Result<Fd> listen_on_tcp(const std::string& text) {
   }
   const Error error{errno};
   return fail(error.code, "cannot listen on {}: {}; choose another address", text, error.text());
+}
+
+bool listens_on(int socket, const std::string& text) {
+  const Result<TcpAddress> wanted = parse_tcp_address(text);
+  TcpAddress local{.size = sizeof(local.address)};
+  return wanted &&
+         ::getsockname(socket, reinterpret_cast<sockaddr*>(&local.address), &local.size) == 0 &&
+         local.size == wanted->size &&
+         std::memcmp(&local.address, &wanted->address, local.size) == 0;
 }
 
 }  // namespace xb::supervisor

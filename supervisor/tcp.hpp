@@ -17,4 +17,6 @@ struct TcpAddress {
 Result<TcpAddress> parse_tcp_address(const std::string& text);
 Result<Fd> listen_on_tcp(const std::string& text);
 
+bool listens_on(int socket, const std::string& text);
+
 }  // namespace xb::supervisor

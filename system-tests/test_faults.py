@@ -115,11 +115,10 @@ def test_a_map_larger_than_memory_is_refused(broker):
     assert "lower its max_entries" in broker.log()
 
 
-def test_maps_leave_the_broker_the_fds_to_serve_and_restart(unstarted_broker, monkeypatch):
-    broker, command = unstarted_broker, unstarted_broker.command
-    with monkeypatch.context() as patch:
-        patch.setattr(broker, "command", lambda words: ["prlimit", "-n400", *command(words)])
-        broker.serve()
+def test_maps_leave_the_broker_the_fds_to_serve_and_restart(unstarted_broker):
+    broker = unstarted_broker
+    broker.prefix = ["prlimit", "-n400"]
+    broker.serve()
     hoarder = broker.start(python(HOARDING), stdin=subprocess.PIPE)
     assert hoarder.stdout.readline() == "EMFILE\n"
     assert "raise its limit on open files" in broker.log()

@@ -1,6 +1,6 @@
-"""Random SIGKILLs of every process but the supervisor, under traffic, loads and map updates.
+"""Seeded faults under traffic, loads and map updates.
 
-SOAK_KILLS and SOAK_SEED choose a longer or another run; `pytest -s` prints the recovery times.
+SOAK_FAULTS and SOAK_SEED choose a longer or another run; `pytest -s` prints the recovery times.
 """
 
 import collections
@@ -9,6 +9,7 @@ import json
 import os
 import random
 import re
+import resource
 import select
 import signal
 import socket
@@ -18,13 +19,13 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 from harness import patiently, wait_until
 from harness.processes import descendants_of, has_ended
 
-KILLS = int(os.environ.get("SOAK_KILLS", "16"))
+FAULTS = int(os.environ.get("SOAK_FAULTS", "24"))
 SEED = int(os.environ.get("SOAK_SEED", "1"))
-VICTIMS = ["broker", "dataplane"] * 2 + ["compiler", "compiler", "writer", "loader"]
 PINS = "/sys/fs/bpf/xdp/globals"  # Where ip pins maps.
 
 # Changing `variant` makes each load new to the compiler's cache.
@@ -47,21 +48,30 @@ SEC("xdp") int firewall(struct xdp_md* ctx) {
 }
 """
 
-# Prints each key once its update is acknowledged.
+# Prints each key once its update is acknowledged, and each name once it is pinned.
 WRITER = f"""
-import ctypes, errno, itertools, os, sys, time
+import ctypes, itertools, os, sys, time
 libbpf = ctypes.CDLL("libbpf.so.1")
-def settled(call):
-    while (result := call()) == -errno.EINTR: pass
-    assert result >= 0, os.strerror(-result)
-    return result
-ledger = settled(lambda: libbpf.bpf_obj_get(b"{PINS}/ledger"))
+while (ledger := libbpf.bpf_obj_get(b"{PINS}/ledger")) < 0: time.sleep(0.01)
 for key in itertools.count(int(sys.argv[1])):
     word = ctypes.byref(ctypes.c_uint(key))
-    settled(lambda: libbpf.bpf_map_update_elem(ledger, word, word, 0))
-    os.write(1, b"%d\\n" % key)
-    time.sleep(0.002)
+    if libbpf.bpf_map_update_elem(ledger, word, word, 0) == 0: os.write(1, b"%d\\n" % key)
+    if key % 64 == 0 and libbpf.bpf_obj_pin(ledger, b"/sys/fs/bpf/pin%d" % key) == 0:
+        os.write(1, b"pin%d\\n" % key)
+    time.sleep(0.004)
 """
+
+
+def send(pid, number):
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, number)
+
+
+def set_soft_limit(pid, kind, value=None):
+    """Without a value, lifts it."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        _, hard = resource.prlimit(pid, kind)
+        resource.prlimit(pid, kind, (hard if value is None else value, hard))
 
 
 class Soak:
@@ -70,10 +80,11 @@ class Soak:
         self.acknowledged = scratch / "acknowledged"
         self.random = random.Random(SEED)
         self.recoveries = collections.defaultdict(list)
-        self.compilers = set()
+        self.seen = set()
         self.generation = 0
         self.ending = threading.Event()
-        assert self.start_loader().wait(patiently(60)) == 0
+        self.load_and_wait()
+        self.baseline = self.footprint()
         self.loader = self.start_loader()
         self.writer = self.start_writer()
 
@@ -83,7 +94,10 @@ class Soak:
         marker, variant = struct.pack("I", 0xFEEDC0DE), struct.pack("I", self.generation)
         path.write_bytes(self.program.read_bytes().replace(marker, variant))
         command = f"ip -force link set dev v0 xdp obj {path} sec xdp"
-        return self.broker.start(command, stderr=subprocess.DEVNULL)
+        return self.broker.start(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def load_and_wait(self):
+        assert self.start_loader().wait(patiently(60)) == 0
 
     def start_writer(self):
         self.generation += 1
@@ -98,61 +112,178 @@ class Soak:
                     with contextlib.suppress(OSError):
                         sender.sendto(b"leak", (self.veth.address, 9))
 
-    def drops(self):
-        [port] = self.broker.status()["ports"]
-        return port["counters"]["verdicts"]["drop"]
+    def footprint(self):
+        """What a leak would add to."""
+        wait_until(lambda: self.broker.status()["clients"] == [], "every client to end")
+        status = self.broker.status()
+        state = Path(f"/proc/{self.broker.home.pid}/root{self.broker.directory}/state")
+        return {
+            "objects": [len(status["programs"]), len(status["maps"])],
+            "files": [len(os.listdir(state / name)) for name in ("memory", "kernel")],
+            "stored fds": len(self.broker.manager.stored),
+            "fds": {name: len(os.listdir(f"/proc/{pid}/fd")) for name, pid in status["pids"].items()},
+        }
 
-    def keep_loading(self):
+    def some_of_ours(self):
+        supervisor = self.broker.process.pid
+        family = [supervisor, *descendants_of(supervisor)]
+        self.seen.update(family)
+        return self.random.sample(family, min(len(family), self.random.choice([1, 1, 2, 3, 9])))
+
+    def pause(self):
+        time.sleep(self.random.uniform(0, 0.15))
+
+    def kill_some(self):
+        for pid in self.some_of_ours():
+            send(pid, signal.SIGKILL)
+
+    def kill_all_and_lose_the_fd_store(self):
+        # A loader that finds no socket would start a broker of its own.
+        self.loader.kill()
+        self.loader.wait()
+        self.broker.kill_all()
+        self.broker.manager.flush()
+        self.writer.kill()
+        self.writer.wait()
+
+    def pause_some(self):
+        victims = self.some_of_ours()
+        for pid in victims:
+            send(pid, signal.SIGSTOP)
+        self.pause()
+        for pid in victims:
+            send(pid, signal.SIGCONT)
+
+    def stop_some(self):
+        victims = self.some_of_ours()
+        pids = self.broker.status()["pids"]
+        for pid in victims:
+            send(pid, signal.SIGSTOP)
+        self.pause()
+        if pids["supervisor"] in victims:
+            send(pids["supervisor"], signal.SIGKILL)  # As systemd's watchdog does.
+        for pid in victims:
+            # A stopped compiler is noticed only when it is needed.
+            if pid in pids.values():
+                wait_until(lambda pid=pid: has_ended(pid) or self.runs(pid), "its replacement")
+            send(pid, signal.SIGCONT)
+
+    @staticmethod
+    def runs(pid):
+        with contextlib.suppress(OSError):
+            return "\nState:\tT" not in Path(f"/proc/{pid}/status").read_text()
+
+    def restart(self):
+        self.broker.cli("restart")
+
+    def kill_in_restart(self):
+        command = self.broker.home.start(self.broker.command("restart"), stderr=subprocess.DEVNULL)
+        self.pause()
+        self.kill_some()
+        wait_until(lambda: self.revive() and command.poll() is not None, "`restart` to end", 60)
+
+    def kill_a_client(self):
+        self.random.choice([self.loader, self.writer]).kill()
+
+    def with_shortage(self):
+        """Often, something dies or restarts meanwhile."""
+        self.pause()
+        self.random.choice([self.pause, self.kill_some, self.try_restart])()
+        self.pause()
+
+    def try_restart(self):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.broker.cli("restart", check=False, timeout=2)
+
+    def fill_the_disk(self):
+        filler = self.broker.directory / "filler"
+        assert "No space" in self.broker.home.run(f"cp /dev/zero {filler}", check=False).stderr
+        self.with_shortage()
+        self.revive()
+        self.broker.home.run(f"rm {filler}")
+
+    def use_up(self, kind, usage_of):
+        for pid in self.some_of_ours():
+            with contextlib.suppress(OSError):
+                set_soft_limit(pid, kind, usage_of(pid))
+        self.with_shortage()
+        supervisor = self.broker.process.pid
+        for pid in supervisor, *descendants_of(supervisor):
+            set_soft_limit(pid, kind)
+
+    def use_up_fds(self):
+        spare = self.random.randrange(4)
+        self.use_up(resource.RLIMIT_NOFILE, lambda pid: len(os.listdir(f"/proc/{pid}/fd")) + spare)
+
+    def use_up_threads(self):
+        """No limit on their number holds for root, but each needs a stack."""
+
+        def size_of(pid):
+            return int(Path(f"/proc/{pid}/statm").read_text().split()[0]) * 4096 + (1 << 19)
+
+        self.use_up(resource.RLIMIT_AS, size_of)
+
+    def revive(self):
+        """As systemd does."""
+        if self.broker.process.poll() is not None:
+            self.broker.launch()
+        return True
+
+    def healthy_status(self):
+        self.revive()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            answer = self.broker.cli("status --json", check=False, timeout=0.5)
+            status = json.loads(answer.stdout) if answer.returncode == 0 else {}
+            return status if status.get("healthy") and status["ports"] else None
+
+    def await_progress(self, fault):
+        def drops():
+            [port] = wait_until(self.healthy_status, f"health after {fault}", 30)["ports"]
+            return port["counters"]["verdicts"]["drop"]
+
+        def has_written():
+            drops()
+            if self.writer.poll() is not None:
+                self.writer = self.start_writer()
+            return self.acknowledged.stat().st_size > written
+
+        counts = [drops()]
+        written = self.acknowledged.stat().st_size
+        wait_until(lambda: counts.append(drops()) or counts[-1] > counts[-2], f"frames after {fault}")
+        wait_until(has_written, f"updates after {fault}", 30)
+
+    def suffer(self, fault):
         if self.loader.poll() is not None:
             self.loader = self.start_loader()
-
-    def kill_job_or_compiler(self, broker_pid):
-        """In the middle of a job. False if there is none just now."""
-        self.keep_loading()
-        compilers = descendants_of(broker_pid)
-        with contextlib.suppress(ProcessLookupError):
-            if len(compilers) > 1:
-                os.kill(self.random.choice(compilers), signal.SIGKILL)
-                return True
-        return False
-
-    def kill(self, victim, pids):
-        if victim == "compiler":
-            wait_until(lambda: self.kill_job_or_compiler(pids["broker"]), "a job", timeout=60)
-        elif victim == "loader":
-            self.keep_loading()
-            self.loader.kill()
-        elif victim == "writer":
-            assert self.writer.poll() is None
-            self.writer.kill()
-            self.writer.wait(patiently(10))
-            self.writer = self.start_writer()
-        else:
-            os.kill(pids[victim], signal.SIGKILL)
-
-    def kill_one(self, victim):
-        pids = self.broker.status()["pids"]
-        self.keep_loading()
-        time.sleep(self.random.uniform(0, 0.08))
-        self.compilers.update(descendants_of(pids["broker"]))
-        self.kill(victim, pids)
-        killed = time.monotonic()
-        if victim in pids:
-            wait_until(lambda: self.broker.status()["pids"][victim] not in (pids[victim], None))
-        self.await_progress(victim)
-        self.recoveries[victim].append(time.monotonic() - killed)
-
-    def await_progress(self, victim):
-        drops, written = self.drops(), self.acknowledged.stat().st_size
-        wait_until(lambda: self.drops() > drops, f"frames after killing the {victim}")
-        wait_until(
-            lambda: self.acknowledged.stat().st_size > written, f"updates after the {victim}"
-        )
+        self.pause()
+        began = time.monotonic()
+        getattr(self, fault)()
+        self.await_progress(fault)
+        self.recoveries[fault].append(time.monotonic() - began)
 
 
-def test_random_kills_lose_no_update_pass_no_frame_and_hang_nothing(
-    broker, veth, compile_bpf, tmp_path
+KINDS = [
+    *["kill_some"] * 3,
+    "kill_all_and_lose_the_fd_store",
+    "pause_some",
+    "stop_some",
+    "restart",
+    "kill_in_restart",
+    "kill_a_client",
+    "fill_the_disk",
+    "use_up_fds",
+    "use_up_threads",
+]
+
+
+def test_faults_lose_no_update_pass_no_frame_and_leak_nothing(
+    unstarted_broker, veth, compile_bpf, tmp_path
 ):
+    broker = unstarted_broker
+    broker.directory.mkdir()
+    veth.host.run(f"mount -t tmpfs -o size=1m tmpfs {broker.directory}")
+    broker.use_service_manager()
+    broker.serve()
     veth.peer.run(f"ip neighbour replace {veth.address} lladdr 02:00:00:00:00:01 dev v1")
     stack = veth.host.socket(socket.AF_INET, socket.SOCK_DGRAM)
     stack.bind((veth.address, 9))
@@ -160,37 +291,37 @@ def test_random_kills_lose_no_update_pass_no_frame_and_hang_nothing(
     flood = threading.Thread(target=soak.flood)
     flood.start()
     try:
-        for victim in random.Random(SEED).sample((VICTIMS * KILLS)[:KILLS], KILLS):
-            soak.kill_one(victim)
+        for fault in random.Random(SEED).sample((KINDS * FAULTS)[:FAULTS], FAULTS):
+            soak.suffer(fault)
+            assert select.select([stack], [], [], 0)[0] == [], f"a frame passed in {fault}"
     finally:
         soak.ending.set()
         flood.join()
     soak.loader.wait(patiently(30))
-    assert soak.writer.poll() is None
     soak.writer.kill()
 
     ledger = broker.run(f"bpftool -j map dump pinned {PINS}/ledger", timeout=300).stdout
-    stored = {
-        entry["formatted"]["key"]: entry["formatted"]["value"] for entry in json.loads(ledger)
-    }
-    keys = [int(key) for key in soak.acknowledged.read_text().split()]
-    assert [key for key in keys if stored.get(key) != key] == []
-    assert select.select([stack], [], [], 0)[0] == [], "a frame passed the drop program"
-    wait_until(lambda: broker.status()["clients"] == [], "every client to end")
-    assert len(broker.status()["programs"]) == 1
-    deaths = re.findall(r"the \w+ (.*); restarting it", broker.log())
-    assert set(deaths) <= {"was killed by SIGKILL"}
+    entries = (entry["formatted"] for entry in json.loads(ledger))
+    stored = {str(entry["key"]) for entry in entries if entry["key"] == entry["value"]}
+    stored.update(broker.run("ls /sys/fs/bpf").stdout.split())
+    acknowledged = soak.acknowledged.read_text().split()
+    assert [change for change in acknowledged if change not in stored] == []
 
-    running = set(descendants_of(broker.status()["pids"]["broker"]))
-    assert len(running) <= 1
-    assert [pid for pid in soak.compilers - running if not has_ended(pid)] == []
+    soak.load_and_wait()
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: soak.footprint() == soak.baseline)
+    assert soak.footprint() == soak.baseline
+    running = {broker.process.pid, *descendants_of(broker.process.pid)}
+    assert len(running) == 4
+    assert [pid for pid in soak.seen - running if not has_ended(pid)] == []
+    assert re.findall(r"SIG(?:SEGV|BUS|ILL)", broker.log()) == []
     # The flood would have shown.
     broker.run("ip link set dev v0 xdp off")
     with veth.peer.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
         sender.sendto(b"passes", (veth.address, 9))
     assert stack.recv(100) == b"passes"
 
-    print(f"\n{len(keys)} acknowledged updates")
+    print(f"\n{len(acknowledged)} acknowledged updates and pins")
     for name, times in sorted(soak.recoveries.items()):
         spread = f"{statistics.median(times):.2f} s, at most {max(times):.2f} s"
-        print(f"{name}: {len(times)} kills; frames and updates seen after a median of {spread}")
+        print(f"{name}: {len(times)} times; frames and updates seen after a median of {spread}")

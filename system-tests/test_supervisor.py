@@ -68,7 +68,7 @@ def test_an_interface_that_goes_while_no_broker_runs_is_released(broker, veth):
     wait_until(lambda: broker.status()["programs"] == [], "its program to go")
 
 
-@pytest.mark.parametrize("how", ["stop", signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("how", ["stop", signal.SIGQUIT])
 def test_ending_restores_the_interface(broker, veth, how):
     before = veth.host.json("ip -d -j link show v0")
     attach(broker, "drop")
@@ -82,22 +82,7 @@ def test_ending_restores_the_interface(broker, veth, how):
     assert broker.process.wait(30) == 0
     assert veth.host.json("ip -d -j link show v0") == before
     assert "restarting" not in broker.log()
-
-
-def test_a_killed_supervisor_takes_its_children_and_the_next_starts_clean(broker, veth):
-    attach(broker, "drop")
-    client = broker.start("sh -c 'echo; read -r _; ls /sys/fs/bpf'", stdin=subprocess.PIPE)
-    client.stdout.readline()
-    pids = broker.status()["pids"]
-    os.kill(pids["supervisor"], signal.SIGKILL)
-    wait_until(lambda: all(has_ended(pid) for pid in pids.values()), "its children to end")
-    client.stdin.close()
-    assert client.wait(30) != 0
-    assert veth.peer.ping(veth.address)
-
-    broker.serve()
-    assert broker.status()["programs"] == []
-    attach(broker, "pass")
+    assert broker.home.run(f"ls {broker.directory}").stdout == "lock\n"
 
 
 def test_two_cannot_serve_one_directory(broker):

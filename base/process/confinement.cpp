@@ -112,7 +112,7 @@ Result<> confine(const Liberties& liberties) {
   calls.allow_if("clone", 0, kNewNamespaces | required, required);
   calls.allow_if("prlimit64", 0, kWholeInt, 0);        // Its own limits.
   calls.allow_if("tgkill", 0, kWholeInt, ::getpid());  // abort()
-  calls.allow_if("kill", 1, kWholeInt, 0);             // Whether a lock's holder lives.
+
   return calls.load();
 }
 

@@ -1,4 +1,4 @@
-base_sources += files('privileges.cpp', 'process.cpp')
+base_sources += files('privileges.cpp', 'process.cpp', 'pulse.cpp')
 
 libseccomp = dependency('libseccomp')
 # Apart from base, so that only its users link libseccomp.

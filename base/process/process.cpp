@@ -1,5 +1,6 @@
 #include "base/process/process.hpp"
 
+#include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -10,10 +11,13 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/files.hpp"
 #include "base/scope_guard.hpp"
 
 namespace xb {
 namespace {
+
+constexpr int kExecutableFd = 9;
 
 // Returns copies that must stay open until the child has started. They lie above every number that
 // the child gets, so that placing one fd cannot overwrite the source of another.
@@ -41,6 +45,27 @@ void reset_signals(posix_spawnattr_t& attributes) {
   ::posix_spawnattr_setsigdefault(&attributes, &signals);
 }
 
+std::vector<char*> arguments_of(const Command& command) {
+  const std::string& name = command.name.empty() ? command.path : command.name;
+  std::vector<char*> argv{const_cast<char*>(name.c_str())};
+  for (const std::string& argument : command.arguments) {
+    argv.push_back(const_cast<char*>(argument.c_str()));
+  }
+  argv.push_back(nullptr);
+  return argv;
+}
+
+std::vector<char*> environment_of(const Command& command) {
+  std::vector<char*> variables;
+  variables.reserve(command.more_environment.size());
+  for (const std::string& variable : command.more_environment) {
+    variables.push_back(const_cast<char*>(variable.c_str()));
+  }
+  for (char** own = environ; *own != nullptr; ++own) variables.push_back(*own);
+  variables.push_back(nullptr);
+  return variables;
+}
+
 }  // namespace
 
 std::string Exit::text() const {
@@ -57,6 +82,16 @@ Result<Process> Process::open(pid_t pid) {
 Result<> Process::send_signal(int signal) const {
   TRY(checked(::syscall(SYS_pidfd_send_signal, fd(), signal, nullptr, 0), "send a signal"));
   return {};
+}
+
+bool Process::await_end(int timeout_ms) const {
+  pollfd ended{.fd = fd(), .events = POLLIN};
+  return TEMP_FAILURE_RETRY(::poll(&ended, 1, timeout_ms)) > 0;
+}
+
+bool Process::is_stopped() const {
+  siginfo_t info{};
+  return ::waitid(P_PIDFD, fd(), &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid != 0;
 }
 
 Result<Exit> Process::reap() {
@@ -82,21 +117,22 @@ Result<Process> spawn(const Command& command) {
     ::posix_spawn_file_actions_destroy(&actions);
     ::posix_spawnattr_destroy(&attributes);
   });
-  const std::vector<Fd> copies = TRY(arrange_fds(command.fds, actions));
+  std::string path = command.path;
+  std::vector<Command::PassedFd> fds = command.fds;
+  if (command.executable) {
+    // It stays open in the child, or an interpreter could not read a script.
+    fds.push_back({command.executable->get(), kExecutableFd});
+    path = path_of_fd(kExecutableFd);
+  }
+  const std::vector<Fd> copies = TRY(arrange_fds(fds, actions));
   reset_signals(attributes);
   ::posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                  (command.own_process_group ? POSIX_SPAWN_SETPGROUP : 0));
 
-  const std::string& name = command.name.empty() ? command.path : command.name;
-  std::vector<char*> argv{const_cast<char*>(name.c_str())};
-  for (const std::string& argument : command.arguments) {
-    argv.push_back(const_cast<char*>(argument.c_str()));
-  }
-  argv.push_back(nullptr);
-
   pid_t pid = 0;
-  errno = ::posix_spawn(&pid, command.path.c_str(), &actions, &attributes, argv.data(), environ);
+  errno = ::posix_spawn(&pid, path.c_str(), &actions, &attributes, arguments_of(command).data(),
+                        environment_of(command).data());
   if (errno != 0) return fail_errno("cannot start {}", command.path);
   Result<Process> child = Process::open(pid);
   if (!child) {
@@ -104,6 +140,13 @@ Result<Process> spawn(const Command& command) {
     ::waitpid(pid, nullptr, 0);
   }
   return child;
+}
+
+Failure execute(const Command& command) {
+  const std::string path =
+      command.executable ? path_of_fd(command.executable->get()) : command.path;
+  ::execve(path.c_str(), arguments_of(command).data(), environment_of(command).data());
+  return fail_errno("cannot start {}", command.path);
 }
 
 Command own_executable(std::vector<std::string> arguments) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/fd.hpp"
+#include "base/wire.hpp"
 
 namespace xb {
 
@@ -24,6 +24,8 @@ class Process {
  public:
   Process() = default;
   static Result<Process> open(pid_t pid);
+  // Its pid() is 0.
+  static Process of_pidfd(Fd pidfd) { return {0, std::move(pidfd)}; }
 
   explicit operator bool() const { return static_cast<bool>(pidfd_); }
   [[nodiscard]] pid_t pid() const { return pid_; }
@@ -31,6 +33,10 @@ class Process {
   [[nodiscard]] int fd() const { return pidfd_.get(); }
 
   Result<> send_signal(int signal) const;
+  // Whether it has ended, or does within that time.
+  [[nodiscard]] bool await_end(int timeout_ms) const;
+  // For a child: whether a signal has stopped it.
+  [[nodiscard]] bool is_stopped() const;
 
   // For a child: waits until it has ended, and leaves this object empty.
   Result<Exit> reap();
@@ -56,6 +62,9 @@ struct Command {
   std::vector<PassedFd> fds;
   std::string name;                // argv[0], if not `path`.
   bool own_process_group = false;  // Out of reach of the terminal's signals.
+  // An open file to run in place of `path`, which may have been replaced or removed.
+  SharedFd executable;
+  std::vector<std::string> more_environment;  // Each NAME=VALUE.
 };
 
 // Starts a child with no signal blocked or ignored. Safe from any thread.
@@ -66,6 +75,9 @@ Command own_executable(std::vector<std::string> arguments);
 
 // The path of an executable in the same directory as this process's own.
 Result<std::string> sibling_executable(const std::string& name);
+
+// Becomes the command, with the fds that lack FD_CLOEXEC. Returns only on failure.
+Failure execute(const Command& command);
 
 // Has the kernel kill this process when the thread that started it ends. If that has happened
 // already nothing does, so also watch a channel to the parent.

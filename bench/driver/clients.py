@@ -86,7 +86,7 @@ def _memory_of_broker(pid: int) -> int:
             continue
         anonymous += int((process / "status").read_text().split("RssAnon:")[1].split()[0]) * 1024
         for fd in process.glob("fd/*"):
-            if os.readlink(fd).startswith("/memfd:"):
+            if any(part in os.readlink(fd) for part in ("/memfd:", "/state/memory/")):
                 shared[fd.stat().st_ino] = fd.stat().st_blocks * 512
     return anonymous + sum(shared.values())
 

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include <new>
+#include <system_error>
 
 #include "base/log.hpp"
 #include "broker/calls/call_trace.hpp"
@@ -23,13 +24,17 @@ bool is_foreign_abi(u32 arch, int number) {
 }
 
 Result<Reply> answer_foreign_call(u32 arch, int number) {
-  const u32 abi = arch == SCMP_ARCH_X86_64 ? SCMP_ARCH_X32 : arch;
-  const int bpf = ::seccomp_syscall_resolve_name_arch(abi, "bpf");
-  if (bpf >= 0 && number != bpf) return Reply::leave_to_kernel();
+  if (!is_bpf_call(arch, number)) return Reply::leave_to_kernel();
   return fail(ENOSYS, "32-bit programs cannot use bpf() under the broker");
 }
 
 }  // namespace
+
+bool is_bpf_call(u32 arch, int number) {
+  const u32 abi = arch == SCMP_ARCH_X86_64 && (number & kX32Bit) != 0 ? SCMP_ARCH_X32 : arch;
+  const int bpf = ::seccomp_syscall_resolve_name_arch(abi, "bpf");
+  return bpf < 0 || number == bpf;
+}
 
 void Dispatcher::add(const std::vector<Syscall>& syscalls) {
   for (const Syscall& syscall : syscalls) syscalls_[syscall.number] = syscall;
@@ -65,6 +70,8 @@ Result<Reply> Dispatcher::run_handler(Call& call) const {
     return syscall->handler(call);
   } catch (const std::bad_alloc&) {
     return fail(ENOMEM, "the broker is out of memory");
+  } catch (const std::system_error& error) {
+    return fail(ENOMEM, "the broker cannot start a thread: {}", error.what());
   }
 }
 
@@ -94,10 +101,16 @@ void Dispatcher::send_outcome(const Call& call, Result<Reply> outcome) {
   }
 }
 
-void Dispatcher::answer(Call& call) { send_outcome(call, run_handler(call)); }
+void Dispatcher::answer(Call& call, u32& has_begun) {
+  Gate::Pass pass = gate_.enter();
+  if (const Syscall* syscall = find(call.number); syscall != nullptr && syscall->may_block)
+    pass.reset();
+  has_begun = 1;
+  send_outcome(call, run_handler(call));
+}
 
 void Dispatcher::answer_interrupted(Call& call) {
-  if (is_repeatable(call)) return answer(call);
+  if (u32 has_begun = 1; is_repeatable(call)) return answer(call, has_begun);
   send_outcome(call, fail(EINTR, "the broker restarted, so it may or may not have taken effect"));
 }
 

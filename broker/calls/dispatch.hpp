@@ -3,17 +3,23 @@
 #include "broker/attach/rules.hpp"
 #include "broker/calls/log_budget.hpp"
 #include "broker/client/call.hpp"
+#include "broker/common/gate.hpp"
 
 namespace xb::broker {
+
+// In any of the ABIs.
+bool is_bpf_call(u32 arch, int number);
 
 // Finds the handler of each trapped call.
 class Dispatcher {
  public:
+  explicit Dispatcher(Gate& gate) : gate_(gate) {}
+
   // All are added before the first call.
   void add(const std::vector<Syscall>& syscalls);
 
-  // Runs the handler, and sends its reply.
-  void answer(Call& call);
+  // Runs the handler, and sends its reply. It sets `has_begun` first, unless the broker is ending.
+  void answer(Call& call, u32& has_begun);
   // The same for a call that an earlier broker may have carried out in part.
   void answer_interrupted(Call& call);
 
@@ -25,6 +31,7 @@ class Dispatcher {
   void log_failure(const Call& call, const Error& error);
   void send_outcome(const Call& call, Result<Reply> outcome);
 
+  Gate& gate_;
   std::map<int, Syscall> syscalls_;
   LogBudget log_budget_;
 };

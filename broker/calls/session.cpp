@@ -4,11 +4,10 @@
 #include <sys/ioctl.h>
 
 #include <chrono>
-#include <system_error>
-#include <thread>
 
 #include "base/kernel_version.hpp"
 #include "base/log.hpp"
+#include "base/process/threads.hpp"
 
 namespace xb::broker {
 namespace {
@@ -18,8 +17,6 @@ constexpr unsigned long kSetListenerFlags = SECCOMP_IOW(4, __u64);
 constexpr u64 kSynchronousWakeUp = 1;
 
 constexpr auto kFollowerLifetime = std::chrono::seconds(5);
-
-bool holds_call(const seccomp_notif& notification) { return notification.data.arch != 0; }
 
 // False if none will ever come.
 bool wait_for_call(int listener) {
@@ -45,7 +42,7 @@ void Session::start() {
   const std::lock_guard lock(mutex_);
   for (u32 index = kMaxThreads; index-- > 0;) {
     if (holds_call(slot(index))) {
-      start_thread(index);
+      start_thread_for(index);
     } else {
       free_slots_.push_back(index);
     }
@@ -67,13 +64,9 @@ Call Session::call_in(const seccomp_notif& notification,
   };
 }
 
-void Session::start_thread(u32 slot_index) {
-  try {
-    std::thread([self = shared_from_this(), slot_index] { self->run_thread(slot_index); }).detach();
-  } catch (const std::system_error& error) {
-    // The next thread to finish its call takes the lead.
-    log::warning("cannot start a thread for a session: {}", error.what());
-    free_slots_.push_back(slot_index);
+void Session::start_thread_for(u32 slot_index) {
+  if (!start_thread([self = shared_from_this(), slot_index] { self->run_thread(slot_index); })) {
+    slots_without_thread_.push_back(slot_index);
   }
 }
 
@@ -81,7 +74,11 @@ void Session::run_thread(u32 slot_index) {
   seccomp_notif& notification = slot(slot_index);
   if (holds_call(notification)) {
     Call call = call_in(notification, [] {});
-    if (call.client.is_waiting()) dispatcher_.answer_interrupted(call);
+    if (notification.flags == 0) {
+      dispatcher_.answer(call, notification.flags);
+    } else if (call.client.is_waiting()) {
+      dispatcher_.answer_interrupted(call);
+    }
     notification = {};
   }
   while (wait_for_lead()) lead(notification);
@@ -105,7 +102,7 @@ void Session::lead(seccomp_notif& notification) {
     u64 number = ++calls_;
     leading_call_ = number;
     Call call = call_in(notification, [this, number] { give_up_lead(number); });
-    dispatcher_.answer(call);
+    dispatcher_.answer(call, notification.flags);
     notification = {};
     if (!leading_call_.compare_exchange_strong(number, 0)) return;
     if (call.ends_session) break;
@@ -146,13 +143,15 @@ void Session::wake_or_start_follower() {
   if (free_slots_.empty()) return;
   const u32 slot_index = free_slots_.back();
   free_slots_.pop_back();
-  start_thread(slot_index);
+  start_thread_for(slot_index);
 }
 
 void Session::relieve_stalled_leader() {
   const u64 current = leading_call_;
   if (current != 0 && current == call_at_last_check_) give_up_lead(current);
   call_at_last_check_ = current;
+  const std::lock_guard lock(mutex_);
+  for (const u32 index : std::exchange(slots_without_thread_, {})) start_thread_for(index);
 }
 
 }  // namespace xb::broker

@@ -21,7 +21,7 @@ class Session : public std::enable_shared_from_this<Session> {
     SessionOptions options;
     SharedFd listener;
     // The kernel delivers a call only once, so each thread receives into a slot of this memory,
-    // where the next broker finds it.
+    // where the next broker finds it. Its `flags`, which the kernel leaves 0, tell if it has begun.
     SharedFd slots;
     [[nodiscard]] u64 key() const { return number; }
     XB_WIRE_FIELDS(number, first_process, options, listener, slots)
@@ -32,9 +32,12 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Session(Dispatcher& dispatcher, Record record, Mapping slots, std::function<void()> on_end);
 
+  static bool holds_call(const seccomp_notif& slot) { return slot.data.arch != 0; }
+
   // Answers the calls left in the slots, and serves new ones.
   void start();
   // Has another thread take the lead if the leader is in the same call as at the last check.
+  // Tries again to start the threads that could not be had.
   void relieve_stalled_leader();
 
   [[nodiscard]] const Record& record() const { return record_; }
@@ -44,7 +47,7 @@ class Session : public std::enable_shared_from_this<Session> {
   seccomp_notif& slot(u32 index) const { return slots_.as<seccomp_notif>()[index]; }
   Call call_in(const seccomp_notif& notification, std::function<void()> let_others_run) const;
 
-  void start_thread(u32 slot_index);
+  void start_thread_for(u32 slot_index);
   void run_thread(u32 slot_index);
   bool wait_for_lead();
   void lead(seccomp_notif& notification);
@@ -67,6 +70,7 @@ class Session : public std::enable_shared_from_this<Session> {
   enum class Lead { vacant, taken, ended } lead_ = Lead::vacant;
   u32 followers_ = 0;
   std::vector<u32> free_slots_;
+  std::vector<u32> slots_without_thread_;
 };
 
 }  // namespace xb::broker

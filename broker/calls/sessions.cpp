@@ -3,6 +3,8 @@
 #include <chrono>
 #include <thread>
 
+#include "broker/common/reserves.hpp"
+
 namespace xb::broker {
 namespace {
 
@@ -14,7 +16,8 @@ constexpr auto kStallCheckPeriod = std::chrono::milliseconds(100);
 }  // namespace
 
 Result<> Sessions::restore() {
-  return vault_.restore<Session::Record>([&](Session::Record record) {
+  return vault_.restore<Session::Record>([&](Session::Record record) -> Result<> {
+    if (!record.listener || !record.slots) return fail(ESTALE);
     last_number_ = std::max(last_number_, record.number);
     return enter(std::move(record));
   });
@@ -27,6 +30,8 @@ void Sessions::resume() {
 
 Result<> Sessions::add(SharedFd listener, pid_t first_process, const SessionOptions& options) {
   SharedFd slots = share(TRY(create_shared_memory("xdp-broker-calls", Session::kSlotsSize)));
+  TRY(check_spare_fds("another client", *slots, SpareFds::beside_clients));
+  TRY(check_spare_threads("another client"));
   const std::lock_guard lock(mutex_);
   if (sessions_.size() >= kMaxSessions) {
     return fail(EUSERS, "the broker already serves {} commands and containers; end some",

@@ -1,5 +1,6 @@
 #include "broker/calls/sockets.hpp"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <chrono>
@@ -12,14 +13,17 @@
 
 namespace xb::broker {
 
+bool await_connection(int listening, int timeout_ms) {
+  pollfd waiting{.fd = listening, .events = POLLIN};
+  return ::poll(&waiting, 1, timeout_ms) > 0;
+}
+
 Fd accept_connection(int listening) {
-  for (;;) {
-    Fd connection(::accept4(listening, nullptr, nullptr, SOCK_CLOEXEC));
-    if (connection) return connection;
-    if (errno == EINTR || errno == ECONNABORTED) continue;
-    log::warning("cannot accept a connection: {}", Error{errno}.text());
-    std::this_thread::sleep_for(std::chrono::milliseconds(200));
-  }
+  Fd connection(::accept4(listening, nullptr, nullptr, SOCK_CLOEXEC));
+  if (connection || errno == EAGAIN || errno == ECONNABORTED) return connection;
+  log::warning("cannot accept a connection: {}", Error{errno}.text());
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  return {};
 }
 
 Result<pid_t> trusted_peer(int socket) {

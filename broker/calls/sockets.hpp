@@ -6,7 +6,9 @@
 
 namespace xb::broker {
 
-// Waits for as long as it takes, also while this process is out of fds.
+// False if none comes in that time; -1 waits for ever.
+bool await_connection(int listening, int timeout_ms = -1);
+// Empty if another has taken it, or this process is out of fds.
 Fd accept_connection(int listening);
 
 // The process at the other end of a Unix socket. EPERM unless it is root's.

@@ -57,6 +57,8 @@ struct Syscall {
   std::function<Result<Reply>(Call&)> handler;
   // Whether a new broker may run it again when its predecessor died in it. If not, it gives EINTR.
   bool repeatable;
+  // It may wait for ever, so a broker that ends does not wait for it.
+  bool may_block = false;
 };
 
 }  // namespace xb::broker

@@ -151,6 +151,8 @@ Result<protocol::Compiled> Compiler::attempt(const protocol::CompileRequest& req
 }
 
 Result<Channel> Compiler::open_job_channel() {
+  if (!executable_)
+    return fail(ENOENT, "cannot start xdp-broker-jit: it was not installed when `serve` started");
   std::pair<Channel, Channel> job = TRY(Channel::create_pair());
   const protocol::StartCompiling start{share(job.second.release())};
   const std::lock_guard lock(mutex_);
@@ -159,9 +161,10 @@ Result<Channel> Compiler::open_job_channel() {
   kill_with_jobs(jit_);
   std::pair<Channel, Channel> control = TRY(Channel::create_pair());
   TRY(protocol::announce_build(control.first));
-  jit_ = TRY(spawn({.path = TRY(sibling_executable("xdp-broker-jit")),
+  jit_ = TRY(spawn({.path = "xdp-broker-jit",
                     .fds = {{control.second.fd(), protocol::kJitChannelFd}},
-                    .own_process_group = true}));
+                    .own_process_group = true,
+                    .executable = executable_}));
   jit_channel_ = std::move(control.first);
   TRY(jit_channel_.send(start));
   return std::move(job.first);

@@ -18,6 +18,8 @@ namespace xb::broker {
 // $XDP_BROKER_JIT_DISABLE lists the optimisations to leave out.
 class Compiler final : public CodeSource {
  public:
+  // Without an executable, every job fails.
+  explicit Compiler(SharedFd executable) : executable_(std::move(executable)) {}
   ~Compiler() override;
 
   Result<NativeCode> code_for(CodeOrder order) override;
@@ -39,6 +41,7 @@ class Compiler final : public CodeSource {
   std::optional<Bytes> find_cached(const Digest& job);
   void remember(const Digest& job, const Bytes& object);
 
+  SharedFd executable_;
   std::counting_semaphore<kConcurrentJobs> free_jobs_{kConcurrentJobs};
   Turns<Digest> compiling_;  // The second to ask for a job finds it in the cache.
   Mutex mutex_{Rank::table};

@@ -11,6 +11,7 @@ namespace xb::broker {
 // which names the parts that it works with.
 
 struct MapCommands {
+  Vault& vault;
   Registry& registry;
   Verifier& verifier;
 

@@ -34,7 +34,8 @@ class Creation {
     TRY(take_btf());
     TRY(refuse_what_we_lack());
     if (!definition_.why_unsupported.empty()) TRY(ask_the_kernel());
-    const auto memory = TRY(MapStorage::allocate(definition_.name, shape(), type_->always_grows));
+    const auto memory =
+        TRY(MapStorage::allocate(maps_.vault, definition_.name, shape(), type_->always_grows));
     const auto map =
         TRY(maps_.registry.create<Map>({0, definition_, inner_, memory}, find_map_type));
     Reply reply = TRY(request_.hand_out_new(map, access));

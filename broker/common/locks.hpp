@@ -24,7 +24,8 @@ enum class Rank : u8 {
   sessions,        // Sessions.
   channel,         // A request to the dataplane or bpffs, until its answer.
   table,           // Any part's own data, briefly.
-  registry,        // Last, because dropping a reference to an object takes it.
+  registry,        // Late, because dropping a reference to an object takes it.
+  records,         // The records on disk.
 };
 
 #ifdef XB_CHECK_LOCK_ORDER

@@ -5,11 +5,10 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-#include <thread>
-
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/passed_fds.hpp"
+#include "base/process/threads.hpp"
 #include "broker/calls/sockets.hpp"
 #include "broker/containers/oci_state.hpp"
 #include "broker/files/attach_mount.hpp"
@@ -96,13 +95,14 @@ Result<> take_launchers_listener(Sessions& sessions, const Channel& launcher, pi
   return sessions.add(listener, process, options);
 }
 
-Result<Reply> greet_launcher(Sessions& sessions, Call& call) {
+Result<Reply> greet_launcher(Sessions& sessions, Gate& gate, Call& call) {
   const pid_t process = call.client.thread();
   if (process != call.first_process) return fail(EALREADY);
   auto channels = TRY(Channel::create_pair());
-  std::thread([&sessions, launcher = std::move(channels.first), process, options = call.options] {
+  TRY(start_thread([&sessions, pass = gate.another_pass(), launcher = std::move(channels.first),
+                    process, options = call.options] {
     (void)launcher.answer(take_launchers_listener(sessions, launcher, process, options));
-  }).detach();
+  }));
   call.ends_session = true;
   return Reply::new_fd(channels.second.release());
 }
@@ -110,17 +110,23 @@ Result<Reply> greet_launcher(Sessions& sessions, Call& call) {
 }  // namespace
 
 void Containers::serve_runtimes(const SharedFd& listening) const {
+  const auto report = [](const Result<>& admitted) {
+    if (!admitted) log::warning("refused a container: {}", admitted.error().text());
+  };
   for (;;) {
-    std::thread([this, runtime = accept_connection(listening->get())] {
-      const Result<> admitted = admit_container(*this, runtime);
-      if (!admitted) log::warning("refused a container: {}", admitted.error().text());
-    }).detach();
+    await_connection(listening->get());
+    Gate::Pass pass = gate.enter();
+    Fd runtime = accept_connection(listening->get());
+    if (!runtime) continue;
+    report(start_thread([this, report, pass = std::move(pass), runtime = std::move(runtime)] {
+      report(admit_container(*this, runtime));
+    }));
   }
 }
 
-Syscall launcher_syscall(Sessions& sessions) {
+Syscall launcher_syscall(Sessions& sessions, Gate& gate) {
   return {protocol::kHelloCall, "the launcher's hello",
-          std::bind_front(greet_launcher, std::ref(sessions)), true};
+          std::bind_front(greet_launcher, std::ref(sessions), std::ref(gate)), true};
 }
 
 }  // namespace xb::broker

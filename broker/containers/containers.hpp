@@ -9,12 +9,13 @@ namespace xb::broker {
 struct Containers {
   const BpffsLink& bpffs;
   Sessions& sessions;
+  Gate& gate;
 
   // Takes seccomp listeners from runtimes, by the OCI listenerPath protocol.
   [[noreturn]] void serve_runtimes(const SharedFd& listening) const;
 };
 
 // The launcher's hello; see protocol/launcher.hpp.
-Syscall launcher_syscall(Sessions& sessions);
+Syscall launcher_syscall(Sessions& sessions, Gate& gate);
 
 }  // namespace xb::broker

@@ -1,17 +1,17 @@
 #include "broker/control/control_server.hpp"
 
-#include <thread>
-
 #include "base/log.hpp"
 #include "base/process/process.hpp"
+#include "base/process/pulse.hpp"
+#include "base/process/threads.hpp"
 #include "broker/calls/sockets.hpp"
 #include "protocol/control.hpp"
-#include "protocol/supervision.hpp"
 
 namespace xb::broker {
 namespace {
 
 constexpr int kRequestTimeoutMs = 30'000;
+constexpr std::chrono::seconds kDataplanePatience{3};
 
 // One request from the xdp-broker command.
 class ControlConnection {
@@ -19,8 +19,8 @@ class ControlConnection {
   ControlConnection(const ControlServer& server, Fd socket)
       : server_(server), channel_(std::move(socket)) {}
 
-  void serve() {
-    const Result<control::Request> request = receive();
+  void serve(int timeout_ms) {
+    const Result<control::Request> request = receive(timeout_ms);
     const Result<> answered =
         request ? std::visit([this](const auto& body) { return answer(body); }, request->body)
                 : channel_.answer<void>(fail(request.error()));
@@ -30,8 +30,8 @@ class ControlConnection {
   }
 
  private:
-  Result<control::Request> receive() {
-    const Message message = TRY(channel_.receive_message(kRequestTimeoutMs));
+  Result<control::Request> receive(int timeout_ms) {
+    const Message message = TRY(channel_.receive_message(timeout_ms));
     peer_ = TRY(trusted_peer(channel_.fd()));
     Result<control::Request> request = decode<control::Request>(message);
     if (leading_value<u32>(message.bytes) != control::kVersion &&
@@ -59,7 +59,7 @@ class ControlConnection {
 
   Result<> answer(control::GetStatus /*request*/) {
     // A script that has just started the broker, or killed the dataplane, wants the new one.
-    (void)server_.status.dataplane.wait_until_ready();
+    (void)server_.status.dataplane.wait_until_ready(kDataplanePatience);
     return channel_.answer(Result<std::string>(server_.status.describe()));
   }
 
@@ -81,12 +81,13 @@ class ControlConnection {
   }
 
   Result<> answer(control::Stop /*request*/) {
-    const SharedFd supervisor = share(TRY(duplicate(TRY(Process::open(::getppid())).fd())));
-    log::info("stopping");
-    server_.stopping();
-    (void)channel_.answer(Result<SharedFd>(supervisor));  // The supervisor asks without waiting.
-    server_.stopped();
-    return {};
+    (void)channel_.answer(
+        Result<SharedFd>(share(TRY(duplicate(TRY(Process::open(::getppid())).fd())))));
+    return server_.supervisor.report(protocol::Phase::stopping);
+  }
+
+  Result<> answer(control::Restart /*request*/) {
+    return server_.supervisor.report(protocol::RestartAsked{share(channel_.release())});
   }
 
   const ControlServer& server_;
@@ -96,11 +97,15 @@ class ControlConnection {
 
 }  // namespace
 
-void ControlServer::serve(const SharedFd& listening) const {
-  for (;;) {
-    ControlConnection connection(*this, accept_connection(listening->get()));
-    std::thread(&ControlConnection::serve, std::move(connection)).detach();
-  }
+void ControlServer::serve_one(const SharedFd& listening, int timeout_ms) const {
+  Fd socket =
+      await_connection(listening->get(), timeout_ms) ? accept_connection(listening->get()) : Fd();
+  if (!socket) return;
+  const auto connection = std::make_shared<ControlConnection>(*this, std::move(socket));
+  if (start_thread([connection] { connection->serve(kRequestTimeoutMs); })) return;
+  // `status` and `stop` are needed most when threads have run out.
+  pulse::begin_slow_step();
+  connection->serve(timeout_ms);
 }
 
 }  // namespace xb::broker

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/code/compiler.hpp"
+#include "broker/peers/supervisor_link.hpp"
 #include "broker/streams/trace_buffer.hpp"
 #include "broker/watch/capture.hpp"
 #include "broker/watch/status.hpp"
@@ -9,6 +10,7 @@ namespace xb::broker {
 
 // Answers the xdp-broker command.
 struct ControlServer {
+  const SupervisorLink& supervisor;
   const BpffsLink& bpffs;
   Compiler& compiler;
   TraceBuffer& trace;
@@ -17,10 +19,9 @@ struct ControlServer {
   const Status& status;
 
   Event<const control::Reload&> reloading;
-  Event<> stopping;  // The listeners restore the interfaces.
-  Event<> stopped;   // The command has its answer.
 
-  [[noreturn]] void serve(const SharedFd& listening) const;
+  // Takes a connection, if one comes within that time.
+  void serve_one(const SharedFd& listening, int timeout_ms) const;
 };
 
 }  // namespace xb::broker

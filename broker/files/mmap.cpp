@@ -64,4 +64,9 @@ Result<Reply> handle_mmap(Handles& handles, Call& call) {
   return Reply::leave_to_kernel();
 }
 
+Result<Reply> handle_ftruncate(Handles& handles, Call& call) {
+  if (handles.resolve(call.client, static_cast<int>(call.args[0]))) return fail(EINVAL);
+  return Reply::leave_to_kernel();
+}
+
 }  // namespace xb::broker

@@ -16,6 +16,7 @@ std::vector<Syscall> file_syscalls(Handles& handles) {
       {SYS_open, "open", bound(handle_open), true},
       {SYS_openat, "openat", bound(handle_openat), true},
       {SYS_mmap, "mmap", bound(handle_mmap), true},
+      {SYS_ftruncate, "ftruncate", bound(handle_ftruncate), true},
       {SYS_mount, "mount", bound(handle_mount), true},
       {SYS_fsopen, "fsopen", bound(handle_fsopen), true},
       {SYS_fsconfig, "fsconfig", bound(handle_fsconfig), true},

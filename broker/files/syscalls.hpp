@@ -24,6 +24,10 @@ Result<Reply> handle_openat(Handles& handles, Call& call);
 // broker and the dataplane trust no memory that a client has an fd for.
 Result<Reply> handle_mmap(Handles& handles, Call& call);
 
+// The fd of an mmapable array is its memory, which the kernel would let a client cut short.
+// Nothing rests on this check either.
+Result<Reply> handle_ftruncate(Handles& handles, Call& call);
+
 // A client that mounts a bpffs gets a new one of ours. Other file systems are the kernel's.
 Result<Reply> handle_mount(Handles& handles, Call& call);
 // fsopen() gives a stand-in that collects the options. FSCONFIG_CMD_CREATE replaces it with a

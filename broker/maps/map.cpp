@@ -16,7 +16,7 @@ Map::Map(const Identity& identity, Record record,
 
 Result<> Map::open() {
   if (type_ == nullptr || (inner() && inner_type_ == nullptr))
-    return fail(EPROTO, "map {} is of an unknown type", id());
+    return fail(EUCLEAN, "map {} is of an unknown type", id());
   storage_ = TRY(MapStorage::open(record_.memory, definition().shape, id()));
   btf_ = registry().find<Btf>(definition().btf_id);
   if (inner()) inner_btf_ = registry().find<Btf>(inner()->btf_id);

@@ -1,11 +1,12 @@
 #include "broker/maps/storage.hpp"
 
 #include <sys/random.h>
-#include <sys/resource.h>
+
 #include <sys/stat.h>
 
 #include <algorithm>
 
+#include "broker/common/reserves.hpp"
 #include "broker/maps/free_memory.hpp"
 #include "runtime/maps/kinds.hpp"
 #include "runtime/maps/memory.hpp"
@@ -17,7 +18,7 @@ namespace {
 constexpr u64 kMaxMapAddressSpace = u64{1} << 40;
 // What maps leave free, so that the broker and the dataplane can go on.
 constexpr u64 kSpareMemory = u64{64} << 20;
-constexpr u64 kSpareFds = 256;
+
 constexpr u64 kAllocationStep = 16 * runtime::kHugePageSize;
 
 Result<u64> room_for_maps() {
@@ -33,31 +34,40 @@ Result<> check_room(const std::string& name, bool grows_with_use, u64 size) {
               name, size >> 20, limit >> 20);
 }
 
-// A new fd has the lowest free number, so its number tells how many are left at most.
-Result<> check_spare_fds(const std::string& name, const Fd& newest) {
-  rlimit limit{};
-  TRY(checked(::getrlimit(RLIMIT_NOFILE, &limit), "getrlimit"));
-  if (newest.get() + std::min(kSpareFds, limit.rlim_cur / 4) < limit.rlim_cur) return {};
-  return fail(EMFILE, "the broker has no fd for map '{}'; raise its limit on open files, now {}",
-              name, limit.rlim_cur);
-}
-
-}  // namespace
-
-Result<MapStorage::Memory> MapStorage::allocate(const std::string& name,
-                                                const runtime::MapShape& shape, bool always_grows) {
+Result<MapStorage::Memory> allocate_by(const std::function<Result<Fd>(u64)>& create_memory,
+                                       const std::string& name, const runtime::MapShape& shape,
+                                       bool always_grows) {
   const bool grows_with_use = always_grows || (shape.flags & BPF_F_NO_PREALLOC) != 0;
   const u64 size = runtime::memory_size(shape);
   TRY(check_room(name, grows_with_use, size));
   u64 seed = 0;
   TRY(checked(::getrandom(&seed, sizeof(seed), 0), "seed a map"));
-  Fd memory = TRY(create_shared_memory(("map:" + name).c_str(), size));
-  TRY(check_spare_fds(name, memory));
-  return Memory{share(std::move(memory)), seed, grows_with_use};
+  Fd memory = TRY(create_memory(size));
+  TRY(check_spare_fds(fmt::format("map '{}'", name), memory, SpareFds::beside_maps));
+  return MapStorage::Memory{share(std::move(memory)), seed, grows_with_use};
+}
+
+}  // namespace
+
+Result<MapStorage::Memory> MapStorage::allocate(Vault& vault, const std::string& name,
+                                                const runtime::MapShape& shape, bool always_grows) {
+  return allocate_by([&](u64 size) { return vault.create_memory(size); }, name, shape,
+                     always_grows);
+}
+
+Result<MapStorage> MapStorage::create(const std::string& name, const runtime::MapShape& shape) {
+  const auto create_memory = [&](u64 size) { return create_shared_memory(name.c_str(), size); };
+  return open(TRY(allocate_by(create_memory, name, shape, false)), shape);
 }
 
 Result<MapStorage> MapStorage::open(const Memory& memory, const runtime::MapShape& shape, u32 id) {
-  if (!memory.fd) return fail(EBADF, "map {} has no memory", id);
+  struct stat file {};
+  // A client may have cut short a file that it holds, which its mapping survives.
+  if (!memory.fd || ::fstat(memory.fd->get(), &file) != 0 ||
+      (static_cast<u64>(file.st_size) < runtime::memory_size(shape) &&
+       (shape.flags & BPF_F_MMAPABLE) == 0)) {
+    return fail(EUCLEAN, "the memory of map {} is missing or cut short", id);
+  }
   MapStorage storage;
   storage.mapping_ = TRY(runtime::map_memory(memory.fd->get(), shape));
   storage.memory_ = memory;

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/shared_memory.hpp"
-#include "base/wire.hpp"
+#include "broker/state/vault.hpp"
 #include "runtime/maps/map.hpp"
 
 namespace xb::broker {
@@ -20,12 +20,11 @@ class MapStorage {
   };
 
   // That of an empty map, with a random seed. ENOMEM if the host cannot hold it.
-  static Result<Memory> allocate(const std::string& name, const runtime::MapShape& shape,
-                                 bool always_grows = false);
+  static Result<Memory> allocate(Vault& vault, const std::string& name,
+                                 const runtime::MapShape& shape, bool always_grows = false);
   static Result<MapStorage> open(const Memory& memory, const runtime::MapShape& shape, u32 id = 0);
-  static Result<MapStorage> create(const std::string& name, const runtime::MapShape& shape) {
-    return open(TRY(allocate(name, shape)), shape);
-  }
+  // A map that no record will name.
+  static Result<MapStorage> create(const std::string& name, const runtime::MapShape& shape);
 
   [[nodiscard]] const runtime::Map& view() const { return view_; }
   [[nodiscard]] const SharedFd& memory() const { return memory_.fd; }

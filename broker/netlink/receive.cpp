@@ -218,9 +218,12 @@ Result<Reply> receive_batch(Call& call, Reception& reception) {
 
 std::vector<Syscall> NetlinkReceiver::syscalls() {
   const auto handler = [this](Call& call) { return receive(call); };
-  return {{SYS_recvfrom, "recvfrom", handler, true}, {SYS_recvmsg, "recvmsg", handler, true},
-          {SYS_recvmmsg, "recvmmsg", handler, true}, {SYS_read, "read", handler, true},
-          {SYS_readv, "readv", handler, true},       {SYS_preadv2, "preadv2", handler, true}};
+  return {{SYS_recvfrom, "recvfrom", handler, true, true},
+          {SYS_recvmsg, "recvmsg", handler, true, true},
+          {SYS_recvmmsg, "recvmmsg", handler, true, true},
+          {SYS_read, "read", handler, true, true},
+          {SYS_readv, "readv", handler, true, true},
+          {SYS_preadv2, "preadv2", handler, true, true}};
 }
 
 Result<Reply> NetlinkReceiver::receive(Call& call) {

@@ -47,7 +47,7 @@ Result<> Registry::take_inherited_id(ObjectKey key) {
   const std::lock_guard lock(mutex_);
   Table& table = tables_[static_cast<u32>(kind)];
   if (id == 0 || table.slot_taken[id % runtime::kMaxObjects]) {
-    return fail(EPROTO, "a record has id {}, which is 0 or taken", id);
+    return fail(EUCLEAN, "a record has id {}, which is 0 or taken", id);
   }
   table.slot_taken[id % runtime::kMaxObjects] = true;
   ++table.count;

@@ -1,17 +1,10 @@
 #include "broker/peers/bpffs_link.hpp"
 
 #include <sys/mount.h>
-#include <sys/stat.h>
+
 #include <sys/sysmacros.h>
 
 namespace xb::broker {
-
-Result<bpffs::Location> locate(int directory, const std::string& path) {
-  struct statx status {};
-  constexpr int kFlags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT;
-  if (::statx(directory, path.c_str(), kFlags, STATX_INO, &status) != 0) return fail(errno);
-  return bpffs::Location{makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino};
-}
 
 Result<std::vector<bpffs::ObjectRef>> BpffsLink::greet() {
   welcome_ = TRY(call<bpffs::Welcome>(bpffs::Hello{::getpid()}));

@@ -1,10 +1,12 @@
 #pragma once
 
 #include "base/channel.hpp"
-#include "bpffs/protocol.hpp"
+#include "bpffs/locate.hpp"
 #include "broker/objects/object.hpp"
 
 namespace xb::broker {
+
+using bpffs::locate;
 
 // How the file system names an object.
 constexpr bpffs::ObjectRef reference_to(ObjectKind kind, u32 id) {
@@ -21,10 +23,6 @@ constexpr u32 id_of(bpffs::ObjectRef object) { return static_cast<u32>(object); 
 // A file's view is its Access, so one statx() tells all about a client's fd. Files that are mapped
 // must share one inode, and have this view instead.
 constexpr u64 kSharedView = static_cast<u64>(Access::none);
-
-// Where a path leads, or `directory` itself for an empty path. It never waits for a file system's
-// server, so a client's own FUSE or NFS mount cannot stall us.
-Result<bpffs::Location> locate(int directory, const std::string& path = "");
 
 // The broker's side of the file system. The server waits for nobody, so a lock may be held across
 // any call.

@@ -7,11 +7,6 @@
 #include "protocol/supervisor.hpp"
 
 namespace xb::broker {
-namespace {
-
-constexpr auto kRestartPatience = std::chrono::seconds(20);
-
-}  // namespace
 
 void DataplaneLink::connect(pid_t pid, Channel channel) {
   {
@@ -25,6 +20,7 @@ void DataplaneLink::connect(pid_t pid, Channel channel) {
   const std::lock_guard calling(calling_);
   const std::lock_guard lock(mutex_);
   ready_ = channel_.fd() >= 0;
+  if (ready_) trouble_.clear();
   became_ready_.notify_all();
 }
 
@@ -48,11 +44,25 @@ Failure DataplaneLink::give_up_if_stuck(Error error) {
   return fail(EPIPE, "the dataplane has ended");
 }
 
-Result<> DataplaneLink::wait_until_ready() {
+Result<> DataplaneLink::wait_until_ready(std::chrono::seconds patience) {
   require_no_lock();
   std::unique_lock lock(mutex_);
-  if (became_ready_.wait_for(lock, kRestartPatience, [&] { return ready_; })) return {};
-  return fail(EIO, "the dataplane does not start; see the broker's log");
+  became_ready_.wait_for(lock, patience, [&] { return ready_ || !trouble_.empty(); });
+  if (ready_) return {};
+  return fail(EIO, "{}",
+              trouble_.empty() ? "the dataplane does not start; see the broker's log" : trouble_);
+}
+
+void DataplaneLink::note_trouble(std::string why) {
+  const std::lock_guard lock(mutex_);
+  trouble_ = std::move(why);
+  ready_ = false;
+  became_ready_.notify_all();
+}
+
+std::string DataplaneLink::trouble() const {
+  const std::lock_guard lock(mutex_);
+  return trouble_;
 }
 
 bool DataplaneLink::is_ready() const {

@@ -27,7 +27,10 @@ class DataplaneLink {
   }
 
   // Waits until a dataplane runs and `connected` is done. Hold no lock across it.
-  Result<> wait_until_ready();
+  Result<> wait_until_ready(std::chrono::seconds patience = std::chrono::seconds(20));
+  // Why no dataplane can start. Waiting fails at once from then on, until one is ready.
+  void note_trouble(std::string why);
+  [[nodiscard]] std::string trouble() const;
   [[nodiscard]] bool is_ready() const;
   [[nodiscard]] pid_t pid() const;
   // Those that hold maps and namespaces without being their users.
@@ -47,6 +50,7 @@ class DataplaneLink {
   std::condition_variable_any became_ready_;
   bool ready_ = false;
   pid_t pid_ = 0;
+  std::string trouble_;
 };
 
 }  // namespace xb::broker

@@ -1,26 +1,37 @@
 #pragma once
 
-#include "base/channel.hpp"
-#include "broker/state/vault.hpp"
+#include "protocol/supervised.hpp"
+#include "protocol/supervision.hpp"
 
 namespace xb::broker {
 
 // What a broker gets from the supervisor when it starts.
 struct Inheritance : supervision::Welcome {
-  Vault::Records records;
+  HeldFds held_fds;
 };
 
-// The broker's channel to the supervisor, which holds its records. No call waits for an answer.
-class SupervisorLink final : public RecordStore {
+// The broker's channel to the supervisor, which holds fds for its successor. No call waits for an
+// answer.
+class SupervisorLink final : public FdHolder {
  public:
-  Result<Inheritance> connect();
+  Result<Inheritance> connect() {
+    TRY(supervised_.enrol());
+    const Channel& channel = supervised_.channel();
+    return Inheritance{TRY(channel.receive<supervision::Welcome>()),
+                       TRY(protocol::receive_held_fds(channel))};
+  }
 
-  Result<> put(supervision::Record record) override { return send(std::move(record)); }
-  Result<> erase(const std::string& key) override { return send(supervision::Forget{key}); }
-  Result<> send(const supervision::BrokerMessage& message) const { return channel_.send(message); }
+  Result<> hold(const std::string& name, SharedFd fd) override {
+    return report(protocol::HeldFd{name, std::move(fd)});
+  }
+  // What it misses, the next broker releases.
+  void release(const std::string& name) override { (void)report(protocol::HeldFd{name}); }
+  Result<> report(const protocol::Report& report) const { return supervised_.report(report); }
+  // No destructor may run: objects would leave the vault, and threads still use the parts.
+  [[noreturn]] void give_up(const Error& error) const { supervised_.give_up(error, EXIT_FAILURE); }
 
  private:
-  Channel channel_;
+  protocol::Supervised supervised_;
 };
 
 }  // namespace xb::broker

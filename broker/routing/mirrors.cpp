@@ -19,6 +19,13 @@ void Mirrors::resync() {
   for (const auto& [id, mirror] : mirrors) mirror->resync();
 }
 
+void Mirrors::wait_until_built() {
+  std::unique_lock lock(mutex_);
+  const auto mirrors = mirrors_;
+  lock.unlock();
+  for (const auto& [id, mirror] : mirrors) std::ignore = mirror->wait_until_built();
+}
+
 // A mirror that fails to build says so itself, and lookups then leave all to the kernel.
 Result<> Mirrors::turn_on() {
   if (!is_on_) TRY(vault_.keep(Record{}));

@@ -22,6 +22,7 @@ class Mirrors {
   Result<> restore();
   // Tells a new dataplane.
   void resync();
+  void wait_until_built();
 
   // These two return once the dataplane has the mirrors.
   Result<> turn_on();

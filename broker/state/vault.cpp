@@ -1,7 +1,6 @@
 #include "broker/state/vault.hpp"
 
 #include "base/log.hpp"
-#include "base/shared_memory.hpp"
 
 namespace xb::broker {
 namespace {
@@ -30,7 +29,7 @@ Result<std::map<std::string, Message>> Vault::take(const RecordType& type) {
        next = inherited_.erase(next)) {
     auto& [key, record] = *next;
     if (record.version != type.version) {
-      return fail(EPROTO, "record {} has version {}, and this broker reads version {}", key,
+      return fail(EUCLEAN, "record {} has version {}, and this broker reads version {}", key,
                   record.version, type.version);
     }
     messages[key.substr(prefix.size())] = {std::move(record.bytes), std::move(record.fds)};
@@ -39,7 +38,7 @@ Result<std::map<std::string, Message>> Vault::take(const RecordType& type) {
 }
 
 Failure Vault::malformed(const RecordType& type, const std::string& key) {
-  return fail(EPROTO, "record {} is malformed", full_key(type, key));
+  return fail(EUCLEAN, "record {} is malformed", full_key(type, key));
 }
 
 Result<SharedFd> Vault::lasting_memory(const RecordType& type, u64 size) {
@@ -48,14 +47,20 @@ Result<SharedFd> Vault::lasting_memory(const RecordType& type, u64 size) {
     if (memory && ::lseek(memory->get(), 0, SEEK_END) == static_cast<off_t>(size)) return memory;
     return malformed(type, "");
   }
-  SharedFd memory = share(TRY(create_shared_memory(type.name, size)));
+  SharedFd memory = share(TRY(create_memory(size)));
   TRY(put(type, "", encode(memory)));
   return memory;
 }
 
+bool Vault::has_inherited(const RecordType& type) const {
+  const std::string prefix = full_key(type, "");
+  const auto next = inherited_.lower_bound(prefix);
+  return next != inherited_.end() && next->first.starts_with(prefix);
+}
+
 Result<> Vault::check_all_restored() const {
   if (inherited_.empty()) return {};
-  return fail(EPROTO, "record {} is of a type that this broker does not know",
+  return fail(EUCLEAN, "record {} is of a type that this broker does not know",
               inherited_.begin()->first);
 }
 

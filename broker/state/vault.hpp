@@ -5,7 +5,7 @@
 #include <functional>
 #include <map>
 
-#include "protocol/supervision.hpp"
+#include "base/wire.hpp"
 
 namespace xb::broker {
 
@@ -16,19 +16,29 @@ struct RecordType {
   u32 version;
 };
 
-// Where records outlive this process. Each change is atomic, and survives once its call returns.
+struct RawRecord {
+  std::string key;
+  u32 version = 0;
+  Bytes bytes;
+  std::vector<SharedFd> fds;
+};
+
+// Where records outlive this process. Each change is atomic, and survives once its call returns. An
+// fd whose file is lost by then comes back null.
 class RecordStore {
  public:
   virtual ~RecordStore() = default;
-  virtual Result<> put(supervision::Record record) = 0;
+  virtual Result<> put(RawRecord record) = 0;
   virtual Result<> erase(const std::string& key) = 0;
+  // Zeroed. Unlike a memfd, it outlives every process once a record names it.
+  virtual Result<Fd> create_memory(u64 size) = 0;
 };
 
 // The one way in which a part keeps its state for the next broker. Keep a record before you
 // acknowledge what it says. Only one thread restores.
 class Vault {
  public:
-  using Records = std::map<std::string, supervision::Record>;
+  using Records = std::map<std::string, RawRecord>;
 
   Vault(RecordStore& store, Records inherited) : store_(store), inherited_(std::move(inherited)) {}
 
@@ -55,9 +65,12 @@ class Vault {
     return {};
   }
 
+  // For a record to name.
+  Result<Fd> create_memory(u64 size) { return store_.create_memory(size); }
   // The predecessor's shared memory of this type, or else new, zeroed memory.
   Result<SharedFd> lasting_memory(const RecordType& type, u64 size);
 
+  [[nodiscard]] bool has_inherited(const RecordType& type) const;
   // Fails if a record is left, since going on would silently drop what it stands for.
   [[nodiscard]] Result<> check_all_restored() const;
 

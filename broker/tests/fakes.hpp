@@ -6,6 +6,7 @@
 #include <set>
 #include <thread>
 
+#include "base/shared_memory.hpp"
 #include "broker/code/code_source.hpp"
 #include "broker/peers/bpffs_link.hpp"
 #include "broker/ports/forwarding.hpp"
@@ -39,7 +40,7 @@ class MemoryStore final : public RecordStore {
  public:
   explicit MemoryStore(Vault::Records& records) : records_(records) {}
 
-  Result<> put(supervision::Record record) override {
+  Result<> put(RawRecord record) override {
     before_change();
     if (is_full) return fail(ENOSPC);
     records_[record.key] = record;
@@ -50,6 +51,8 @@ class MemoryStore final : public RecordStore {
     records_.erase(key);
     return {};
   }
+
+  Result<Fd> create_memory(u64 size) override { return create_shared_memory("test", size); }
 
   std::function<void()> before_change = [] {};
   bool is_full = false;

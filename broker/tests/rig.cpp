@@ -52,9 +52,9 @@ std::shared_ptr<Map> Rig::new_map(u32 type) {
   const runtime::MapShape shape{
       .type = type, .key_size = 4, .value_size = 4, .max_entries = 2, .cpus = 1};
   return registry
-      .create<Map>(
-          {.definition = {"map", shape}, .memory = MapStorage::allocate("map", shape).value()},
-          find_map_type)
+      .create<Map>({.definition = {"map", shape},
+                    .memory = MapStorage::allocate(vault, "map", shape).value()},
+                   find_map_type)
       .value();
 }
 

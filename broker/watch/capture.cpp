@@ -1,6 +1,6 @@
 #include "broker/watch/capture.hpp"
 
-#include <thread>
+#include "base/process/threads.hpp"
 
 namespace xb::broker {
 
@@ -36,12 +36,17 @@ Result<SharedFd> Captures::start(const control::Capture& request) {
     return fail(ENODEV, "{} has no program under this broker; attach one, or use tcpdump",
                 request.interface);
   }
-  std::thread([this, interface, source, memory = request.memory, claim = std::move(claim),
-               reader = std::move(lease.first)]() mutable {
-    follow(interface, memory, reader, source);
-    (void)ports_.capture(interface, nullptr);  // The port may have gone.
-    claim.reset();                             // Before the reader can ask again.
-  }).detach();
+  const Result<> following =
+      start_thread([this, interface, source, memory = request.memory, claim = std::move(claim),
+                    reader = std::move(lease.first)]() mutable {
+        follow(interface, memory, reader, source);
+        (void)ports_.capture(interface, nullptr);  // The port may have gone.
+        claim.reset();                             // Before the reader can ask again.
+      });
+  if (!following) {
+    (void)ports_.capture(interface, nullptr);
+    return fail(following.error());
+  }
   return share(lease.second.release());
 }
 

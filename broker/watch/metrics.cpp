@@ -83,9 +83,14 @@ std::string format_metrics(const std::string& status_json) {
   const auto gauge = [](const char* name, const char* help, u64 value) {
     return Family(name, "gauge", help).add("", value).text();
   };
-  return gauge("dataplane_up", "Whether a dataplane runs.",
-               status["pids"]["dataplane"].is_null() ? 0 : 1) +
-         gauge("programs", "Loaded programs.", status["programs"].size()) +
+  const bool has_broker = !status["pids"]["broker"].is_null();
+  std::string health = gauge("healthy", "Whether a broker and a dataplane serve.",
+                             status["healthy"].get<bool>() ? 1 : 0) +
+                       gauge("broker_up", "Whether a broker runs.", has_broker ? 1 : 0) +
+                       gauge("dataplane_up", "Whether a dataplane runs.",
+                             status["pids"]["dataplane"].is_null() ? 0 : 1);
+  if (!has_broker) return health;
+  return health + gauge("programs", "Loaded programs.", status["programs"].size()) +
          gauge("maps", "Maps.", status["maps"].size()) +
          gauge("clients", "Commands and containers under the broker.", status["clients"].size()) +
          format_port_metrics(status["ports"]);

@@ -2,7 +2,6 @@
 #include <sys/socket.h>
 
 #include <chrono>
-#include <thread>
 
 #include "broker/calls/sockets.hpp"
 #include "broker/watch/metrics.hpp"
@@ -10,21 +9,20 @@
 namespace xb::broker {
 namespace {
 
-// Anyone who can reach the port may connect, so each is bounded in size, time and number.
+// Anyone who can reach the port may connect, so each is bounded in size and time.
 constexpr size_t kMaxRequestSize = 8192;
 constexpr std::chrono::seconds kScrapePatience{5};
-constexpr int kMaxScrapes = 4;
 
 class Scrape {
  public:
   explicit Scrape(Fd socket) : socket_(std::move(socket)) {}
 
-  Result<> serve(const Status& status) {
+  Result<> serve(const std::function<std::string()>& status_json) {
     const std::string request = TRY(receive_request());
     if (!request.starts_with("GET /metrics ") && !request.starts_with("GET /metrics?")) {
       return respond("404 Not Found", "Try GET /metrics\n");
     }
-    return respond("200 OK", format_metrics(status.describe()));
+    return respond("200 OK", format_metrics(status_json()));
   }
 
  private:
@@ -70,13 +68,17 @@ class Scrape {
 
 }  // namespace
 
+// A failure is the scraper's to report.
+void answer_scrape(Fd connection, const std::function<std::string()>& status_json) {
+  (void)Scrape(std::move(connection)).serve(status_json);
+}
+
 void serve_metrics(const Status& status, const SharedFd& listening) {
-  const auto serve_in_turn = [&] {
-    // A failure is the scraper's to report.
-    for (;;) (void)Scrape(accept_connection(listening->get())).serve(status);
-  };
-  for (int others = 1; others < kMaxScrapes; ++others) std::thread(serve_in_turn).detach();
-  serve_in_turn();
+  for (;;) {
+    await_connection(listening->get());
+    if (Fd connection = accept_connection(listening->get()))
+      answer_scrape(std::move(connection), [&] { return status.describe(); });
+  }
 }
 
 }  // namespace xb::broker

@@ -59,6 +59,17 @@ Json describe_pids(const Status& parts) {
           {"dataplane", dataplane > 0 ? Json(dataplane) : Json()}};
 }
 
+Json describe_health(const std::string& directory, const std::string& problem) {
+  return {{"version", XB_VERSION},
+          {"directory", directory},
+          {"healthy", problem.empty()},
+          {"problem", name_or_null(problem)}};
+}
+
+std::string as_text(const Json& status) {
+  return status.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
 Json describe_programs(const Status& parts) {
   Json programs = Json::array();
   for (const auto& program : parts.registry.all<Program>()) {
@@ -105,15 +116,28 @@ Json describe_clients(const Status& parts) {
 }  // namespace
 
 std::string Status::describe() const {
-  Json status{{"version", XB_VERSION}, {"directory", directory}};
-  status["pids"] = describe_pids(*this);
+  Json pids = describe_pids(*this);
+  std::string problem = dataplane.trouble();
+  if (problem.empty() && pids["dataplane"].is_null()) problem = "the dataplane is starting";
+  Json status = describe_health(directory, problem);
+  status["pids"] = std::move(pids);
   handles.settle();
   status["ports"] = Json::array();
   for (const PortStatus& port : ports.status()) status["ports"].push_back(describe_port(port));
   status["programs"] = describe_programs(*this);
   status["maps"] = describe_maps(*this);
   status["clients"] = describe_clients(*this);
-  return status.dump(2, ' ', false, Json::error_handler_t::replace);
+  return as_text(status);
+}
+
+std::string describe_outage(const protocol::Outage& outage) {
+  Json status = describe_health(outage.directory, outage.problem);
+  status["pids"] = {{"supervisor", ::getpid()},
+                    {"broker", Json()},
+                    {"dataplane", outage.dataplane > 0 ? Json(outage.dataplane) : Json()}};
+  for (const char* unknown : {"ports", "programs", "maps", "clients"})
+    status[unknown] = Json::array();
+  return as_text(status);
 }
 
 Result<protocol::CompileJob> Status::job_of(u32 program_id) const {

@@ -24,4 +24,7 @@ struct Status {
   [[nodiscard]] Result<protocol::CompileJob> job_of(u32 program_id) const;
 };
 
+// The same JSON, for the supervisor to give while no broker can start. Its lists are empty.
+std::string describe_outage(const protocol::Outage& outage);
+
 }  // namespace xb::broker

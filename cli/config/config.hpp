@@ -3,15 +3,12 @@
 #include <string_view>
 
 #include "cli/commands.hpp"
-#include "protocol/supervisor.hpp"
+#include "supervisor/supervisor.hpp"
 
 namespace xb::cli {
 
 // All that `serve` takes. The setters check a value, whether it came from a file or an option.
-struct Config {
-  protocol::Settings settings;
-  std::string metrics_address;
-
+struct Config : supervisor::Config {
   Result<> set_cpus(std::string_view list);
   Result<> set_log_level(std::string_view name);
   Result<> set_metrics(const std::string& address);

@@ -50,6 +50,13 @@ Finding check_seccomp() {
                "no killable notifications; use Linux 5.19 or later with CONFIG_SECCOMP_FILTER");
 }
 
+// No probe can tell without losing the race that it looks for, so this goes by the version.
+Finding check_signal_race() {
+  return judge("signals", kernel_is_at_least(6, 18), "cannot restart an answered call", note,
+               "without Linux commit cce436aafc2a, a signal can make a client repeat a call that "
+               "was answered; it is in 6.18, and in stable kernels since October 2025");
+}
+
 Finding check_fuse() {
   const Result<Fd> device = open_file("/dev/fuse", O_RDWR);
   return judge(
@@ -136,6 +143,7 @@ Findings examine_host() {
   return {check_capabilities(),
           check_kernel_version(),
           check_seccomp(),
+          check_signal_race(),
           check_fuse(),
           check_bpf(),
           check_af_xdp(),

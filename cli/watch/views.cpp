@@ -132,11 +132,16 @@ constexpr const char* kNoPorts = "No ports: no interface has a program attached.
 
 std::string format_status(const std::string& status_json) {
   const Json status = Json::parse(status_json);
-  const Json& pids = status["pids"];
-  std::string text = fmt::format("xdp-broker {} in {}\nsupervisor {}, broker {}, dataplane {}\n\n",
+  const auto pid = [&](const char* name) {
+    return status["pids"][name].is_null() ? "DOWN" : cell(status["pids"][name]);
+  };
+  std::string text = fmt::format("xdp-broker {} in {}\nsupervisor {}, broker {}, dataplane {}\n",
                                  cell(status["version"]), cell(status["directory"]),
-                                 cell(pids["supervisor"]), cell(pids["broker"]),
-                                 pids["dataplane"].is_null() ? "DOWN" : cell(pids["dataplane"]));
+                                 pid("supervisor"), pid("broker"), pid("dataplane"));
+  if (!status.value("healthy", true))
+    text += fmt::format("UNHEALTHY: {}\n", cell(status["problem"]));
+  if (status["pids"]["broker"].is_null()) return text;
+  text += "\n";
   CounterTable counters([](u64 count) { return std::to_string(count); });
   for (const Json& port : status["ports"]) counters.add_port(port, {}, false);
   text += status["ports"].empty() ? kNoPorts : list_ports(status) + "\n" + counters.text();

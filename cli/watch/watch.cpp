@@ -13,7 +13,9 @@ namespace {
 constexpr const char* kClearScreen = "\033[H\033[J";
 
 Result<std::string> get_status(const ControlClient& client) {
-  return client.ask<std::string>(control::GetStatus{});
+  constexpr int kPatienceMs = 20'000;
+  TRY(client.require_running_supervisor());
+  return client.ask<std::string>(control::GetStatus{}, kPatienceMs);
 }
 
 }  // namespace

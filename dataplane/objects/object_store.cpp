@@ -96,7 +96,10 @@ runtime::Function ObjectStore::find_callback(CallbackId id) const {
 Result<std::shared_ptr<ObjectStore::LoadedMap>> ObjectStore::open_map(
     const protocol::LoadMap& request) {
   auto map = std::make_shared<LoadedMap>();
-  map->inode = TRY(check_memory(request.memory, runtime::memory_size(request.shape))).st_ino;
+  const bool may_be_short = (request.shape.flags & BPF_F_MMAPABLE) != 0;  // Mapping it mends that.
+  map->inode =
+      TRY(check_memory(request.memory, may_be_short ? 0 : runtime::memory_size(request.shape)))
+          .st_ino;
   map->memory = TRY(runtime::map_memory(request.memory->get(), request.shape));
   map->view = {request.shape, map->memory.data(), request.seed, request.id};
   return map;

@@ -18,6 +18,8 @@ using runtime::Timer;
 
 constexpr int kVisitsPerTurn = 64;
 
+thread_local bool is_timer_thread = false;
+
 // The kernel takes times as signed, so one with the top bit set lies in the past.
 u64 deadline_of(clockid_t clock, u64 nanoseconds, bool absolute) {
   i64 delay = std::max<i64>(static_cast<i64>(nanoseconds), 0);
@@ -29,14 +31,26 @@ u64 deadline_of(clockid_t clock, u64 nanoseconds, bool absolute) {
 
 TimerThread::TimerThread(CpuSlots& slots, const ObjectStore& store, const runtime::Objects& objects,
                          runtime::Host& host)
-    : slots_(slots), store_(store), objects_(objects), host_(host), thread_([this] { serve(); }) {
+    : slots_(slots), store_(store), objects_(objects), host_(host) {
   host_.timers = this;
 }
 
 TimerThread::~TimerThread() {
-  queue_.close();
-  thread_.join();
+  finish();
   host_.timers = nullptr;
+}
+
+void TimerThread::start_firing() {
+  if (thread_.joinable()) return;
+  thread_ = std::thread([this] { serve(); });
+  for (const auto& [memory, id] : std::map(map_ids_)) {
+    if (const runtime::Map* map = objects_.find_map(id)) on_map_loaded(*map);
+  }
+}
+
+void TimerThread::finish() {
+  queue_.close();
+  if (thread_.joinable()) thread_.join();
 }
 
 i64 TimerThread::init(Timer& timer, u32 clock) {
@@ -73,7 +87,7 @@ i64 TimerThread::start(const runtime::Execution& execution, Timer& timer, u64 na
 }
 
 i64 TimerThread::cancel(Timer& timer) {
-  if (running_ == &timer && std::this_thread::get_id() == thread_.get_id()) return -EDEADLK;
+  if (running_ == &timer && is_timer_thread) return -EDEADLK;
   const Timer::Setup before = timer.update([](Timer::Setup& setup) { setup.program_id = 0; });
   if (before.clock_plus_one == 0) return -EINVAL;
   while (running_ == &timer) std::this_thread::yield();
@@ -89,6 +103,7 @@ void TimerThread::on_map_loaded(const runtime::Map& map) {
                    map_ids_.lower_bound(map.memory + runtime::memory_size(map.shape)));
     map_ids_[map.memory] = map.id;
   }
+  if (!thread_.joinable()) return;
   runtime::visit_timers(map, [this](const Timer& timer) {
     schedule(timer);
     return true;
@@ -113,6 +128,7 @@ void TimerThread::schedule(const Timer& timer) {
 }
 
 void TimerThread::serve() {
+  is_timer_thread = true;
   pthread_setname_np(pthread_self(), "timers");
   ::prctl(PR_SET_TIMERSLACK, 1);
   while (const std::optional<u32> cpu = queue_.wait_until_due()) {

@@ -15,6 +15,10 @@ class TimerThread final : public runtime::Timers {
               runtime::Host& host);
   ~TimerThread();
 
+  // No callback runs before the first or after the second, as another dataplane may run them then.
+  void start_firing();
+  void finish();
+
   i64 init(runtime::Timer& timer, u32 clock) override;
   i64 set_callback(runtime::Timer& timer, runtime::Function callback) override;
   i64 start(const runtime::Execution& execution, runtime::Timer& timer, u64 nanoseconds,

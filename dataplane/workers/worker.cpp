@@ -5,6 +5,8 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "base/process/pulse.hpp"
+
 namespace xb::dataplane {
 namespace {
 
@@ -97,6 +99,7 @@ void Worker::rewire(Wiring wiring) {
 void Worker::run() {
   std::optional<Clock::time_point> idle_since;
   while (!stopping_) {
+    pulse::beat();
     if (task_ != nullptr) {
       run_task();
     } else if (forwarder_->poll()) {
@@ -107,6 +110,7 @@ void Worker::run() {
       rest(now - *idle_since);
     }
   }
+  pulse::stop();
 }
 
 void Worker::run_task() {
@@ -126,9 +130,11 @@ void Worker::rest(Clock::duration idle_for) {
     if (wakeup.fd >= 0) watched_.push_back({.fd = wakeup.fd, .events = POLLIN});
     needs_timer |= wakeup.needs_timer;
   }
-  const auto nap = std::min<std::chrono::nanoseconds>(idle_for / kNapsPerIdleTime, kLongestNap);
+  const auto nap =
+      needs_timer ? std::min<std::chrono::nanoseconds>(idle_for / kNapsPerIdleTime, kLongestNap)
+                  : std::chrono::milliseconds(pulse::kPeriodMs);
   const timespec timeout{.tv_nsec = nap.count()};
-  ::ppoll(watched_.data(), watched_.size(), needs_timer ? &timeout : nullptr, nullptr);
+  ::ppoll(watched_.data(), watched_.size(), &timeout, nullptr);
   if (eventfd_t rings = 0; watched_[0].revents != 0) ::eventfd_read(doorbell_.get(), &rings);
 }
 

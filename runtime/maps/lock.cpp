@@ -7,19 +7,22 @@
 #include <csignal>
 #include <ctime>
 
+#include "runtime/helpers/clock.hpp"
+
 namespace xb::runtime {
 namespace {
 
-// A held word is a mark above a pid, so that garbage seldom looks like a live holder.
-constexpr u32 kPidMask = (1U << 22) - 1;
+// A held word is a mark above a name, so that garbage seldom looks like a live holder.
+constexpr u32 kNameMask = (1U << kLockNameBits) - 1;
 constexpr u32 kHeldMark = 0xb5c00000;
 
 constexpr u32 kSpinsBeforeNap = 1000;
 constexpr timespec kNap = {.tv_nsec = 50'000};
-// Some ten seconds: by then the pid is a stranger's, or its owner is as good as dead.
-constexpr u32 kNapsBeforeTakeover = 100'000;
+// Some 5 ms.
+constexpr u32 kNapsBetweenReports = 40;
 
 u32 own_token = 0;
+const LockPeers* lock_peers = nullptr;
 
 void refresh_token() { own_token = kHeldMark | static_cast<u32>(::getpid()); }
 
@@ -29,9 +32,10 @@ void refresh_token() { own_token = kHeldMark | static_cast<u32>(::getpid()); }
 }
 
 bool names_live_process(u32 token) {
-  const auto pid = static_cast<pid_t>(token & kPidMask);
-  if ((token & ~kPidMask) != kHeldMark || pid == 0) return false;
-  return token == own_token || ::kill(pid, 0) == 0 || errno != ESRCH;
+  const u32 name = token & kNameMask;
+  if ((token & ~kNameMask) != kHeldMark || name == 0) return false;
+  if (lock_peers != nullptr) return lock_peers->is_alive(name);
+  return ::kill(static_cast<pid_t>(name), 0) == 0 || errno != ESRCH;
 }
 
 XB_INLINE bool take_from(u32& word, u32 holder, u32 successor = own_token) {
@@ -51,17 +55,30 @@ bool spin_for(u32& word, u32 spins, u32 successor) {
 }
 
 [[gnu::noinline]] bool wait_for_lock(u32& word, u32 successor) {
-  for (u32 naps = 0; !spin_for(word, kSpinsBeforeNap, successor); ++naps) {
+  u64 since = 0;
+  for (u32 naps = 1; !spin_for(word, kSpinsBeforeNap, successor); ++naps) {
     const u32 holder = load(word);
     if (holder == 0) continue;
-    const bool abandoned = naps >= kNapsBeforeTakeover || !names_live_process(holder);
-    if (abandoned && take_from(word, holder, successor)) return true;
+    if (!names_live_process(holder) && take_from(word, holder, successor)) {
+      if (lock_peers != nullptr) lock_peers->on_takeover();
+      return true;
+    }
+    if (lock_peers != nullptr && naps % kNapsBetweenReports == 0) {
+      const u64 now = nanoseconds_on(CLOCK_MONOTONIC);
+      if (since == 0) since = now;
+      lock_peers->on_waiting(holder & kNameMask, static_cast<u32>((now - since) / 1'000'000));
+    }
     ::nanosleep(&kNap, nullptr);
   }
   return false;
 }
 
 }  // namespace
+
+void join_lock_peers(u32 own_name, const LockPeers& peers) {
+  own_token = kHeldMark | own_name;
+  lock_peers = &peers;
+}
 
 bool xb_lock_try(u32* word) { return take_from(*word, 0); }
 

@@ -6,6 +6,21 @@
 // that holds it, so a waiter can tell that the holder has died and take over.
 namespace xb::runtime {
 
+// The processes that share locks, each with a name of kLockNameBits. No lock is ever taken from one
+// that lives: it would go on writing. Until a process joins others, names are pids.
+class LockPeers {
+ public:
+  virtual ~LockPeers() = default;
+  [[nodiscard]] virtual bool is_alive(u32 name) const = 0;
+  // Called again and again while a thread waits, so that a hung holder can be ended.
+  virtual void on_waiting(u32 holder, u32 waited_ms) const = 0;
+  // Called before the repair, which can take long.
+  virtual void on_takeover() const = 0;
+};
+constexpr u32 kLockNameBits = 22;
+// Before any other thread starts.
+void join_lock_peers(u32 own_name, const LockPeers& peers);
+
 // True if the lock was taken over, and what it guards may be half changed.
 extern "C" bool xb_lock_acquire(u32* word);
 

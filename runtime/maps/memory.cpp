@@ -36,6 +36,18 @@ u64 distance_to_huge_page(const u8* address) {
   return -reinterpret_cast<std::uintptr_t>(address) % kHugePageSize;
 }
 
+Result<Mapping> map_for_huge_pages(int fd, u64 size) {
+  if (size < kHugePageSize) return Mapping::shared(fd, size);
+  // The kernel aligns shared memory only on hosts that give it huge pages unasked.
+  Mapping room = TRY(Mapping::anonymous(size + kHugePageSize, PROT_NONE, MAP_NORESERVE));
+  u8* start = room.data() + distance_to_huge_page(room.data());
+  if (::mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
+    return fail_errno("map {} bytes", size);
+  }
+  room.shrink_to({start, size});
+  return room;
+}
+
 }  // namespace
 
 u64 memory_size(const MapShape& shape) { return round_up(structure_size(shape), kPageSize); }
@@ -69,16 +81,10 @@ std::vector<Extent> used_extents(const MapShape& shape) {
 }
 
 Result<Mapping> map_memory(int fd, const MapShape& shape) {
-  const u64 size = memory_size(shape);
-  if (size < kHugePageSize) return Mapping::shared(fd, size);
-  // The kernel aligns shared memory only on hosts that give it huge pages unasked.
-  Mapping room = TRY(Mapping::anonymous(size + kHugePageSize, PROT_NONE, MAP_NORESERVE));
-  u8* start = room.data() + distance_to_huge_page(room.data());
-  if (::mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
-    return fail_errno("map {} bytes", size);
-  }
-  room.shrink_to({start, size});
-  return room;
+  Mapping mapping = TRY(map_for_huge_pages(fd, memory_size(shape)));
+  // Clients hold the file itself of such a map.
+  if ((shape.flags & BPF_F_MMAPABLE) != 0) TRY(mapping.survive_truncation(fd));
+  return mapping;
 }
 
 void back_with_huge_pages(u8* start, u64 size) {

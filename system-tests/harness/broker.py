@@ -1,7 +1,9 @@
 """A broker of a test's own."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,8 +11,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .commands import BUILD, Command, Finished, wait_until, words
+from .commands import BUILD, Command, Finished, replace_executable, wait_until, words
 from .network import Namespace
+from .processes import descendants_of, has_ended, suspend
+from .service_manager import ServiceManager
 
 
 class Broker:
@@ -23,6 +27,9 @@ class Broker:
         self._scratch.chmod(0o755)
         self.directory = self._scratch / "run"
         self.process: subprocess.Popen[str] | None = None
+        self.executable = BUILD / "xdp-broker"  # The one that serves.
+        self.manager: ServiceManager | None = None
+        self.prefix: list[str] = []  # Runs `serve`, as `env` or `prlimit` would.
 
     def command(self, arguments: Command) -> list[str]:
         executable = str(BUILD / "xdp-broker")
@@ -47,10 +54,23 @@ class Broker:
         """A client in the background."""
         return (where or self.home).start(self.command(["run", "--", *words(command)]), **options)
 
-    def serve(self, arguments: Command = "") -> None:
+    def launch(self, arguments: Command = "") -> subprocess.Popen[str]:
+        """Starts `serve`, and waits for nothing."""
+        launcher, fds = self.manager.launcher() if self.manager else ([], [])
+        directory = f"XDP_BROKER_DIR={self.directory}"
+        command = [*launcher, *self.prefix, "env", directory, self.executable, "serve"]
         with open(self._scratch / "serve.log", "a") as log:
-            command = self.command(["serve", *words(arguments)])
-            process = self.process = self.home.start(command, stdout=log, stderr=log)
+            self.process = self.home.start(
+                [*command, *words(arguments)], stdout=log, stderr=log, pass_fds=fds
+            )
+        return self.process
+
+    def use_service_manager(self) -> ServiceManager:
+        self.manager = ServiceManager(self._scratch / "notify")
+        return self.manager
+
+    def serve(self, arguments: Command = "") -> None:
+        process = self.launch(arguments)
         wait_until(lambda: process.poll() is not None or self.answers(), "the broker", timeout=30)
         assert process.poll() is None, f"the broker exited:\n{self.log()}"
 
@@ -70,6 +90,27 @@ class Broker:
             within,
         )
 
+    def kill_all(self) -> None:
+        """The supervisor last, and stopped first, so that it replaces none of the others."""
+        assert self.process
+        suspend(self.process.pid)
+        family = [*descendants_of(self.process.pid), self.process.pid]
+        for pid in family:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        self.process.wait()
+        wait_until(lambda: all(map(has_ended, family)), "them to end")
+
+    def install(self, directory: Path, build_id: str = "") -> None:
+        """Copies the executables there as a package does, and serves from there from now on."""
+        directory.mkdir(exist_ok=True)
+        for name in "xdp-broker", "xdp-broker-dataplane", "xdp-broker-jit":
+            code = (BUILD / name).read_bytes()
+            if build_id:
+                code = re.sub(rb"(?<=xdp-broker build )\w{16}", build_id.zfill(16).encode(), code)
+            replace_executable(directory / name, code)
+        self.executable = directory / "xdp-broker"
+
     def log(self) -> str:
         files = [self._scratch / "serve.log", *self.directory.glob("*log")]
         return "".join(file.read_text(errors="replace") for file in files if file.exists())
@@ -80,5 +121,7 @@ class Broker:
             if self.process:
                 self.process.wait(timeout=20)
         finally:
+            if self.manager:
+                self.manager.close()
             print(self.log(), end="")  # pytest shows it if the test failed.
             shutil.rmtree(self._scratch, ignore_errors=True)

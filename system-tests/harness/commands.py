@@ -21,6 +21,12 @@ def example(name: str) -> Path:
     return BUILD / "examples" / f"{name}.bpf.o"
 
 
+def replace_executable(path: Path, code: bytes) -> None:
+    path.unlink(missing_ok=True)
+    path.write_bytes(code)
+    path.chmod(0o755)
+
+
 def words(command: Command) -> list[str]:
     return shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
 

@@ -46,3 +46,8 @@ def suspend(pid: int) -> None:
     os.kill(pid, signal.SIGSTOP)
     tasks = Path(f"/proc/{pid}/task")
     wait_until(lambda: all(state_of(task) in "TZ" for task in tasks.iterdir()), "it to stop")
+
+
+def thread_names(pid: int) -> dict[str, int]:
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return {(task / "comm").read_text().strip(): int(task.name) for task in tasks}

@@ -41,7 +41,7 @@ TEST_CASE_METHOD(Shelf, "the next broker gets the last record of each key", "[br
 
 TEST_CASE_METHOD(Shelf, "a record that is not exactly as written is refused by name", "[broker]") {
   REQUIRE(vault.keep(Note{1, "text"}));
-  supervision::Record& record = records.at("note/1");
+  RawRecord& record = records.at("note/1");
   SECTION("another version") { ++record.version; }
   SECTION("cut short") { record.bytes.pop_back(); }
   SECTION("longer") { record.bytes.push_back(0); }
@@ -49,7 +49,7 @@ TEST_CASE_METHOD(Shelf, "a record that is not exactly as written is refused by n
   SECTION("under another's key") { record.bytes[0] = 2; }
 
   const auto texts = read_back();
-  REQUIRE(code_of(texts) == EPROTO);
+  REQUIRE(code_of(texts) == EUCLEAN);
   CHECK_THAT(texts.error().why, Catch::Contains("record note/1"));
   CHECK(records.contains("note/1"));
 }
@@ -64,8 +64,8 @@ TEST_CASE_METHOD(Shelf, "lasting memory keeps its contents, and its size", "[bro
   REQUIRE(
       write_all(vault.lasting_memory(type, 4).value()->get(), contents_of(std::string("kept"))));
   CHECK(read_all(Vault(store, records).lasting_memory(type, 4).value()->get()).value() == "kept");
-  CHECK(code_of(Vault(store, records).lasting_memory(type, 8)) == EPROTO);
-  CHECK(code_of(Vault(store, records).lasting_memory({"memory", 2}, 4)) == EPROTO);
+  CHECK(code_of(Vault(store, records).lasting_memory(type, 8)) == EUCLEAN);
+  CHECK(code_of(Vault(store, records).lasting_memory({"memory", 2}, 4)) == EUCLEAN);
 }
 
 }  // namespace
