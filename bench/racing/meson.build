@@ -5,6 +5,7 @@ foreach name : ['counter', 'filter', 'redirect']
     output: name + '.bpf.o',
     depfile: name + '.bpf.d',
     command: compile_bpf,
+    build_by_default: true,
   )
 endforeach
 
