@@ -117,8 +117,10 @@ class CertificateVerifier final : public Verifier {
   Subject subject_of(const ProgramDescription& program, u64 capabilities) {
     const Subject plain = subject_of_program(program, *this, capabilities);
     if (!rests_on_cpus(program) || !store_.is_readable()) return plain;
+    const auto is_stored = store_.list(Signed::certificate);
     for (u32 cpus = possible_cpus(); cpus <= kMostPossibleCpus; ++cpus) {
-      if (certified_number(subject_for_cpus(plain, cpus))) return subject_for_cpus(plain, cpus);
+      const Subject subject = subject_for_cpus(plain, cpus);
+      if (is_stored(subject) && certified_number(subject)) return subject;
     }
     const bool has_plain = certified_number(plain) && had_enough_cpus(program);
     return has_plain ? plain : subject_for_cpus(plain, possible_cpus());

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
+#include <unordered_set>
 
 #include "base/files.hpp"
 #include "base/replace_file.hpp"
@@ -66,6 +68,19 @@ Result<Bytes> Store::get(Signed kind, const Subject& subject) const {
     return fail(EBADMSG, "{} is refused: it was signed under another name", path);
   }
   return Bytes(payload->begin() + subject.size(), payload->end());
+}
+
+std::function<bool(const Subject&)> Store::list(Signed kind) const {
+  std::unordered_set<std::string> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator each(directory_, error), end; each != end;
+       each.increment(error)) {
+    paths.insert(fmt::format("{}/{}", directory_, each->path().filename().string()));
+  }
+  // A directory may be searchable and yet not readable.
+  return [this, kind, paths = std::move(paths), error](const Subject& subject) {
+    return error || paths.contains(path_of(kind, subject));
+  };
 }
 
 }  // namespace xb::broker

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "broker/store/keys.hpp"
@@ -23,6 +24,8 @@ class Store {
   Result<> put(Signed kind, const Subject& subject, ByteView contents) const;
   // ENOENT if there is none. Any other failure names the file.
   [[nodiscard]] Result<Bytes> get(Signed kind, const Subject& subject) const;
+  // Tells which subjects had a file at this moment, for one reading of the directory.
+  [[nodiscard]] std::function<bool(const Subject&)> list(Signed kind) const;
 
  private:
   [[nodiscard]] std::string path_of(Signed kind, const Subject& subject) const;

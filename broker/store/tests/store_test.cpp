@@ -35,6 +35,8 @@ const Bytes kContents{4, 5, 6};
 
 TEST_CASE_METHOD(SignedStore, "any change to a stored file is refused by name", "[store]") {
   REQUIRE(store.put(Signed::certificate, kSubject, kContents));
+  CHECK(store.list(Signed::certificate)(kSubject));
+  CHECK_FALSE(store.list(Signed::native_object)(kSubject));
   CHECK(store.get(Signed::certificate, kSubject).value() == kContents);
   CHECK(store.get(Signed::certificate, Subject{}).error().code == ENOENT);
 
