@@ -10,10 +10,25 @@ namespace {
 
 // A trie with fewer prefixes fits a core's cache.
 constexpr u32 kPrefixesBeforeDirect = kFewestDirectEntries / 2;
-// Each insertion from then on takes one step, so that none takes long.
+// A direct lookup is bound by TLB misses unless the table and the values, which follow it, are in
+// huge pages. Those are asked for early, since a write to one that is being made has to wait.
+constexpr u32 kPrefixesBeforeHugePages = kPrefixesBeforeDirect / 2;
+// Each insertion that builds the tables takes one step, so that none takes long.
 constexpr u32 kDirectSteps = 2048;
 constexpr u32 kPrefixesPerStep = kPrefixesBeforeDirect / kDirectSteps;
-constexpr u32 kStepsPerHugePage = kDirectSteps / ((sizeof(u32) << kDirectBits) / kHugePageSize);
+
+void ask_for_huge_pages(const Trie& trie, u32 prefixes) {
+  const Layout& layout = trie.layout;
+  const u64 values =
+      std::min<u64>(prefixes + kPrefixesBeforeHugePages, layout.prefixes) * layout.value_step;
+  const u32 wanted =
+      round_up(layout.values_offset - layout.direct_offset + values, kHugePageSize) / kHugePageSize;
+  const u32 asked = load(trie.header().huge_pages);
+  if (asked >= wanted) return;
+  store(trie.header().huge_pages, wanted);
+  back_with_huge_pages_soon(trie.memory + layout.direct_offset + asked * kHugePageSize,
+                            (wanted - asked) * kHugePageSize);
+}
 
 }  // namespace
 
@@ -64,27 +79,20 @@ void Editor::refresh_direct(const Range& range) {
   }
 }
 
-void Editor::grow_direct(Link added) {
+void Editor::grow_direct() {
   if (!trie_.layout.suits_direct || is_flat_) return;
   Header& header = trie_.header();
   const u32 step = load(header.direct_steps);
-  if (step == 0 && prefix_pool(trie_).taken() < kPrefixesBeforeDirect) return;
-
-  // A direct lookup is bound by TLB misses unless the table and the values are in huge pages.
-  const u64 value = trie_.prefix_number(added) * trie_.layout.value_step;
-  if (step == 0 || value % kHugePageSize < trie_.layout.value_step) {
-    back_with_huge_pages(trie_.value_named(0) + value - value % kHugePageSize, kHugePageSize);
+  const u32 prefixes = prefix_pool(trie_).taken();
+  if (prefixes >= kPrefixesBeforeHugePages) ask_for_huge_pages(trie_, prefixes);
+  if (step == 0) {
+    // From then on, each change refreshes its own entries.
+    if (prefixes >= kPrefixesBeforeDirect) store(header.direct_steps, 1);
+    return;
   }
-  // From now on, each change refreshes its own entries.
-  if (step == 0) return store(header.direct_steps, 1);
 
   const u32 part = step - 1;
   if (part >= kDirectSteps) return;
-  if (part % kStepsPerHugePage == 0) {
-    back_with_huge_pages(
-        trie_.memory + trie_.layout.direct_offset + part / kStepsPerHugePage * kHugePageSize,
-        kHugePageSize);
-  }
   // Freed numbers are reused first, so none was higher when the tables were begun.
   for (u32 number = 1; number <= kPrefixesPerStep; ++number) {
     refresh_direct(range_of((part * kPrefixesPerStep + number) << 1));

@@ -259,7 +259,7 @@ int Editor::insert(const Range& range, const void* value) {
   if (pool.taken() >= trie_.map.shape.max_entries) return -ENOSPC;
   const Link link = pool.next() << 1;
   if (link == 0) return -ENOMEM;
-  grow_direct(link);
+  grow_direct();
 
   // `cover` is the pool's until the prefix is taken, so it is written last.
   Prefix& prefix = trie_.prefix(link);

@@ -80,7 +80,7 @@ class Editor {
   [[nodiscard]] Link link_below(const Address& block) const;
   [[nodiscard]] u32 direct_entry_for(const Address& block, u32 bits) const;
   void refresh_direct(const Range& range);
-  void grow_direct(Link added);
+  void grow_direct();
 
   // In lpm_flat.cpp.
   void flatten_below(Link link, const Level& level);

@@ -58,6 +58,7 @@ struct Header {
   u64 node_pool;
   Link replacing;    // The prefix that is getting a new value.
   u32 direct_steps;  // How far the direct tables are built.
+  u32 huge_pages;    // How many have been asked for, from the direct table's start.
 };
 static_assert(sizeof(Header) == 2 * kCacheLine);
 

@@ -1,6 +1,7 @@
 #include "runtime/maps/memory.hpp"
 
 #include <algorithm>
+#include <thread>
 
 #include "runtime/maps/access.hpp"
 #include "runtime/maps/bloom.hpp"
@@ -93,6 +94,22 @@ void back_with_huge_pages(u8* start, u64 size) {
     // The kernel collapses only a range that has a page.
     if (::madvise(start + offset, kPageSize, MADV_POPULATE_WRITE) != 0) return;
     if (::madvise(start + offset, kHugePageSize, kAdviseCollapse) != 0 && errno != EAGAIN) return;
+  }
+}
+
+void back_with_huge_pages_soon(u8* start, u64 size) {
+  const u64 skipped = distance_to_huge_page(start);
+  if (size < skipped + kHugePageSize) return;
+  size = (size - skipped) / kHugePageSize * kHugePageSize;
+  Result<Mapping> own = Mapping::anonymous(size + kHugePageSize, PROT_NONE, MAP_NORESERVE);
+  if (!own) return;
+  // With an old size of 0, this maps the same shared memory a second time.
+  u8* copy = own->data() + distance_to_huge_page(own->data());
+  if (::mremap(start + skipped, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, copy) == MAP_FAILED) return;
+  try {
+    std::thread([own = std::move(*own), copy, size] { back_with_huge_pages(copy, size); }).detach();
+  } catch (const std::system_error&) {
+    back_with_huge_pages(start + skipped, size);
   }
 }
 

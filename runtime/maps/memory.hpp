@@ -21,5 +21,8 @@ std::vector<Extent> used_extents(const MapShape& shape);
 
 // Allocates the whole huge pages within a mapped range now, where the host gives them.
 void back_with_huge_pages(u8* start, u64 size);
+// The same for a map's memory, on another thread: the kernel can take milliseconds for each page.
+// The map may be unmapped meanwhile.
+void back_with_huge_pages_soon(u8* start, u64 size);
 
 }  // namespace xb::runtime
