@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <span>
 
 namespace xb::runtime::lru {
 
@@ -33,16 +34,22 @@ Sorter::Sorter(const hash::Table& table, u32 cpu)
 // in memory. The second batch is for the next step, or for this one if another CPU comes first.
 void Sorter::prefetch() const {
   constexpr u32 kNodesInLine = kCacheLine / sizeof(Node);
-  for (const u32 first : {load(ages_.inactive.oldest), load(ages_.rotation)}) {
-    for (u32 ahead = 0; ahead < 2 * scan_limit_; ahead += kNodesInLine) {
-      __builtin_prefetch(&node(first + ahead));
-    }
+  const u32 oldest = load(ages_.inactive.oldest);
+  const u32 rotation = load(ages_.rotation);
+  for (u32 ahead = 0; ahead < 2 * scan_limit_; ahead += kNodesInLine) {
+    __builtin_prefetch(&node(oldest + ahead));
+    __builtin_prefetch(&node(rotation + ahead));
   }
 }
 
 bool Sorter::is_referenced(u32 element) const {
   const u32 position = load(node(element).position);
   return hash::Control(bucket_at(table_, position)).is_referenced(position % hash::kSlots);
+}
+
+XB_INLINE u32 Sorter::unused_from(u32 first, u32 most) const {
+  if (reads_buckets_) return is_used(first) ? 0 : 1;
+  return Lists(*this).unused_run(first, most);
 }
 
 List& Sorter::list_of(u32 element) const {
@@ -61,7 +68,7 @@ void Sorter::enter(u32 element, Place place) {
   if (!is_used(element)) return;
   store(node(element).used, 0);
   const u32 position = load(node(element).position);
-  __builtin_prefetch(&bucket_at(table_, position));
+  prefetch_to_write(&bucket_at(table_, position));
   unreferenced_[unreferenced_count_++] = position;
   if (reads_buckets_ || unreferenced_count_ == std::size(unreferenced_)) clear_references();
 }
@@ -81,13 +88,14 @@ u32 Sorter::take_unused(List& from, u32 most, Place place, List& to) {
   u32 last = 0;
   u32 next = load(from.oldest);
   const Lists lists = *this;  // Stays in registers.
-  for (; count < most && next != 0; ++count) {
-    Node& taken = lists.node(next);
-    if (load(taken.used) != 0 || (reads_buckets_ && is_referenced(next))) break;
-    takes_rotation |= next == rotation;
-    store(taken.place, place);
-    last = next;
-    next = lists.newer_than(next);
+  while (count < most && next != 0) {
+    const u32 run = unused_from(next, most - count);
+    if (run == 0) break;
+    takes_rotation |= rotation - next < run;
+    for (Node& taken : std::span(&lists.node(next), run)) store(taken.place, place);
+    count += run;
+    last = next + run - 1;
+    next = load(lists.node(last).newer);
   }
   if (takes_rotation) store(ages_.rotation, next);
   move_oldest(from, last, count, to);
@@ -123,12 +131,12 @@ void Sorter::rotate_inactive() {
   const u32 stretch = std::min(scan_limit_, load(ages_.inactive.size));
   if (stretch == 0) return;
   u32 next = load(ages_.rotation);
-  const Lists lists = *this;  // Stays in registers.
-  for (u32 scanned = 0; scanned < stretch; ++scanned) {
+  for (u32 scanned = 0; scanned < stretch;) {
     const u32 element = next != 0 ? next : load(ages_.inactive.oldest);
-    next = lists.newer_than(element);
-    if (load(lists.node(element).used) == 0 && !(reads_buckets_ && is_referenced(element)))
-      continue;
+    const u32 unused = unused_from(element, stretch - scanned);
+    scanned += std::max(unused, 1U);
+    next = load(node(element + std::max(unused, 1U) - 1).newer);
+    if (unused != 0) continue;
     leave(element);
     enter(element, kActive);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "runtime/maps/lru.hpp"
 
 namespace xb::runtime::lru {
@@ -18,17 +20,17 @@ class Lists {
     return nodes_[element < elements_ ? element : 0];
   }
 
-  // Neighbours on a list tend to be neighbours in memory. With that as a branch, a walk goes on
-  // without waiting for each link.
-  [[nodiscard]] XB_INLINE u32 newer_than(u32 element) const {
-    u32 guess = element + 1;
-    asm("" : "+r"(guess));
-    const u32 newer = load(node(element).newer);
-    if (newer == element + 1) [[likely]] {
-      return guess;
+  // Neighbours on a list tend to be neighbours in memory, and a walk over those need not wait for
+  // each link. This is how many from `first` on are so, and unused: at most `most`.
+  [[nodiscard]] XB_INLINE u32 unused_run(u32 first, u32 most) const {
+    if (first >= elements_) return 0;
+    const u64 end = first + std::min(most, elements_ - first);
+    u64 element = first;
+    while (element < end && load(nodes_[element].used) == 0) {
+      ++element;
+      if (load(nodes_[element - 1].newer) != element) break;
     }
-    asm volatile("");
-    return newer;
+    return element - first;
   }
 
   XB_INLINE void push(List& list, u32 element) const {
@@ -85,6 +87,7 @@ class Sorter : Lists {
 
  private:
   [[nodiscard]] bool is_referenced(u32 element) const;
+  [[nodiscard]] u32 unused_from(u32 first, u32 most) const;
   [[nodiscard]] List& list_of(u32 element) const;
   void leave(u32 element);
   void enter(u32 element, Place place);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 
 #include "runtime/maps/lru_ages.hpp"
 #include "runtime/maps/lru_locks.hpp"
@@ -11,6 +12,13 @@ namespace {
 
 using hash::Table;
 
+[[gnu::noinline]] void evict_with_care(const Table& table, const hash::Entry& entry, u32 hash) {
+  u32& lock = key_lock(table, hash);
+  std::optional<LockGuard> waited;
+  if (load(lock) != 0) waited.emplace(lock);
+  if (holds(table, entry.position, entry.element)) vacate(table, entry, hash);
+}
+
 // Takes the `count` entries from `first` on out of the table, unless someone else has. Their place
 // is kNowhere, and a writer who sees that leaves them alone. So a bucket's lock is needed only to
 // wait for one who may not have seen it.
@@ -18,26 +26,35 @@ void evict(const Table& shared_table, u32 first, u32 count) {
   // Pairs with taking a key's lock.
   __atomic_thread_fence(__ATOMIC_SEQ_CST);
   const Table table = shared_table;  // Stays in registers.
+  const bool has_timers = table.map.shape.timer_offset != kNoField;
+  struct Victim {
+    u32 element, position;
+  } victims[kCommonBatch];
   const Lists lists(table);
-  u32 elements[kCommonBatch];
-  u32 positions[kCommonBatch];
-  for (u32 index = 0, element = first; index < count; ++index) {
-    const u32 position = positions[index] = load(lists.node(element).position);
-    elements[index] = table.checked(element);
-    __builtin_prefetch(&bucket_at(table, position));
-    __builtin_prefetch(&table.record(element));
-    element = lists.newer_than(element);
-  }
-  for (u32 index = 0; index < count; ++index) {
-    const hash::Entry entry = {positions[index], elements[index]};
-    __builtin_prefetch(table.key(entry.element));
-    const u32 hash = load(table.record(entry.element).link);
-    u32& lock = key_lock(table, hash);
-    std::optional<LockGuard> waited;
-    if (load(lock) != 0) [[unlikely]] {
-      waited.emplace(lock);
+  for (u32 index = 0, element = table.checked(first); index < count; ++index) {
+    const Node& node = lists.node(element);
+    victims[index] = {element, load(node.position)};
+    // No address is too wild to prefetch.
+    prefetch_to_write(&table.bucket(victims[index].position / hash::kSlots));
+    prefetch_to_write(&table.record(element));
+    // As a branch, so that the walk need not wait for the link.
+    const u32 newer = load(node.newer);
+    if (newer != ++element || element == table.layout.elements) [[unlikely]] {
+      asm volatile("");
+      element = table.checked(newer);
     }
-    if (holds(table, entry.position, entry.element)) vacate(table, entry, hash);
+  }
+  for (const auto [element, position] : std::span(victims, count)) {
+    prefetch_to_write(table.key(element));
+    const u32 hash = load(table.record(element).link);
+    hash::Bucket& home = table.bucket(table.home_of(hash));
+    const u32 slot = position - table.home_of(hash) * hash::kSlots;
+    if (slot >= hash::kSlots || load(home.elements[hash::kLruLockSlot]) != 0 || has_timers)
+        [[unlikely]] {
+      evict_with_care(shared_table, {position, element}, hash);
+    } else if (load(home.tags[slot]) != 0 && load(home.elements[slot]) == element) [[likely]] {
+      store(home.tags[slot], 0);
+    }
   }
 }
 

@@ -31,6 +31,11 @@ XB_INLINE void add(T& shared, int amount) {
   store(shared, static_cast<T>(load(shared) + amount));
 }
 
+// Takes the cache line from other CPUs too. The builtin does that only if told that the CPU can.
+XB_INLINE void prefetch_to_write(const void* address) {
+  asm volatile("prefetchw (%0)" : : "r"(address));
+}
+
 template <typename T>
 XB_INLINE T* at(u8* memory, u64 offset) {
   return reinterpret_cast<T*>(memory + offset);
