@@ -9,6 +9,7 @@
 #include "jit/lift/lift.hpp"
 #include "jit/link/link.hpp"
 #include "jit/optimise/optimise.hpp"
+#include "jit/optimise/weights.hpp"
 #include "jit/scout/scout.hpp"
 #include "jit/source/adopt.hpp"
 
@@ -43,6 +44,7 @@ Result<protocol::Compiled> compile(const protocol::CompileRequest& request, Runt
 
   const Program program = TRY(decode_program(job.instructions, job.maps.size()));
   TRY((job.source ? adopt_source : lift_program)(program, job, request.levers, module));
+  if (effort == protocol::Effort::full && !job.source) weigh_branches(module);
   // The scout rests on what the verifier checked, which is the bytecode.
   if (effort == protocol::Effort::full && !job.source) add_scouts(module, job);
   if (effort == protocol::Effort::full && request.levers.burst_loop &&

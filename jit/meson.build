@@ -39,6 +39,8 @@ jit_sources = files(
   'merge/recurrences.cpp',
   'optimise/guards.cpp',
   'optimise/optimise.cpp',
+  'optimise/paths.cpp',
+  'optimise/weights.cpp',
   'scout/hints.cpp',
   'scout/paths.cpp',
   'scout/scout.cpp',

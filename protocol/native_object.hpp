@@ -19,14 +19,14 @@ constexpr std::string_view kNativeInterface =
 // A runtime::Function.
 constexpr const char* kEntrySymbol = "xb.entry";
 // Optional: a runtime::BurstFunction.
-constexpr const char* kBurstSymbol = "xb.burst.2";
+constexpr const char* kBurstSymbol = "xb.burst.3";
 // Optional: a runtime::RepeatFunction.
 constexpr const char* kRepeatSymbol = "xb.burst";
 // Optional: a runtime::ScoutFunction. Stored objects may have an "xb.scout", which can leave the
 // verified paths and must never run.
-constexpr const char* kScoutSymbol = "xb.scout.3";
+constexpr const char* kScoutSymbol = "xb.scout.4";
 // Optional: a runtime::ScoutFunction for round 0, which guesses what small hash maps hold.
-constexpr const char* kQuickScoutSymbol = "xb.scout.quick";
+constexpr const char* kQuickScoutSymbol = "xb.scout.quick.2";
 // Followed by the number of the function: a runtime::Function that helpers call back.
 constexpr const char* kCallbackPrefix = "xb.callback.";
 

@@ -33,6 +33,7 @@ void xb_run_burst(Execution* __restrict execution, Burst* __restrict burst, Func
   for (u64 index = 0; index < count; ++index) {
     reset_to(*burst, index, frame);
     execution->frame_index = index;
+    execution->hints = &burst->hints;
     const xdp_md before = frame.md;
     execution->tail_calls = 0;
     execution->redirect.kind = Redirect::Kind::none;
@@ -44,7 +45,8 @@ void xb_run_burst(Execution* __restrict execution, Burst* __restrict burst, Func
     burst->verdicts[index] = verdict;
     const xdp_md& md = frame.md;
     if (md.data != before.data || md.data_end != before.data_end || md.data_meta != before.data) {
-      burst->resized[index] = {md.data, md.data_end, md.data_meta};
+      burst->resized[index] = {md.data, md.data_end};
+      burst->metadata_starts[index] = md.data_meta;
       burst->resized_frames |= FrameSet{1} << index;
     }
     // Binds only the compiler: nothing from shared memory stays in a register for the next frame.

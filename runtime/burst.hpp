@@ -8,6 +8,9 @@ namespace xb::runtime {
 
 // How many lookups that depend on one another a scout can prefetch for.
 constexpr u32 kMostScoutRounds = 3;
+// In place of a round: the first, which then takes the key to be absent from its hash map, as in a
+// flood of new flows, and prefetches for the next lookup too.
+constexpr u32 kRoundForNewKeys = 16;
 
 // A bit for each frame of a burst.
 using FrameSet = u64;
@@ -16,9 +19,6 @@ using FrameSet = u64;
 struct Burst {
   struct Received {
     u32 data, data_end;
-  };
-  struct Resized {
-    u32 data, data_end, data_meta;
   };
   // In place of XDP_REDIRECT, unless that goes straight to a device.
   static constexpr u8 kDetour = XDP_REDIRECT + 1;
@@ -33,9 +33,11 @@ struct Burst {
   alignas(64) u8 verdicts[kBurstSize] = {};
   Received received[kBurstSize];
   u32 buffer_ends[kBurstSize];
-  Resized resized[kBurstSize];   // For `resized_frames`.
+  Received resized[kBurstSize];  // For `resized_frames`, with the next.
+  u32 metadata_starts[kBurstSize];
   u64 devices[kBurstSize] = {};  // For XDP_REDIRECT: a device_key.
   Redirect detours[kBurstSize];  // For kDetour.
+  Hints hints;
 
   // Sets what all of its frames have in common.
   XB_INLINE void describe_queue(XdpFrame& frame) const {
@@ -53,9 +55,11 @@ using BurstFunction = void (*)(Execution*, Burst*, Function program);
 extern "C" void xb_run_burst(Execution* execution, Burst* burst, Function program);
 
 // Follows each frame past `round` lookups that may miss the cache, and prefetches for the next. It
-// changes nothing. Returns whether a further round could find more.
-using ScoutFunction = bool (*)(Execution*, const Burst*, u32 round);
-// For scouts.
+// changes only hints. Between asking for memory and reading it, it calls `meanwhile(argument)`,
+// once. Returns whether a further round could find more.
+using ScoutFunction = bool (*)(Execution*, Burst*, u32 round, void (*meanwhile)(void*),
+                               void* argument);
+// The frame as it was received.
 extern "C" void xb_describe_frame(Execution* execution, const Burst* burst, u64 index,
                                   XdpFrame* frame);
 

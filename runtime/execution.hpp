@@ -77,8 +77,7 @@ struct Execution {
   Host* host = nullptr;
   Guard guard;
   u64 frame_index = 0;  // In its burst.
-  // By the lookup's number and the frame. The last row takes those that nobody will read.
-  Hint hints[kMostHints + 1][kBurstSize];
+  const Hints* hints = &kNoHints;
   Surroundings surroundings;
 };
 

@@ -1,6 +1,9 @@
 #include "dataplane/dpdk/ethdev_queues.hpp"
 
 #include <rte_ethdev.h>
+#include <smmintrin.h>
+
+#include <bit>
 
 #include "dataplane/dpdk/mbuf_pool.hpp"
 
@@ -9,6 +12,7 @@ namespace {
 
 // Its address is the `home` of all frames in mbufs: any device can send them.
 constexpr char kMbufHome = 0;
+constexpr u32 kBufferOffset = sizeof(rte_mbuf) + kMbufPrivateSize;
 
 XB_INLINE std::uintptr_t buffer_of(const rte_mbuf& mbuf) {
   return reinterpret_cast<std::uintptr_t>(mbuf.buf_addr);
@@ -17,7 +21,7 @@ XB_INLINE std::uintptr_t buffer_of(const rte_mbuf& mbuf) {
 // Some drivers can attach buffers of their own, which may lie anywhere and have no headroom.
 XB_INLINE std::uintptr_t our_buffer_for(const rte_mbuf& mbuf) {
   const u32 low_address = reinterpret_cast<std::uintptr_t>(&mbuf);
-  return low_address + sizeof(mbuf) + kMbufPrivateSize;
+  return low_address + kBufferOffset;
 }
 
 XB_INLINE rte_mbuf** mbufs_of(Burst& burst) { return reinterpret_cast<rte_mbuf**>(burst.handles); }
@@ -39,60 +43,106 @@ struct Shape {
 static_assert(offsetof(rte_mbuf, ol_flags) - offsetof(rte_mbuf, data_off) ==
               offsetof(Shape, ol_flags));
 
+XB_INLINE __m128i load_vector(const void* from) {
+  return _mm_loadu_si128(static_cast<const __m128i*>(from));
+}
+
+XB_INLINE void store_vector(void* to, __m128i vector) {
+  _mm_storeu_si128(static_cast<__m128i*>(to), vector);
+}
+
+// The even words of two vectors, which are the low halves of pointers, or the odd ones.
+template <int kFirst>
+XB_INLINE __m128i every_other(__m128i first, __m128i second) {
+  return _mm_castps_si128(_mm_shuffle_ps(_mm_castsi128_ps(first), _mm_castsi128_ps(second),
+                                         _MM_SHUFFLE(kFirst + 2, kFirst, kFirst + 2, kFirst)));
+}
+
+XB_INLINE u32 greatest_of(__m128i four) {
+  four = _mm_max_epu32(four, _mm_srli_si128(four, 8));
+  return _mm_cvtsi128_si32(_mm_max_epu32(four, _mm_srli_si128(four, 4)));
+}
+
 // A usual frame lies in one mbuf of ours, at the usual offset. One test serves the whole burst.
 XB_INLINE bool add_all_if_usual(u64 count, u32 size_limit, Burst& burst) {
-  constexpr u32 kData = sizeof(rte_mbuf) + kMbufPrivateSize + RTE_PKTMBUF_HEADROOM;
-  const auto usual = std::bit_cast<__m128i>(Shape{.data_off = RTE_PKTMBUF_HEADROOM, .nb_segs = 1});
-  __m128i differences = _mm_setzero_si128();
-  std::uintptr_t address_bits = 0;
-  u32 longest = 0;
+  constexpr u32 kData = kBufferOffset + RTE_PKTMBUF_HEADROOM;
+  rte_mbuf** mbufs = mbufs_of(burst);
+  for (u64 index = count; index % 4 != 0; ++index) mbufs[index] = mbufs[0];
+  __m128i in_any = _mm_setzero_si128();
+  __m128i in_all = _mm_set1_epi32(-1);
+  __m128i address_bits = in_any;
+  __m128i longest = in_any;
+  for (u64 first = 0; first < count; first += 4) {
+    rte_mbuf* const* four = mbufs + first;
 #pragma GCC unroll 4
-  for (u64 index = 0; index < count; ++index) {
-    const rte_mbuf* mbuf = mbufs_of(burst)[index];
-    const auto address = reinterpret_cast<std::uintptr_t>(mbuf);
-    const u32 data = address + kData;
-    const u32 size = mbuf->data_len;
-    __builtin_prefetch(reinterpret_cast<const u8*>(mbuf) + kData, 1);
-    differences |= usual ^ *reinterpret_cast<const __m128i*>(&mbuf->data_off);
-    address_bits |= address;
-    longest = std::max(longest, size);
-    burst.received[index] = {data, data + size};
-    burst.buffer_ends[index] = data + kMbufFrameSpace;
+    for (const rte_mbuf* mbuf : std::span<rte_mbuf* const, 4>(four, 4)) {
+      __builtin_prefetch(reinterpret_cast<const u8*>(mbuf) + kData, 1);
+      in_any |= *reinterpret_cast<const __m128i*>(&mbuf->data_off);
+      in_all &= *reinterpret_cast<const __m128i*>(&mbuf->data_off);
+    }
+    const auto sizes = std::bit_cast<__m128i>(
+        __v4su{four[0]->pkt_len, four[1]->pkt_len, four[2]->pkt_len, four[3]->pkt_len});
+    const __m128i low = load_vector(four);
+    const __m128i high = load_vector(four + 2);
+    const __m128i starts = _mm_add_epi32(every_other<0>(low, high), _mm_set1_epi32(kData));
+    const __m128i ends = _mm_add_epi32(starts, sizes);
+    address_bits |= low | high;
+    longest = _mm_max_epu32(longest, sizes);
+    store_vector(&burst.received[first], _mm_unpacklo_epi32(starts, ends));
+    store_vector(&burst.received[first + 2], _mm_unpackhi_epi32(starts, ends));
+    store_vector(&burst.buffer_ends[first], _mm_add_epi32(starts, _mm_set1_epi32(kMbufFrameSpace)));
   }
-  const auto differ = std::bit_cast<Shape>(differences);
+  const auto any = std::bit_cast<Shape>(in_any);
   // Only our own pools lie below 4 GiB.
-  if (differ.data_off != 0 || differ.nb_segs != 0 || address_bits > UINT32_MAX ||
-      (differ.ol_flags & (RTE_MBUF_F_EXTERNAL | RTE_MBUF_F_INDIRECT)) != 0 ||
-      longest > size_limit) {
+  if (any.data_off != RTE_PKTMBUF_HEADROOM ||
+      std::bit_cast<Shape>(in_all).data_off != any.data_off || any.nb_segs != 1 ||
+      static_cast<u64>(address_bits[0] | address_bits[1]) > UINT32_MAX ||
+      (any.ol_flags & (RTE_MBUF_F_EXTERNAL | RTE_MBUF_F_INDIRECT)) != 0 ||
+      greatest_of(longest) > size_limit) {
     return false;
   }
   burst.count = count;
-  burst.longest = longest;
+  burst.longest = greatest_of(longest);
   return true;
 }
 
 // False if a frame has grown into the private area, or past the limit.
 bool follow_resizing(Burst& burst, FrameSet frames, u32 size_limit) {
-  u32 signs = 0;
-  const auto follow = [&](rte_mbuf& mbuf, Burst::Resized now) {
-    const u32 offset = now.data - our_buffer_for(mbuf);
-    const u32 size = now.data_end - now.data;
-    signs |= offset | (size_limit - size);
+  rte_mbuf** mbufs = mbufs_of(burst);
+  const auto follow = [](rte_mbuf& mbuf, u32 offset, u32 size) {
     mbuf.data_off = offset;
     mbuf.data_len = size;
     mbuf.pkt_len = size;
   };
-  rte_mbuf** mbufs = mbufs_of(burst);
+  __m128i offset_bits = _mm_setzero_si128();
+  __m128i longest = offset_bits;
   // In fours, with the loads first, since a load may wait for the addresses of all earlier stores.
-  constexpr u64 kFour = 0b1111;
-  for (u64 first = 0; first < kBurstSize && (frames >> first & kFour) == kFour; first += 4) {
+  const u64 in_fours = std::countr_one(frames) & ~3;
+  for (u64 first = 0; first < in_fours; first += 4) {
     const std::array four{mbufs[first], mbufs[first + 1], mbufs[first + 2], mbufs[first + 3]};
+    const __m128i low = load_vector(&burst.resized[first]);
+    const __m128i high = load_vector(&burst.resized[first + 2]);
+    const __m128i buffers =
+        _mm_add_epi32(every_other<0>(load_vector(mbufs + first), load_vector(mbufs + first + 2)),
+                      _mm_set1_epi32(kBufferOffset));
+    const __m128i offsets = _mm_sub_epi32(every_other<0>(low, high), buffers);
+    const __m128i sizes = _mm_sub_epi32(every_other<1>(low, high), every_other<0>(low, high));
+    offset_bits |= offsets;
+    longest = _mm_max_epu32(longest, sizes);
 #pragma GCC unroll 4
-    for (u64 i = 0; i < four.size(); ++i) follow(*four[i], burst.resized[first + i]);
-    frames ^= kFour << first;
+    for (u64 i = 0; i < four.size(); ++i) {
+      follow(*four[i], std::bit_cast<__v4su>(offsets)[i], std::bit_cast<__v4su>(sizes)[i]);
+    }
   }
-  for (const u32 index : Each(frames)) follow(*mbufs[index], burst.resized[index]);
-  return static_cast<i32>(signs) >= 0;
+  bool all_fit =
+      _mm_movemask_ps(_mm_castsi128_ps(offset_bits)) == 0 && greatest_of(longest) <= size_limit;
+  for (const u32 index : Each(in_fours < kBurstSize ? frames >> in_fours << in_fours : 0)) {
+    const auto [data, data_end] = burst.resized[index];
+    const u32 buffer = our_buffer_for(*mbufs[index]);
+    all_fit &= data >= buffer && data_end - data <= size_limit;
+    follow(*mbufs[index], data - buffer, data_end - data);
+  }
+  return all_fit;
 }
 
 // Whether the frame is still in the mbufs that it came in, and has not grown into the private area.

@@ -16,7 +16,7 @@ using runtime::kBurstSize;
 class Burst : public runtime::Burst {
  public:
   void clear() {
-    count = longest = 0;
+    count = longest = scouted_rounds = 0;
     resized_frames = taken = partial_checksums = unpacked_ = fragmented_ = 0;
     home = nullptr;
   }
@@ -53,7 +53,7 @@ class Burst : public runtime::Burst {
     if ((resized_frames & only(index)) != 0) {
       md.data = resized[index].data;
       md.data_end = resized[index].data_end;
-      md.data_meta = resized[index].data_meta;
+      md.data_meta = metadata_starts[index];
     }
     describe_queue(packet.frame);
     packet.partial_checksum = (partial_checksums & only(index)) != 0;
@@ -62,7 +62,7 @@ class Burst : public runtime::Burst {
 
   [[nodiscard]] XB_INLINE Received bounds_of(u32 index) const {
     if ((resized_frames & only(index)) == 0) return received[index];
-    return {resized[index].data, resized[index].data_end};
+    return resized[index];
   }
 
   [[nodiscard]] FrameSet all() const { return count < kBurstSize ? only(count) - 1 : ~FrameSet{0}; }
@@ -112,7 +112,9 @@ class Burst : public runtime::Burst {
   const void* home = nullptr;      // As in a Packet.
   void* handles[kBurstSize] = {};  // For the queue.
   u32 longest = 0;                 // As received.
-  FrameSet taken = 0;              // By outlets, without a Packet.
+  u32 scouted_rounds = 0;
+  bool has_hints = false;  // For these frames or earlier ones.
+  FrameSet taken = 0;      // By outlets, without a Packet.
   FrameSet partial_checksums = 0;
 
  private:

@@ -29,6 +29,7 @@ class ProgramRun {
       shortcuts_.burst(&execution_, &burst, entry_);
       return burst.count;
     });
+    execution_.hints = &runtime::kNoHints;
   }
 
   // As a runtime::RepeatFunction, whether or not the program has one.
@@ -49,18 +50,24 @@ class ProgramRun {
     return verdict;
   }
 
-  void scout(const runtime::Burst& burst, u32 rounds) const {
-    for (u32 round = 0; round < rounds; ++round) {
-      if (!shortcuts_.scout(&execution_, &burst, round)) return;
-    }
+  // As a runtime::ScoutFunction.
+  template <typename Meanwhile>
+  bool scout(runtime::Burst& burst, u32 round, Meanwhile meanwhile) const {
+    return shortcuts_.scout(&execution_, &burst, round, invoke<Meanwhile>, &meanwhile);
   }
 
-  void scout_quickly(const runtime::Burst& burst) const {
-    (shortcuts_.quick_scout != nullptr ? shortcuts_.quick_scout : shortcuts_.scout)(&execution_,
-                                                                                    &burst, 0);
+  template <typename Meanwhile>
+  bool scout_quickly(runtime::Burst& burst, Meanwhile meanwhile) const {
+    if (shortcuts_.quick_scout == nullptr) return scout(burst, 0, meanwhile);
+    return shortcuts_.quick_scout(&execution_, &burst, 0, invoke<Meanwhile>, &meanwhile);
   }
 
  private:
+  template <typename Callable>
+  static void invoke(void* callable) {
+    (*static_cast<Callable*>(callable))();
+  }
+
   // `run` returns how often it has run the program.
   template <typename Run>
   XB_INLINE u32 counted(Run run) const {

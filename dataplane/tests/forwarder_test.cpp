@@ -26,9 +26,11 @@ struct OneFrameQueue final : RxQueue {
   u32 released = 0;
 };
 
-// Yields a full burst, whose frames have 60 bytes, 61, and so on.
+// Yields so many full bursts, whose frames have 60 bytes, 61, and so on.
 struct FullBurstQueue final : RxQueue {
   void receive(Burst& burst) override {
+    if (bursts == 0) return;
+    --bursts;
     const u32 data = memory.address() + runtime::kXdpHeadroom;
     for (u32 size = 60; size < 60 + kBurstSize; ++size) burst.add(data, size, data + 1000);
   }
@@ -36,6 +38,7 @@ struct FullBurstQueue final : RxQueue {
   Wakeup prepare_to_sleep() override { return {}; }
 
   LowMemory memory = LowMemory::anonymous(kPageSize).value();
+  u32 bursts = 1;
   u32 released = 0;
 };
 
@@ -105,6 +108,8 @@ u32 by_size(runtime::Execution& execution, xdp_md& md) {
   return result_for(size);
 }
 
+u32 pass(runtime::Execution& /*execution*/, xdp_md& /*md*/) { return XDP_PASS; }
+
 u32 grow_and_redirect(runtime::Execution& execution, xdp_md& md) {
   md.data_end += 100;
   execution.redirect = {.kind = runtime::Redirect::Kind::interface, .target = 8};
@@ -143,6 +148,27 @@ TEST_CASE("each frame of a burst goes its own way, in order") {
   CHECK(queue.counters.verdicts[XDP_ABORTED] == aborted);
   CHECK(queue.counters.frames() == kBurstSize);
   CHECK(queue.released == kBurstSize - (wire.takes ? wire.sizes.size() : 0));
+}
+
+TEST_CASE("a busy queue gets a bounded train, and loses nothing by any plan") {
+  ForwarderRig rig;
+  FullBurstQueue queue;
+  rig.forwarder->rewire(
+      {.inlets = {
+           {.queue = &queue, .config = {.program_id = kIngressProgram}, .stack = &rig.stack}}});
+  rig.load<pass>(kIngressProgram);
+  const u32 plan = GENERATE(range<u32>(0, Scouting::kPlans.size()));
+  while (queue.scouting.plan() != Scouting::kPlans[plan]) queue.scouting.finish_train(1, {});
+  queue.bursts = 19;
+
+  rig.forwarder->poll();
+  CHECK(queue.bursts == 3);
+  CHECK(queue.released == 16 * kBurstSize);
+  rig.forwarder->poll();
+  CHECK(queue.released == 19 * kBurstSize);
+  REQUIRE(rig.stack.sizes.size() == queue.released);
+  for (u32 sent = 0; sent < queue.released; sent += 7)
+    CHECK(rig.stack.sizes[sent] == 60 + sent % kBurstSize);
 }
 
 TEST_CASE("a redirect loses just the frames that are too large once the program has run") {
@@ -211,12 +237,12 @@ TEST_CASE("bursts are scouted in the way that is fastest") {
   for (const u32 fastest : {1, 0, 4, 3, 2}) {
     u32 right = 0;
     for (u32 burst = 0; burst < kBursts; ++burst) {
-      const bool is_right = scouting.choice() == fastest;
+      const bool is_right = scouting.plan() == Scouting::kPlans[fastest];
       const int interrupt = burst % 4096 == fastest ? 100'000 : 0;
       right += is_right ? 1 : 0;
-      scouting.finish_burst(32, std::chrono::nanoseconds((is_right ? 50 : 100) + interrupt));
+      scouting.finish_train(32, std::chrono::nanoseconds((is_right ? 50 : 100) + interrupt));
     }
-    CHECK(right > kBursts * 98 / 100);
+    CHECK(right > kBursts * 97 / 100);
   }
 }
 

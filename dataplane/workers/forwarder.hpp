@@ -23,7 +23,7 @@ class Forwarder {
   [[nodiscard]] const Wiring& wiring() const { return wiring_; }
   void rewire(Wiring wiring);
 
-  // One burst from each queue. Returns whether any had frames.
+  // A train of bursts from each queue. Returns whether any had frames.
   bool poll();
 
  private:
@@ -36,6 +36,8 @@ class Forwarder {
 
   Forwarder(CpuSlots& slots, const ObjectStore& store, u32 cpu, Scratch linearised, Scratch clones);
 
+  bool receive(Burst& burst) const;
+  void forward_train();
   void forward();
   void forward_without_program();
   // Returns whether the verdicts are still to be carried out, by send_together.
@@ -64,7 +66,11 @@ class Forwarder {
 
   void drop(DropCause cause, u64 frames = 1) { inlet_->queue->counters.drop(cause, frames); }
 
-  Burst burst_;
+  std::array<Burst, 2> bursts_;
+  Burst* burst_ = &bursts_.front();
+  Burst* following_ = &bursts_.back();  // From the same queue, or empty.
+  u32 longest_train_ = 0;
+  bool could_scout_ = false;      // In this train.
   const Inlet* inlet_ = nullptr;  // Of the current burst.
   Dispatch dispatch_;
   Wiring wiring_;

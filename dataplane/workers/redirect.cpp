@@ -21,16 +21,16 @@ u32 Forwarder::run_entry_program(Packet& packet, u32 program_id, runtime::Execut
 FrameSet Forwarder::redirect_together(FrameSet frames) {
   FrameSet returning = 0;
   while (frames != 0) {
-    const u64 key = burst_.devices[*Each(frames)];
+    const u64 key = burst_->devices[*Each(frames)];
     const u32 ifindex = key;
-    FrameSet group = frames & burst_.for_device(key);
+    FrameSet group = frames & burst_->for_device(key);
     frames &= ~group;
     const Egress* egress = find_egress(key >> 32, ifindex);
     if (egress == nullptr || !egress->up) {
       drop(egress == nullptr ? DropCause::bad_redirect : DropCause::link_down, size_of(group));
       continue;
     }
-    const FrameSet too_large = burst_.longer_than(egress->max_frame_size, group);
+    const FrameSet too_large = burst_->longer_than(egress->max_frame_size, group);
     drop(DropCause::too_large, size_of(too_large));
     group &= ~too_large;
     if (egress->outlet == inlet_->wire && ifindex == inlet_->config.ifindex) {

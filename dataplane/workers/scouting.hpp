@@ -9,22 +9,46 @@
 namespace xb::dataplane {
 
 // Decides how a queue's bursts are scouted. A scout saves much when the flows' entries are out of
-// the cache and only costs when they are in it, so now and then each choice is timed.
+// the cache and only costs when they are in it, so now and then each plan is timed on a train.
 class Scouting {
  public:
   // With fewer frames there is too little to overlap.
   static constexpr u32 kSmallestBurst = 8;
-  // The choice of the quick scout. The others are numbers of rounds for the thorough one.
-  static constexpr u32 kQuick = runtime::kMostScoutRounds + 1;
 
-  [[nodiscard]] bool is_trial() const { return burst_ < kChoices * kSamples; }
-  [[nodiscard]] u32 choice() const { return is_trial() ? burst_ % kChoices : best_; }
+  enum class Way { none, quick, thorough, for_new_keys };
+  struct Plan {
+    Way way;
+    u32 rounds;
+    bool looks_ahead;  // Scouts the next burst before this one runs.
+
+    bool operator==(const Plan&) const = default;
+  };
+  static constexpr auto kPlans = std::to_array<Plan>({
+      {Way::none, 0, false},
+      {Way::quick, 1, false},
+      {Way::quick, 1, true},
+      {Way::thorough, 1, false},
+      {Way::thorough, 1, true},
+      {Way::thorough, 2, false},
+      {Way::thorough, 2, true},
+      {Way::thorough, runtime::kMostScoutRounds, true},
+      {Way::for_new_keys, 1, false},
+      {Way::for_new_keys, 1, true},
+  });
+
+  [[nodiscard]] bool is_trial() const { return train_ < kPlans.size() * kSamples; }
+  [[nodiscard]] const Plan& plan() const {
+    return kPlans[is_trial() ? train_ % kPlans.size() : best_];
+  }
 
   // `spent` matters only in a trial.
-  void finish_burst(u32 frames, std::chrono::nanoseconds spent) {
-    if (is_trial()) samples_[choice()][burst_ / kChoices] = spent * runtime::kBurstSize / frames;
-    burst_ = (burst_ + 1) % kPeriodBursts;
-    if (burst_ != kChoices * kSamples) return;
+  void finish_train(u32 frames, std::chrono::nanoseconds spent) {
+    if (is_trial()) {
+      samples_[train_ % kPlans.size()][train_ / kPlans.size()] =
+          spent * runtime::kBurstSize / frames;
+    }
+    train_ = (train_ + 1) % kPeriodTrains;
+    if (train_ != kPlans.size() * kSamples) return;
     // Medians, because one interrupt outweighs many bursts.
     for (Samples& samples : samples_) std::sort(samples.begin(), samples.end());
     const auto faster = [](const Samples& one, const Samples& other) {
@@ -34,13 +58,12 @@ class Scouting {
   }
 
  private:
-  static constexpr u32 kChoices = kQuick + 1;
   static constexpr u32 kSamples = 11;
-  static constexpr u32 kPeriodBursts = 4096;
+  static constexpr u32 kPeriodTrains = 4096;
   using Samples = std::array<std::chrono::nanoseconds, kSamples>;
 
-  std::array<Samples, kChoices> samples_{};
-  u32 burst_ = 0;
+  std::array<Samples, kPlans.size()> samples_{};
+  u32 train_ = 0;
   u32 best_ = 0;
 };
 

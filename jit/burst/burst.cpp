@@ -46,7 +46,10 @@ void finish_burst_loop(llvm::Module& module) {
   llvm::Function* loop = module.getFunction(protocol::kBurstSymbol);
   if (loop == nullptr) return;
   llvm::Function& entry = *module.getFunction(protocol::kEntrySymbol);
-  if (entry.getInstructionCount() > kLargestProgramInLoop) return loop->eraseFromParent();
+  if (entry.getInstructionCount() > kLargestProgramInLoop) {
+    read_constant_fields_once(entry);
+    return loop->eraseFromParent();
+  }
 
   llvm::Argument* program = loop->getArg(kProgramArgument);
   while (!program->use_empty()) {

@@ -73,7 +73,7 @@ void read_constant_fields_once(llvm::Function& function) {
 void make_run_fields_local(llvm::Function& loop) {
   if (gets_away(loop.getArg(0))) return;
   make_local(loop, offsetof(Execution, tail_calls), offsetof(Execution, random_state));
-  make_local(loop, offsetof(Execution, frame_index), offsetof(Execution, hints));
+  make_local(loop, offsetof(Execution, frame_index), offsetof(Execution, surroundings));
 }
 
 }  // namespace xb::jit

@@ -5,6 +5,8 @@
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Instructions.h>
 
+#include "protocol/native_object.hpp"
+
 namespace xb::jit {
 namespace {
 
@@ -17,6 +19,11 @@ bool holds_relocation(const llvm::Value* value) {
   const auto* expression = llvm::dyn_cast<llvm::ConstantExpr>(value);
   return expression != nullptr ? llvm::any_of(expression->operand_values(), holds_relocation)
                                : is_relocation(value);
+}
+
+bool is_product(const llvm::Value* value) {
+  const auto* expression = llvm::dyn_cast<llvm::ConstantExpr>(value);
+  return expression != nullptr && expression->getOpcode() == llvm::Instruction::Mul;
 }
 
 // Computes constants anew in each block, which keeps them from taking a register for long.
@@ -52,11 +59,21 @@ class BlockRewriter {
 }  // namespace
 
 void use_immediate_relocations(llvm::Function& function) {
+  // What a hash derives from its seed takes several instructions, which a loop must not repeat.
+  const bool is_loop = function.getName() != protocol::kEntrySymbol &&
+                       function.getName().startswith("xb.") &&
+                       !protocol::callback_index(function.getName());
+  BlockRewriter once;
+  llvm::BasicBlock& entry = function.getEntryBlock();
   for (llvm::BasicBlock& block : function) {
     BlockRewriter rewriter;
     for (llvm::Instruction& instruction : block) {
       if (llvm::isa<llvm::PHINode>(instruction)) continue;
-      for (llvm::Use& operand : instruction.operands()) rewriter.rewrite(operand, instruction);
+      for (llvm::Use& operand : instruction.operands()) {
+        if (is_loop && &block != &entry && is_product(operand))
+          once.rewrite(operand, *entry.getTerminator());
+        rewriter.rewrite(operand, instruction);
+      }
     }
   }
 }

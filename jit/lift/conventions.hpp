@@ -41,4 +41,10 @@ llvm::Function* export_function(llvm::Function& body, llvm::FunctionType* type,
 bool is_map_parameter(const llvm::Argument& parameter);
 void mark_loop(llvm::IRBuilder<>& builder);
 
+// Whether it is the program's own code, and not the runtime's.
+inline bool is_lifted(const llvm::Function& function) {
+  return !function.isDeclaration() &&
+         (function.getName().startswith("function.") || function.getName().startswith("xb."));
+}
+
 }  // namespace xb::jit

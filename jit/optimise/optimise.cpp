@@ -9,12 +9,14 @@
 #include "base/scope_guard.hpp"
 #include "jit/burst/burst.hpp"
 #include "jit/burst/repeat.hpp"
+#include "jit/lift/conventions.hpp"
 #include "jit/merge/copies.hpp"
 #include "jit/merge/forward.hpp"
 #include "jit/merge/gather.hpp"
 #include "jit/merge/loads_first.hpp"
 #include "jit/merge/recurrences.hpp"
 #include "jit/optimise/guards.hpp"
+#include "jit/optimise/paths.hpp"
 #include "jit/scout/scout.hpp"
 
 namespace xb::jit {
@@ -48,11 +50,6 @@ Result<> run_passes(llvm::Module& module, const Target& target, const char* pass
   char* message = LLVMGetErrorMessage(error);
   const ScopeGuard dispose_message([&] { LLVMDisposeErrorMessage(message); });
   return fail(EINVAL, "LLVM: {}", message);
-}
-
-bool is_lifted(const llvm::Function& function) {
-  return !function.isDeclaration() &&
-         (function.getName().startswith("function.") || function.getName().startswith("xb."));
 }
 
 // A frame whose address goes to a subprogram only turns into registers once that is inlined, which
@@ -91,6 +88,7 @@ Result<> optimise_fully(llvm::Module& module, const Target& target,
   if (levers.inline_functions) Flattener().mark(module);
   TRY(run_passes(module, target, kSimplify));
   release_loads_of_scouts(module);
+  llvm::for_each(module, keep_paths_apart);
   place_guards(module, true);
   if (levers.forward_stores) llvm::for_each(module, forward_stores);
   if (levers.merge_accesses) {

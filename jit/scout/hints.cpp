@@ -11,7 +11,7 @@
 namespace xb::jit {
 namespace {
 
-constexpr u32 kHitsForEachMiss = 8;
+constexpr u32 kHitsForEachMiss = 30;
 
 void try_hint_before(llvm::CallInst& lookup, u32 number) {
   llvm::IRBuilder<> builder(&lookup);

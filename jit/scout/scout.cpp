@@ -19,16 +19,18 @@ namespace xb::jit {
 namespace {
 
 using llvm::BasicBlock, llvm::CallInst, llvm::Instruction, llvm::Value;
-using runtime::Execution, runtime::Probe;
+using runtime::Probe;
 
 // In IR instructions. Subprograms beyond it are not entered.
 constexpr u32 kScoutInliningBudget = 100'000;
 // Of all loops together, for one frame.
 constexpr u32 kMostLoopRounds = 64;
 constexpr const char* kGuessPrefix = "guess.";
+// For one frame, at a lookup that lies in a loop.
+constexpr u32 kMostProbes = 2;
 constexpr u32 kFirstRoundsForEachLater = 16;
 
-enum ScoutArgument : u32 { kExecution, kBurst, kRound };
+enum ScoutArgument : u32 { kExecution, kBurst, kRound, kMeanwhile, kMeanwhileArgument };
 
 bool is_scout(const llvm::Function& function) {
   return function.getName() == protocol::kScoutSymbol ||
@@ -53,14 +55,20 @@ class ScoutWriter {
       : module_(module), builder_(module.getContext()), hints_(hints), quick_(kind == Kind::quick) {
     llvm::Type* pointer = builder_.getInt8PtrTy();
     scout_ = llvm::Function::Create(
-        llvm::FunctionType::get(builder_.getInt8Ty(), {pointer, pointer, builder_.getInt32Ty()},
-                                false),
+        llvm::FunctionType::get(
+            builder_.getInt8Ty(),
+            {pointer, pointer, builder_.getInt32Ty(), meanwhile_type()->getPointerTo(), pointer},
+            false),
         llvm::GlobalValue::ExternalLinkage,
         quick_ ? protocol::kQuickScoutSymbol : protocol::kScoutSymbol, module);
     scout_->setDSOLocal(true);
   }
 
-  void write() {
+  // Whether a later round can get past the lookups of the first.
+  [[nodiscard]] bool has_later_rounds() const { return has_later_rounds_; }
+
+  // A quick scout that guesses nothing is the first round alone, in tighter code.
+  void write(bool even_without_guesses) {
     CallInst* program = write_frame_loop();
     for (const Instruction& instruction : llvm::instructions(*scout_)) own_.insert(&instruction);
     inline_program(program);
@@ -75,7 +83,8 @@ class ScoutWriter {
     const std::vector<Stage> stages =
         keep_paths_to(starts, *frame_, *next_frame_, quick_ ? 1 : runtime::kMostScoutRounds);
     const std::vector<Instruction*> glances = instructions_to(Treatment::glance);
-    if (stages.empty() || (quick_ && glances.empty())) return scout_->eraseFromParent();
+    if (stages.empty() || (glances.empty() && !even_without_guesses))
+      return scout_->eraseFromParent();
     for (Instruction* instruction : instructions_to(Treatment::skip)) skip(*instruction);
     for (Instruction* call : glances) {
       quick_ ? guess(*llvm::cast<CallInst>(call)) : glance(*llvm::cast<CallInst>(call));
@@ -85,21 +94,25 @@ class ScoutWriter {
   }
 
  private:
-  // Leaves the builder after the loop. `body` gets the index, and the block that goes to the next.
-  template <typename Body>
-  void write_loop(Value* count, Body body) {
-    Value* variable = allocate(builder_, builder_.getInt32Ty(), "index");
-    builder_.CreateStore(builder_.getInt32(0), variable);
+  llvm::FunctionType* meanwhile_type() {
+    return llvm::FunctionType::get(builder_.getVoidTy(), {builder_.getInt8PtrTy()}, false);
+  }
+
+  // Leaves the builder after the loop. `body` gets each value, and the block that goes to the next.
+  template <typename Advance, typename Body>
+  void write_loop(Value* first, Value* end, Advance advance, Body body) {
+    Value* variable = allocate(builder_, first->getType(), "index");
+    builder_.CreateStore(first, variable);
     BasicBlock* test = builder_.GetInsertBlock()->splitBasicBlock(builder_.GetInsertPoint());
     BasicBlock* after = test->splitBasicBlock(test->begin());
     BasicBlock* inside = new_block("each");
     BasicBlock* next = new_block("next");
     test->getTerminator()->eraseFromParent();
     builder_.SetInsertPoint(test);
-    Value* index = read(variable);
-    builder_.CreateCondBr(builder_.CreateICmpULT(index, count), inside, after);
+    Value* index = builder_.CreateLoad(first->getType(), variable);
+    builder_.CreateCondBr(builder_.CreateICmpNE(index, end), inside, after);
     builder_.SetInsertPoint(next);
-    increment(variable);
+    builder_.CreateStore(advance(index), variable);
     builder_.CreateBr(test);
     builder_.SetInsertPoint(llvm::BranchInst::Create(next, inside));
     body(index, next);
@@ -114,13 +127,17 @@ class ScoutWriter {
     goes_on_ = new_counter("more");
     Value* count = read(address_in(builder_, scout_->getArg(kBurst),
                                    offsetof(runtime::Burst, count), builder_.getInt32Ty()));
+    count = builder_.CreateZExt(count, builder_.getInt64Ty());
     Value* result = builder_.CreateTrunc(read(goes_on_), builder_.getInt8Ty());
     builder_.CreateRet(result);
     end_ = llvm::cast<Instruction>(llvm::cast<Instruction>(result)->getOperand(0));
     builder_.SetInsertPoint(end_);
 
     CallInst* program = nullptr;
-    write_loop(count, [&](Value* index, BasicBlock* next) {
+    const auto advance = [&](Value* index) {
+      return builder_.CreateAdd(index, builder_.getInt64(1));
+    };
+    write_loop(builder_.getInt64(0), count, advance, [&](Value* index, BasicBlock* next) {
       frame_ = builder_.GetInsertBlock();
       frame_index_ = index;
       next_frame_ = next;
@@ -133,6 +150,8 @@ class ScoutWriter {
       arguments.resize(entry->arg_size(), builder_.getInt64(0));
       program = builder_.CreateCall(entry, arguments);
     });
+    builder_.CreateCall(meanwhile_type(), scout_->getArg(kMeanwhile),
+                        {scout_->getArg(kMeanwhileArgument)});
     return program;
   }
 
@@ -189,7 +208,7 @@ class ScoutWriter {
     Value* map = with_known_shape(builder_, lookup.getArgOperand(kMap), lookup);
     CallInst* found =
         call_runtime(builder_, "xb_scout_lookup",
-                     {map, lookup.getArgOperand(kKey), hint_for(lookup, frame_index_)});
+                     {map, lookup.getArgOperand(kKey), hints_for(lookup), frame_index_});
     lookup.replaceAllUsesWith(found);
     lookup.eraseFromParent();
   }
@@ -222,13 +241,27 @@ class ScoutWriter {
     const Treatment passing = stage.leads_on ? treatment_in_passing(mark) : Treatment::stop;
     BasicBlock* rest = cut_before(call);
     BasicBlock* prefetch = new_block("prefetch");
+    Value* passed = increment(passed_);
+    Value* round = quick_ ? passed : scout_->getArg(kRound);
+    Value* keys_are_new =
+        quick_ ? builder_.getFalse()
+               : builder_.CreateICmpEQ(round, builder_.getInt32(runtime::kRoundForNewKeys));
     builder_.CreateCondBr(
-        quick_ ? builder_.getTrue()
-               : builder_.CreateICmpEQ(increment(passed_), scout_->getArg(kRound)),
-        prefetch, passing == Treatment::stop ? next_frame_ : rest,
+        builder_.CreateOr(builder_.CreateICmpEQ(passed, round), keys_are_new), prefetch,
+        passing == Treatment::stop ? next_frame_ : rest,
         llvm::MDBuilder(module_.getContext()).createBranchWeights(kFirstRoundsForEachLater, 1));
-    builder_.SetInsertPoint(llvm::BranchInst::Create(next_frame_, prefetch));
-    if (passing != Treatment::stop) builder_.CreateStore(builder_.getInt32(1), goes_on_);
+    builder_.SetInsertPoint(prefetch);
+    if (passing == Treatment::glance) {
+      builder_.SetInsertPoint(
+          builder_.CreateCondBr(builder_.CreateAnd(keys_are_new, builder_.CreateIsNull(passed)),
+                                miss_in(call, *prefetch), next_frame_));
+    } else {
+      builder_.SetInsertPoint(builder_.CreateBr(next_frame_));
+    }
+    if (passing != Treatment::stop) {
+      builder_.CreateStore(builder_.getInt32(1), goes_on_);
+      has_later_rounds_ = true;
+    }
     if (mark.ahead == runtime::Ahead::route) {
       call_runtime(builder_, "xb_prefetch_route",
                    {call.getArgOperand(1), call.getArgOperand(2), call.getArgOperand(3)});
@@ -239,18 +272,28 @@ class ScoutWriter {
     if (passing == Treatment::glance) glance(call);
   }
 
+  // Splits off what follows `lookup`, for `from` to go to as if the key were absent.
+  static BasicBlock* miss_in(CallInst& lookup, BasicBlock& from) {
+    BasicBlock* after = lookup.getParent()->splitBasicBlock(lookup.getNextNode());
+    auto* found = llvm::PHINode::Create(lookup.getType(), 2, "found", &after->front());
+    lookup.replaceAllUsesWith(found);
+    found->addIncoming(&lookup, lookup.getParent());
+    found->addIncoming(llvm::Constant::getNullValue(lookup.getType()), &from);
+    return after;
+  }
+
   // The first step goes where the builder is, and each later one in a loop of its own at the end.
   void write_prefetches(CallInst& call, const CommonShape& shape) {
     Value* map = call.getArgOperand(kMap);
     const bool varies = !llvm::isa<llvm::Constant>(map);
-    Value* count = new_counter("probed");
-    llvm::Type* probe_type = llvm::ArrayType::get(builder_.getInt8Ty(), sizeof(Probe));
-    llvm::Type* list_type = llvm::ArrayType::get(probe_type, runtime::kBurstSize);
-    Value* probes = allocate(builder_, list_type, "probes");
-    const auto probe_at = [&](Value* index) {
-      return builder_.CreateGEP(
-          list_type, probes,
-          {builder_.getInt64(0), coerce(builder_, index, builder_.getInt64Ty())});
+    llvm::Type* pointer = builder_.getInt8PtrTy();
+    llvm::IRBuilder<> at_start(scout_->getEntryBlock().getTerminator());
+    Value* probes =
+        allocate_bytes(at_start, sizeof(Probe) * runtime::kBurstSize * kMostProbes, "probes");
+    Value* end = allocate(at_start, pointer, "end");
+    at_start.CreateStore(probes, end);
+    const auto after = [&](Value* probe) {
+      return builder_.CreateConstGEP1_64(builder_.getInt8Ty(), probe, sizeof(Probe));
     };
     const auto map_in = [&](Value* probe) {
       return address_in(builder_, probe, offsetof(Probe, map), map->getType());
@@ -259,30 +302,31 @@ class ScoutWriter {
       return address_in(builder_, probe, offsetof(Probe, frame_index), builder_.getInt32Ty());
     };
 
-    Value* probe = probe_at(increment(count));
+    Value* probe = builder_.CreateLoad(pointer, end);
+    builder_.CreateStore(after(probe), end);
     if (varies) builder_.CreateStore(map, map_in(probe));
-    if (is_plain_hash(shape)) builder_.CreateStore(frame_index_, index_in(probe));
+    if (is_plain_hash(shape))
+      builder_.CreateStore(builder_.CreateTrunc(frame_index_, builder_.getInt32Ty()),
+                           index_in(probe));
     call_runtime(builder_, "xb_prefetch_first",
                  {with_known_shape(builder_, map, call), call.getArgOperand(kKey), probe});
     for (u32 step = 1; step <= runtime::later_prefetch_steps(*assumed_shape(shape)); ++step) {
       builder_.SetInsertPoint(end_);
-      write_loop(read(count), [&](Value* index, BasicBlock* /*next*/) {
-        Value* each = probe_at(index);
-        Value* probed = varies ? builder_.CreateLoad(map->getType(), map_in(each)) : map;
-        Value* frame = is_plain_hash(shape) ? read(index_in(each)) : builder_.getInt32(0);
-        call_runtime(builder_, "xb_prefetch_next",
-                     {with_known_shape(builder_, probed, call), each, builder_.getInt32(step),
-                      hint_for(call, frame)});
-      });
+      write_loop(probes, builder_.CreateLoad(pointer, end), after,
+                 [&](Value* each, BasicBlock* /*next*/) {
+                   Value* probed = varies ? builder_.CreateLoad(map->getType(), map_in(each)) : map;
+                   call_runtime(builder_, "xb_prefetch_next",
+                                {with_known_shape(builder_, probed, call), each,
+                                 builder_.getInt32(step), hints_for(call)});
+                 });
     }
   }
 
-  Value* hint_for(const CallInst& lookup, Value* frame_index) {
+  Value* hints_for(const CallInst& lookup) {
     const u32 number = hints_.number_for(*HelperMark::of(lookup)).value_or(runtime::kMostHints);
-    llvm::Type* hint = builder_.getIntNTy(8 * sizeof(runtime::Hint));
-    const u64 row = offsetof(Execution, hints) + number * sizeof(Execution::hints[0]);
-    return builder_.CreateGEP(hint, address_in(builder_, scout_->getArg(kExecution), row, hint),
-                              coerce(builder_, frame_index, builder_.getInt64Ty()));
+    const u64 row = offsetof(runtime::Burst, hints) + number * sizeof(runtime::HintRow);
+    return address_in(builder_, scout_->getArg(kBurst), static_cast<i64>(row),
+                      builder_.getInt8Ty());
   }
 
   BasicBlock* new_block(const char* name) {
@@ -306,6 +350,7 @@ class ScoutWriter {
   llvm::IRBuilder<> builder_;
   Hints& hints_;
   bool quick_;
+  bool has_later_rounds_ = false;
   llvm::Function* scout_;
   llvm::SmallPtrSet<const Instruction*, 32> own_;  // Not the program's.
   BasicBlock* frame_ = nullptr;                    // Where the work on a frame begins.
@@ -322,8 +367,9 @@ class ScoutWriter {
 void add_scouts(llvm::Module& module, const protocol::CompileJob& job) {
   if (job.context != runtime::Context::xdp || !has_call_to_stage(module)) return;
   Hints hints;
-  ScoutWriter(module, hints, ScoutWriter::Kind::thorough).write();
-  ScoutWriter(module, hints, ScoutWriter::Kind::quick).write();
+  ScoutWriter thorough(module, hints, ScoutWriter::Kind::thorough);
+  thorough.write(true);
+  ScoutWriter(module, hints, ScoutWriter::Kind::quick).write(thorough.has_later_rounds());
   for (llvm::Function& function : module) {
     if (!is_scout(function)) hints.use_in(function);
   }

@@ -68,11 +68,19 @@ struct ScoutRig {
     burst->add(buffer.address(), 64, buffer.address() + kPageSize);
   }
 
-  void scout() {
+  void scout(u32 round = 0) {
     const dataplane::CpuSlots::Held slot = slots.hold(0);
     const dataplane::ProgramRun program(store, slot.execution(), 1);
     REQUIRE(program.has_scout());
-    program.scout(*burst, runtime::kMostScoutRounds);
+    int calls = 0;
+    program.scout(*burst, round, [&] { ++calls; });
+    CHECK(calls == 1);
+  }
+
+  [[nodiscard]] size_t count_hints() const {
+    return std::count_if(burst->hints.begin(), burst->hints.end(), [](const runtime::HintRow& row) {
+      return row.elements[0] != runtime::HintRow::kNone;
+    });
   }
 
   u8 run() {
@@ -125,15 +133,47 @@ TEST_CASE("a quick scout gets past a key that a small hash map lacks") {
   const u32 key = 0;
   const u64 value = 1;
   REQUIRE(runtime::update(*rig.objects->find_map(1), &key, &value) == 0);
-  const auto has_hint = [&] {
-    const auto& hints = rig.slots.hold(0).execution().hints;
-    return std::any_of(hints, std::end(hints), [](const auto& row) { return row[0].element != 0; });
-  };
   rig.scout();
-  CHECK_FALSE(has_hint());
-  dataplane::ProgramRun(rig.store, rig.slots.hold(0).execution(), 1).scout_quickly(*rig.burst);
-  CHECK(has_hint());
+  CHECK(rig.count_hints() == 0);
+  dataplane::ProgramRun(rig.store, rig.slots.hold(0).execution(), 1).scout_quickly(*rig.burst, [] {
+  });
+  CHECK(rig.count_hints() == 1);
   CHECK(rig.run() == XDP_ABORTED);
+}
+
+TEST_CASE("a scout for new keys reaches the lookup that follows a miss in its first round") {
+  protocol::CompileJob job = flow_job(joined({look_up_in(1), {jump_if(BPF_JEQ, 0, 0, 1), kExit}}));
+  job.maps[1] = job.maps[0];
+  ScoutRig rig(job);
+  const u32 key = 0;
+  const u64 value = 1;
+  REQUIRE(runtime::update(*rig.objects->find_map(1), &key, &value) == 0);
+  rig.scout();
+  CHECK(rig.count_hints() == 0);
+  rig.scout(runtime::kRoundForNewKeys);
+  CHECK(rig.count_hints() == 1);
+  CHECK(rig.run() == XDP_PASS);
+}
+
+TEST_CASE("a path that brings many constants to a join keeps its result in its own copy") {
+  // Unless the frame starts with 0, six registers come from it.
+  Code code{load(BPF_W, 1, 1, 0), load(BPF_W, 2, 1, 0)};
+  constexpr std::array<u8, 6> kRegisters{3, 4, 6, 7, 8, 9};
+  for (const u8 each : kRegisters) code.push_back(set(each, each));
+  code.push_back(jump_if(BPF_JEQ, 2, 0, kRegisters.size()));
+  for (const u8 each : kRegisters) code.push_back(load(BPF_B, each, 1, each));
+  code.push_back(store(BPF_W, 10, -4, 2));
+  for (const u8 each : kRegisters) code.push_back(store(BPF_B, 1, 32 + each, each));
+  protocol::CompileJob job = flow_job({});
+  job.instructions = joined({code, look_up_in(0), {set(0, XDP_TX), kExit}});
+  CHECK(compile_listed(job).listing.ir.find(".apart") != std::string::npos);
+
+  ScoutRig rig(job);
+  u8* frame = runtime::frame_pointer(rig.buffer.address());
+  frame[0] = GENERATE(0, 1);
+  for (const u8 each : kRegisters) frame[each] = frame[0] != 0 ? 100 + each : 0;
+  CHECK(rig.run() == XDP_TX);
+  for (const u8 each : kRegisters) CHECK(frame[32 + each] == 100 * frame[0] + each);
 }
 
 TEST_CASE("the scout of a released object is not used") {
@@ -161,7 +201,7 @@ TEST_CASE("a hint counts only while the map bears it out") {
 
   put(key, XDP_PASS);
   rig.scout();
-  CHECK(rig.slots.hold(0).execution().hints[0][0].element != 0);
+  CHECK(rig.count_hints() == 1);
   CHECK(rig.run() == XDP_PASS);
   put(key, XDP_TX);
   CHECK(rig.run() == XDP_TX);
@@ -188,7 +228,7 @@ TEST_CASE("a scout changes neither the frame nor a map") {
     return changed;
   };
 
-  rig.scout();
+  for (const u32 round : {0U, 1U, 2U, runtime::kRoundForNewKeys}) rig.scout(round);
   CHECK(count_changed() == 0);
   rig.run();
   CHECK(count_changed() == 3);

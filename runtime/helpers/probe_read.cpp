@@ -31,10 +31,8 @@ ByteView OwnMemory::from(u64 address) const {
   if (stack_top != nullptr) search(__builtin_frame_address(0), stack_top);
   if (burst != nullptr) {
     // Only the compiled loop knows where the frame ends now, so all that it can grow into counts.
-    const u32 index = execution.frame_index;
     XdpFrame frame;
-    frame.reset(burst->received[index].data, burst->received[index].data_end,
-                burst->buffer_ends[index]);
+    xb_describe_frame(nullptr, burst, execution.frame_index, &frame);
     search_frame(frame.buffer_start, frame.data_limit);
   }
   if (xdp != nullptr) {

@@ -82,7 +82,7 @@ Entry copy_key_from(const Table& table, u32 position, void* key) {
 
 u8* xb_hash_find(const Map* map, const void* key, u32 hash, u32 cpu) {
   const Table table(*map);
-  const Entry entry = find(table, key, hash);
+  const Entry entry = find_for_program(table, key, hash);
   if (!entry) return nullptr;
   Bucket& bucket = bucket_at(table, entry.position);
   const u32 slot = entry.position % kSlots;

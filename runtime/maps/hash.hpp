@@ -21,7 +21,7 @@ XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
   const u32 hash = table.hash_of(key);
   Bucket& bucket = table.bucket(table.home_of(hash));
   const Control control(bucket);
-  if (const u32 candidates = control.tagged(tag_of(hash))) {
+  if (const u32 candidates = control.tagged_for(hash)) {
     const u32 slot = __builtin_ctz(candidates);
     const u32 element = load(bucket.elements[slot]);
     if (element < table.layout.elements && equal_words(table.key(element), key, table.key_size))
@@ -49,7 +49,7 @@ XB_INLINE bool try_update(const Table& table, const Update& update, u32 hash) {
     return false;
   }
   const u32 home = table.home_of(hash);
-  const u32 candidates = Control(table.bucket(home)).tagged(tag_of(hash));
+  const u32 candidates = Control(table.bucket(home)).tagged_for(hash);
   if (candidates == 0 || !xb_lock_try(&table.stripe(hash).lock)) return false;
 
   const u32 slot = __builtin_ctz(candidates);

@@ -34,7 +34,7 @@ XB_INLINE Entry probe(const Table& table, u32 hash, Match match) {
   u32 index = table.home_of(hash);
   for (u32 probes = 0; probes < table.layout.buckets; ++probes, index = table.after(index)) {
     const Control control(table.bucket(index));
-    for (u32 slots = control.tagged(tag_of(hash)); slots != 0; slots &= slots - 1) {
+    for (u32 slots = control.tagged_for(hash); slots != 0; slots &= slots - 1) {
       if (const Entry entry = match(index, __builtin_ctz(slots))) return entry;
     }
     if (!control.overflowed(hash)) break;
@@ -42,14 +42,27 @@ XB_INLINE Entry probe(const Table& table, u32 hash, Match match) {
   return {};
 }
 
-// Spares a flood of new keys the wait for the version of each element whose tag matches by chance.
-XB_INLINE bool is_surely_not_in_lru(const Table& table, const void* key, u32 hash) {
-  const u32 replacements = load(table.lru_header().replacements);
-  const Entry likely = probe(table, hash, [&](u32 index, u32 slot) XB_INLINE_LAMBDA {
+// Reads no versions, each of which would be a wait for memory. A writer can make it miss the key.
+XB_INLINE Entry glimpse(const Table& table, const void* key, u32 hash) {
+  return probe(table, hash, [&](u32 index, u32 slot) XB_INLINE_LAMBDA {
     const u32 element = table.checked(load(table.bucket(index).elements[slot]));
-    return Entry{.element = equal_words(table.key(element), key, table.key_size) ? element : 0};
+    const bool equal = equal_words(table.key(element), key, table.key_size);
+    return Entry{.position = index * kSlots + slot, .element = equal ? element : 0};
   });
-  return !likely && load(table.lru_header().replacements) == replacements;
+}
+
+XB_INLINE Entry search(const Table& table, const void* key, u32 hash, bool needs_version) {
+  if (table.tracks_use || !needs_version) {
+    const u32 replacements = table.tracks_use ? load(table.lru_header().replacements) : 0;
+    const Entry likely = glimpse(table, key, hash);
+    if (likely && !needs_version) return likely;
+    if (!likely && table.tracks_use && load(table.lru_header().replacements) == replacements) {
+      return {};
+    }
+  }
+  return probe(table, hash, [&](u32 index, u32 slot) XB_INLINE_LAMBDA {
+    return match_slot(table, index, slot, key);
+  });
 }
 
 constexpr u32 kNoPosition = ~0U;
@@ -100,11 +113,10 @@ class Allocation {
 
 }  // namespace
 
-Entry find(const Table& table, const void* key, u32 hash) {
-  if (table.tracks_use && is_surely_not_in_lru(table, key, hash)) return {};
-  return probe(table, hash, [&](u32 index, u32 slot) XB_INLINE_LAMBDA {
-    return match_slot(table, index, slot, key);
-  });
+Entry find(const Table& table, const void* key, u32 hash) { return search(table, key, hash, true); }
+
+Entry find_for_program(const Table& table, const void* key, u32 hash) {
+  return search(table, key, hash, false);
 }
 
 Entry first_entry_from(const Table& table, u32 position) {

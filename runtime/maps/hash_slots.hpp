@@ -24,8 +24,10 @@ XB_INLINE Bucket& bucket_at(const Table& table, u32 position) {
   return table.bucket(position / kSlots < table.layout.buckets ? position / kSlots : 0);
 }
 
-// Neither takes a lock. `find` never misses a key that stays present.
+// None takes a lock. `find` never misses a key that stays present.
 Entry find(const Table& table, const void* key, u32 hash);
+// Without the version, since a program may see an element that is being reused.
+Entry find_for_program(const Table& table, const void* key, u32 hash);
 Entry first_entry_from(const Table& table, u32 position);
 
 // Whether all that was read of the element since it was found belongs together.

@@ -89,6 +89,25 @@ struct Layout {
 constexpr u32 kStuckOverflow = 15;
 XB_INLINE u32 overflow_shift(u32 hash) { return hash >> 6 & 12; }
 
+// ThreadSanitizer takes a vector load for a race, so native code reads two words.
+XB_INLINE __m128i load_tags(const Bucket& bucket) {
+#ifdef XB_BITCODE
+  return *reinterpret_cast<const volatile __m128i*>(&bucket);
+#else
+  const auto* words = reinterpret_cast<const i64*>(&bucket);
+  const i64 low = load(words[0]);
+  return _mm_set_epi64x(load(words[1]), low);
+#endif
+}
+
+constexpr u32 kAllSlots = (1U << kSlots) - 1;
+
+// A bit for each slot that has the `tag_of` this hash.
+XB_INLINE u32 slots_tagged_for(__m128i tags, u32 hash) {
+  const __m128i tag = _mm_max_epu8(_mm_set1_epi8(static_cast<i8>(hash)), _mm_set1_epi8(1));
+  return _mm_movemask_epi8(_mm_cmpeq_epi8(tags, tag)) & kAllSlots;
+}
+
 // A copy of the first 16 bytes of a bucket.
 class Control {
  public:
@@ -96,11 +115,10 @@ class Control {
       : tags_(load_tags(bucket)), high_(load(reinterpret_cast<const u64*>(&bucket)[1])) {}
 
   // A bit for each slot.
-  [[nodiscard]] XB_INLINE u32 tagged(u8 tag) const {
-    return _mm_movemask_epi8(_mm_cmpeq_epi8(tags_, _mm_set1_epi8(static_cast<i8>(tag)))) &
-           kAllSlots;
+  [[nodiscard]] XB_INLINE u32 tagged_for(u32 hash) const { return slots_tagged_for(tags_, hash); }
+  [[nodiscard]] XB_INLINE u32 vacant() const {
+    return _mm_movemask_epi8(_mm_cmpeq_epi8(tags_, _mm_setzero_si128())) & kAllSlots;
   }
-  [[nodiscard]] XB_INLINE u32 vacant() const { return tagged(0); }
   [[nodiscard]] XB_INLINE u32 occupied() const { return vacant() ^ kAllSlots; }
   [[nodiscard]] XB_INLINE bool is_referenced(u32 slot) const {
     return (high_ >> (32 + slot) & 1) != 0;
@@ -110,19 +128,6 @@ class Control {
   }
 
  private:
-  static constexpr u32 kAllSlots = (1U << kSlots) - 1;
-
-  // ThreadSanitizer takes a vector load for a race, so native code reads two words.
-  XB_INLINE static __m128i load_tags(const Bucket& bucket) {
-#ifdef XB_BITCODE
-    return *reinterpret_cast<const volatile __m128i*>(&bucket);
-#else
-    const auto* words = reinterpret_cast<const i64*>(&bucket);
-    const i64 low = load(words[0]);
-    return _mm_set_epi64x(load(words[1]), low);
-#endif
-  }
-
   __m128i tags_;
   u64 high_;
 };

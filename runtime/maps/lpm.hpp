@@ -54,7 +54,8 @@ XB_INLINE u32 try_lookup_number(const Trie& trie, const void* key) {
 // kGoesDeeper where the direct tables have no answer. Any other stands by itself, since they follow
 // no links.
 XB_INLINE u32 direct_answer(const Trie& trie, const void* key) {
-  if (read_unaligned<u32>(key) != trie.layout.address_bits || !trie.is_direct()) return kGoesDeeper;
+  if (read_unaligned<u32>(key) != trie.layout.address_bits || !trie.is_direct()) [[unlikely]]
+    return kGoesDeeper;
   Address address;
   trie.read_key(key, address);
   return trie.direct_entry(address);
@@ -114,10 +115,12 @@ XB_INLINE void prefetch(const Map& map, const void* key, u32 step) {
   trie.read_key(key, address);
   Link link = 0;
   u32 bits = trie.layout.root_bits;
-  if (trie.is_direct()) {
+  if (trie.is_direct()) [[likely]] {
     if (step == 0) return __builtin_prefetch(&trie.direct_slot(address, kDirectBits));
-    const u32 entry = trie.direct_entry(address);
-    if (entry < kGoesDeeper) return __builtin_prefetch(trie.value_named(entry));
+    // The short prefixes are too few to miss the cache.
+    const u32 entry = load(trie.direct_slot(address, kDirectBits));
+    if (entry < kGoesDeeper) [[likely]]
+      return __builtin_prefetch(trie.value_named(entry));
     link = entry - kGoesDeeper;
     bits = kDirectBits;
   } else {

@@ -55,7 +55,7 @@ XB_INLINE void occupy(hash::Bucket& bucket, u32 slot, u32 element, u32 hash) {
 XB_INLINE bool may_hold(const hash::Table& table, const hash::Bucket& home, const void* key,
                         u32 hash) {
   const hash::Control control(home);
-  for (u32 slots = control.tagged(hash::tag_of(hash)); slots != 0; slots &= slots - 1) {
+  for (u32 slots = control.tagged_for(hash); slots != 0; slots &= slots - 1) {
     const u32 element = table.checked(load(home.elements[__builtin_ctz(slots)]));
     if (equal_words(table.key(element), key, table.key_size)) return true;
   }

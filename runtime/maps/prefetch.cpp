@@ -8,7 +8,15 @@
 namespace xb::runtime {
 namespace {
 
-constexpr u32 kSlotBits = 4;
+XB_INLINE const hash::Bucket& bucket_by_offset(const hash::Table& table, u64 offset) {
+  return *at<hash::Bucket>(table.memory, table.layout.buckets_offset + offset);
+}
+
+XB_INLINE void note(HintRow& hints, u64 frame, u32 element, u32 bucket, u32 slot) {
+  hints.elements[frame] = element;
+  hints.buckets[frame] = bucket;
+  hints.slots[frame] = slot;
+}
 
 XB_INLINE const u8* value_of(const hash::Table& table, u32 element, u32 cpu) {
   const u8* value = table.cell(element).of(cpu);
@@ -16,24 +24,35 @@ XB_INLINE const u8* value_of(const hash::Table& table, u32 element, u32 cpu) {
   return value;
 }
 
-XB_INLINE Hint prefetch_element(const hash::Table& table, u32 hash, u32 cpu) {
-  const u32 home = table.home_of(hash);
-  const hash::Bucket& bucket = table.bucket(home);
-  const u32 candidates = hash::Control(bucket).tagged(hash::tag_of(hash));
-  if (candidates == 0) {
+XB_INLINE void prefetch_element(const hash::Table& table, const Probe& probe, u32 cpu,
+                                HintRow& hints) {
+  const auto [hash, offset] = probe.hashed;
+  const u64 frame = probe.frame_index;
+  const hash::Bucket& bucket = bucket_by_offset(table, offset);
+  const u32 candidates = hash::slots_tagged_for(hash::load_tags(bucket), hash);
+  if (candidates == 0) [[unlikely]] {
     // An LRU map's next step is mostly to insert the key.
+    if (table.tracks_use) __builtin_prefetch(&bucket, 1);
     const hash::Control control(bucket);
     const bool is_full = table.tracks_use && lru::vacant_slot(control) == hash::kLruLockSlot;
     if (is_full || control.overflowed(hash)) __builtin_prefetch(&bucket + 1);
-    return {};
+    hints.elements[frame] = HintRow::kNone;
+    return;
+  }
+  // Tags match by chance too.
+  for (u32 others = candidates & (candidates - 1); __builtin_expect(others != 0, 0);
+       others &= others - 1) {
+    __builtin_prefetch(table.key(load(bucket.elements[__builtin_ctz(others)])));
   }
   const u32 slot = __builtin_ctz(candidates);
   const u32 element = load(bucket.elements[slot]);
-  // An element may lie across two cache lines. No address is too wild to prefetch.
-  const u64 used = std::min<u64>(table.map.shape.value_size, kCacheLine);
+  // No address is too wild to prefetch.
   __builtin_prefetch(table.key(element));
-  __builtin_prefetch(table.cell(element).of(cpu) + used - 1);
-  return {element, home << kSlotBits | slot};
+  if (is_per_cpu(table.map.shape) || kCacheLine % table.layout.key_step != 0) {
+    const u64 used = std::min<u64>(table.map.shape.value_size, kCacheLine);
+    __builtin_prefetch(table.cell(element).of(cpu) + used - 1);
+  }
+  note(hints, frame, element, offset, slot);
 }
 
 }  // namespace
@@ -45,8 +64,10 @@ void xb_prefetch_first(Execution* execution, const Map* map, const void* key, Pr
     __builtin_prefetch(array::cell_at(*map, read_unaligned<u32>(key)).of(execution->cpu));
   } else if (structure_of(map->shape) == Structure::hash) {
     const hash::Table table(*map);
-    probe->hash = table.hash_of(key);
-    __builtin_prefetch(&table.bucket(table.home_of(probe->hash)));
+    const u32 hash = table.hash_of(key);
+    const u32 offset = table.home_of(hash) * sizeof(hash::Bucket);
+    probe->hashed = {hash, offset};
+    __builtin_prefetch(&bucket_by_offset(table, offset));
   } else {
     std::memcpy(probe->key, key, map->shape.key_size);
     lpm::prefetch(*map, key, 0);
@@ -55,9 +76,9 @@ void xb_prefetch_first(Execution* execution, const Map* map, const void* key, Pr
 
 // The steps count from 1.
 void xb_prefetch_next(Execution* execution, const Map* map, const Probe* probe, u32 step,
-                      Hint* hint) {
+                      HintRow* hints) {
   if (structure_of(map->shape) == Structure::hash) {
-    *hint = prefetch_element(hash::Table(*map), probe->hash, execution->cpu);
+    prefetch_element(hash::Table(*map), *probe, execution->cpu, *hints);
   } else {
     lpm::prefetch(*map, probe->key, step);
   }
@@ -72,21 +93,23 @@ void xb_prefetch_route(Execution* /*execution*/, const XdpFrame* frame,
 
 // A scout's lookup in a hash map, which never counts as a use. It misses a key that has left its
 // home bucket, as the verifier allows.
-const void* xb_scout_lookup(Execution* execution, const Map* map, const void* key, Hint* hint) {
+const void* xb_scout_lookup(Execution* execution, const Map* map, const void* key, HintRow* hints,
+                            u64 frame) {
   const hash::Table table(*map);
   const u32 hash = table.hash_of(key);
   const u32 home = table.home_of(hash);
   const hash::Bucket& bucket = table.bucket(home);
-  for (u32 left = hash::Control(bucket).tagged(hash::tag_of(hash)); left != 0; left &= left - 1) {
+  for (u32 left = hash::slots_tagged_for(hash::load_tags(bucket), hash); left != 0;
+       left &= left - 1) {
     const u32 slot = __builtin_ctz(left);
     const u32 element = load(bucket.elements[slot]);
     if (element < table.layout.elements && equal_words(table.key(element), key, table.key_size))
         [[likely]] {
-      *hint = {element, home << kSlotBits | slot};
+      note(*hints, frame, element, home * sizeof(hash::Bucket), slot);
       return value_of(table, element, execution->cpu);
     }
   }
-  *hint = {};
+  hints->elements[frame] = HintRow::kNone;
   return nullptr;
 }
 
@@ -94,17 +117,22 @@ const void* xb_scout_lookup(Execution* execution, const Map* map, const void* ke
 // null. The value's address rests on the hint alone, so the CPU need not wait for the checks.
 const void* xb_follow_hint(Execution* execution, const Map* map, const void* key, u32 number) {
   const hash::Table table(*map);
-  const Hint hint = execution->hints[number][execution->frame_index];
-  const u32 home = hint.place >> kSlotBits;
-  const u32 slot = hint.place % (1U << kSlotBits);
-  if (hint.element - 1 >= table.layout.elements - 1 || home >= table.layout.buckets) return nullptr;
-  const hash::Bucket& bucket = table.bucket(home);
-  if (load(bucket.tags[slot]) == 0 || load(bucket.elements[slot]) != hint.element ||
-      !equal_words(table.key(hint.element), key, table.key_size) ||
-      (table.tracks_use && (load(bucket.referenced) >> slot & 1) == 0)) [[unlikely]] {
+  const HintRow& hints = (*execution->hints)[number];
+  const u64 frame = execution->frame_index;
+  const u32 element = hints.elements[frame];
+  if (element >= table.layout.elements ||
+      hints.buckets[frame] >= u64{table.layout.buckets} * sizeof(hash::Bucket)) [[unlikely]] {
     return nullptr;
   }
-  return value_of(table, hint.element, execution->cpu);
+  // On x86-64 a volatile read is as ordered as `load`, and it folds into a comparison.
+  const volatile hash::Bucket& bucket = bucket_by_offset(table, hints.buckets[frame]);
+  const u32 slot = hints.slots[frame];
+  if (bucket.tags[slot] == 0 || bucket.elements[slot] != element ||
+      !equal_words(table.key(element), key, table.key_size) ||
+      (table.tracks_use && (bucket.referenced >> slot & 1) == 0)) [[unlikely]] {
+    return nullptr;
+  }
+  return value_of(table, element, execution->cpu);
 }
 
 }  // extern "C"

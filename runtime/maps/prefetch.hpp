@@ -14,7 +14,10 @@ struct Probe {
   const Map* map;  // The scout notes these two.
   u32 frame_index;
   union {
-    u32 hash;
+    struct {
+      u32 hash;
+      u32 bucket;  // In bytes from the first; past 4 GiB it is wrong, which costs only time.
+    } hashed;
     u32 key[5];
   };
 };
