@@ -6,7 +6,8 @@ foreach layer, names : {
   'client': 'client credentials paths',
   'objects': 'registry',
   'peers': 'bpffs_link dataplane_link',
-  'network': 'holders interface namespace netlink_message networks rtnetlink search',
+  'network': '''egress_chains ethtool holders interface namespace netlink_message networks
+    rtnetlink search''',
   'records': 'disk_records kept_file',
   'tenants': 'tenants',
   'maps': 'btf_fields free_memory map print references storage',
@@ -19,8 +20,8 @@ foreach layer, names : {
   'publish': 'publisher',
   'streams': 'perf_arrays perf_sink ring_buffers streams trace_buffer',
   'handles': 'handles memory_files questions timer_callbacks',
-  'ports': '''lifeline loopback pass_device port port_networks ports sockets steered_port
-    steering_hook tap_port taps''',
+  'ports': '''adjustments lifeline pass_device port port_networks ports receivers sockets
+    steered_port steering_hook tap_port taps''',
   'attach': 'attachments extension_link rules xdp_link',
   'bpf': 'client_log request submission',
   'map_types': 'elements table',

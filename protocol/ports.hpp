@@ -22,11 +22,31 @@ constexpr u32 kPassDeviceMtu = 65521;
 // they go on from one dataplane to the next.
 constexpr u64 kCounterSpace = 512;
 
+struct Link {
+  u32 ifindex = 0;
+  u32 mtu = 0;
+  bool up = false;
+  bool operator==(const Link&) const = default;
+};
+
+// The way past nftables' egress chains, which a packet socket's frames meet. A frame is sent on the
+// pass device, behind an Ethernet header that starts with the ifindex of its target. Nothing tells
+// whether that took it, so the dataplane checks by `links`.
+struct Bypass {
+  SharedFd socket;
+  u32 pass_device = 0;
+  std::vector<Link> links;
+  bool operator==(const Bypass&) const = default;
+  XB_WIRE_FIELDS(socket, pass_device, links)
+};
+
 // A packet socket inside a namespace for each worker. What it sends leaves by any interface.
+// Replaces what the dataplane had for that namespace.
 struct OpenNetwork {
   NetworkId network = 0;
   std::vector<SharedFd> wire_sockets;
-  XB_WIRE_FIELDS(network, wire_sockets)
+  Bypass bypass;  // Without a socket unless there are such chains.
+  XB_WIRE_FIELDS(network, wire_sockets, bypass)
 };
 
 struct CloseNetwork {
@@ -88,13 +108,22 @@ struct DpdkDevice {
   u32 mtu = 0;
 };
 
-// How the sockets of an AF_XDP port are bound.
+// How an AF_XDP socket is bound.
 struct XskBinding {
+  u32 ifindex = 0;  // The port's, or that of one of its slaves.
+  u32 queue = 0;
   bool zero_copy = false;
   bool busy_poll = false;
   bool multi_buffer = false;
-  u32 tx_queues = 0;  // Sockets on later queues cannot send.
-  XB_WIRE_FIELDS(zero_copy, busy_poll, multi_buffer, tx_queues)
+  bool operator==(const XskBinding&) const = default;
+  XB_WIRE_FIELDS(ifindex, queue, zero_copy, busy_poll, multi_buffer)
+};
+
+struct XskConfig {
+  XskBinding binding;
+  bool can_send = false;  // If not, XDP_TX goes by the port's interface.
+  bool partial_checksums = false;
+  bool operator==(const XskConfig&) const = default;
 };
 
 struct PortConfig {
@@ -108,8 +137,6 @@ struct PortConfig {
   bool partial_checksums = false;
   u32 program_id = 0;  // Without a program, every frame passes.
   bool program_has_frags = false;
-  XskBinding binding;
-  u32 pass_device = 0;  // Its ifindex, for an AF_XDP port.
 };
 
 // Starts the port or changes it. Answered once no worker runs with the old configuration. ENODEV if
@@ -117,6 +144,10 @@ struct PortConfig {
 struct ConfigurePort {
   PortId port = 0;
   PortConfig config;
+  // For an AF_XDP port.
+  u32 pass_device = 0;
+  std::vector<XskConfig> queues;
+  XB_WIRE_FIELDS(port, config, pass_device, queues)
 };
 
 struct ClosePort {
@@ -124,7 +155,7 @@ struct ClosePort {
 };
 
 // Closes every other port and network, and ports that were left half open. Answered with a
-// KeepPorts that lists what remains.
+// KeepPorts that lists the ports that remain.
 struct KeepPorts {
   std::vector<PortId> ports;
   std::vector<NetworkId> networks;

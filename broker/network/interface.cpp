@@ -1,5 +1,6 @@
 #include "broker/network/interface.hpp"
 
+#include <linux/if_bonding.h>
 #include <linux/rtnetlink.h>
 #include <sys/socket.h>
 
@@ -25,10 +26,15 @@ std::optional<Interface> parse_interface(const NetlinkMessage& message) {
       .rx_queues = number(IFLA_NUM_RX_QUEUES),
       .tx_queues = number(IFLA_NUM_TX_QUEUES),
       .group = number(IFLA_GROUP),
+      .promiscuity = number(IFLA_PROMISCUITY),
       .master = number(IFLA_MASTER),
       .master_kind = attributes.nested(IFLA_LINKINFO).string(IFLA_INFO_SLAVE_KIND),
       .kernel_program_id = attributes.nested(IFLA_XDP).value<u32>(IFLA_XDP_PROG_ID).value_or(0),
   };
+  if (interface.master_kind == "bond") {
+    const Attributes slave = attributes.nested(IFLA_LINKINFO).nested(IFLA_INFO_SLAVE_DATA);
+    interface.is_backup_slave = slave.value<u8>(IFLA_BOND_SLAVE_STATE) == BOND_STATE_BACKUP;
+  }
   if (interface.kind == "tun") {
     const Attributes tap = attributes.nested(IFLA_LINKINFO).nested(IFLA_INFO_DATA);
     interface.tap_group = tap.value<u32>(IFLA_TUN_GROUP).value_or(0);

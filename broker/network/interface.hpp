@@ -19,10 +19,12 @@ struct Interface {
   u32 rx_queues = 0;  // Allocated; fewer may be in use.
   u32 tx_queues = 0;
   u32 group = 0;
+  u32 promiscuity = 0;  // How many want it promiscuous: a user, a bridge, a macvlan, a capture.
   u32 master = 0;
   std::string master_kind;
-  u32 kernel_program_id = 0;  // What the kernel's own XDP hook holds.
-  u32 tap_group = 0;          // The group that may open it, if it is a tap.
+  bool is_backup_slave = false;  // Its bond does not send by it.
+  u32 kernel_program_id = 0;     // What the kernel's own XDP hook holds.
+  u32 tap_group = 0;             // The group that may open it, if it is a tap.
 };
 
 // Nothing unless it is an RTM_NEWLINK or RTM_DELLINK about the interface itself.

@@ -45,10 +45,10 @@ Result<> NetworkNamespace::run_inside(const std::function<Result<>()>& work) con
   return work();
 }
 
-Result<RouteSocket> NetworkNamespace::open_route_socket() const {
+Result<RouteSocket> NetworkNamespace::open_route_socket(int protocol) const {
   std::optional<RouteSocket> socket;
   TRY(run_inside([&]() -> Result<> {
-    socket = TRY(RouteSocket::open());
+    socket = TRY(RouteSocket::open(protocol));
     return {};
   }));
   return std::move(*socket);

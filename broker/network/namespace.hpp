@@ -27,7 +27,7 @@ class NetworkNamespace {
 
   // Runs `work` on the calling thread, inside the namespace.
   Result<> run_inside(const std::function<Result<>()>& work) const;
-  [[nodiscard]] Result<RouteSocket> open_route_socket() const;
+  [[nodiscard]] Result<RouteSocket> open_route_socket(int protocol = NETLINK_ROUTE) const;
   // As RouteSocket::request, with our privilege.
   Result<> request(const NetlinkRequest& request,
                    const std::function<void(const NetlinkMessage&)>& on_reply = {}) const;

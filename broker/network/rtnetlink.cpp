@@ -19,9 +19,9 @@ Result<> outcome_of(const NetlinkMessage& last) {
 
 }  // namespace
 
-Result<RouteSocket> RouteSocket::open() {
-  Fd socket = TRY(
-      owned(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE), "open a netlink socket"));
+Result<RouteSocket> RouteSocket::open(int protocol) {
+  Fd socket =
+      TRY(owned(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol), "open a netlink socket"));
   TRY(set_option(socket.get(), SOL_NETLINK, NETLINK_EXT_ACK, 1));
   TRY(set_option(socket.get(), SOL_NETLINK, NETLINK_CAP_ACK, 1));
   const sockaddr_nl any_port{.nl_family = AF_NETLINK};

@@ -23,8 +23,8 @@ using OnNetlinkMessage = std::function<void(const NetlinkMessage&)>;
 // A route netlink socket of our own, for one thread at a time.
 class RouteSocket {
  public:
-  // In the calling thread's network namespace.
-  static Result<RouteSocket> open();
+  // In the calling thread's network namespace. Netfilter's protocol works alike.
+  static Result<RouteSocket> open(int protocol = NETLINK_ROUTE);
 
   [[nodiscard]] int fd() const { return socket_.get(); }
 

@@ -12,6 +12,7 @@
 #include "base/kernel_version.hpp"
 #include "broker/common/kernel_program.hpp"
 #include "broker/ports/sockets.hpp"
+#include "broker/ports/steering_hook.hpp"
 #include "broker/ports/taps.hpp"
 
 namespace xb::broker {
@@ -85,6 +86,18 @@ Result<> attach_to_egress(int program, u32 ifindex) {
   return {};
 }
 
+Result<Fd> load_bypass_program() {
+  using namespace assembly;
+  const Code redirect =
+      sequence({load(BPF_W, r6, r2, 0), set(r2, ETH_HLEN), call(BPF_FUNC_xdp_adjust_head),
+                copy(r1, r6), set(r2, 0), call(BPF_FUNC_redirect), return_r0()});
+  return load_into_kernel(BPF_PROG_TYPE_XDP, "xb_to_wire",
+                          sequence({load(BPF_W, r2, r1, offsetof(xdp_md, data)),
+                                    load(BPF_W, r3, r1, offsetof(xdp_md, data_end)), copy(r4, r2),
+                                    add(r4, 2 * ETH_HLEN), unless(r4, BPF_JGT, r3, redirect),
+                                    set(r0, XDP_DROP), return_r0()}));
+}
+
 Result<> bring_up(const NetworkNamespace& network, u32 index) {
   NetlinkRequest request(RTM_SETLINK, 0,
                          ifinfomsg{.ifi_index = static_cast<int>(index),
@@ -121,6 +134,11 @@ Result<> PassDevice::check(const NetworkNamespace& network) const {
   if (details.hardware_type != ARPHRD_EETHER) return fail(ENODEV);
   const bool works = (details.flags & IFF_UP) != 0 && details.mtu == protocol::kPassDeviceMtu;
   return works ? Result<>() : bring_up(network, index);
+}
+
+Result<Fd> PassDevice::open_bypass(const std::shared_ptr<NetworkNamespace>& network) const {
+  TRY(set_kernel_xdp({network, index}, TRY(load_bypass_program()).get(), XDP_FLAGS_SKB_MODE));
+  return open_stack_socket({network, index}, Steering::native);
 }
 
 void PassDevice::remove() const {

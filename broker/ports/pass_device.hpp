@@ -17,6 +17,9 @@ struct PassDevice {
 
   // Brings it up again if it is down. ENODEV if it has been deleted or moved.
   Result<> check(const NetworkNamespace& network) const;
+  // Sets it up for protocol::Bypass, and returns the socket for that. A frame comes back in by the
+  // device, where generic XDP redirects it: the one way to any interface that has no hook.
+  Result<Fd> open_bypass(const std::shared_ptr<NetworkNamespace>& network) const;
   // At once, whoever else holds its fd.
   void remove() const;
 

@@ -88,15 +88,10 @@ protocol::PortConfig Port::config_for(const Interface& details) const {
           .ifindex = details.index,
           .mtu = details.mtu,
           .up = (details.flags & IFF_UP) != 0,
-          .promiscuous = (details.flags & IFF_PROMISC) != 0 || details.master != 0,
+          .promiscuous = details.promiscuity != 0 || details.master != 0,
           .address = std::to_array(details.address),
           .program_id = program_.id,
           .program_has_frags = program_.has_frags};
-}
-
-Result<> Port::configure(const protocol::PortConfig& config) const {
-  TRY(around_.dataplane.call(protocol::ConfigurePort{id_, config}));
-  return {};
 }
 
 Result<> Port::sync_with(const PortProgram& program) {

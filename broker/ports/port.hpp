@@ -68,6 +68,9 @@ class Port {
   [[nodiscard]] Result<PortStatus> status() const;
   [[nodiscard]] virtual Steering steering() const = 0;
 
+  // If so, a change to any interface of its namespace may concern it.
+  [[nodiscard]] virtual bool has_slaves() const { return false; }
+
   // For a port that runs this program already.
   virtual Result<> reclaim(const PortProgram& program);
   // On failure the previous program stays.
@@ -106,7 +109,6 @@ class Port {
   virtual void describe(PortStatus& status) const = 0;
 
   [[nodiscard]] protocol::PortConfig config_for(const Interface& details) const;
-  Result<> configure(const protocol::PortConfig& config) const;
   Result<> sync_with(const PortProgram& program);
   void close_in_dataplane() const;
   // As search_for_interface, in a namespace that is watched.

@@ -1,6 +1,9 @@
 #include "broker/ports/port_networks.hpp"
 
+#include <net/if.h>
+
 #include <algorithm>
+#include <thread>
 
 #include "base/log.hpp"
 #include "broker/ports/sockets.hpp"
@@ -40,23 +43,73 @@ PortNetworks::Network& PortNetworks::entry_for(const NetworkNamespace& network) 
   return entry;
 }
 
-void PortNetworks::on_dataplane_connected(const std::vector<protocol::NetworkId>& open) {
-  for (auto& [id, entry] : networks_) entry.is_open = std::count(open.begin(), open.end(), id) != 0;
+void PortNetworks::on_dataplane_connected() {
+  for (auto& [id, entry] : networks_) entry.is_open = false;
 }
 
-Result<> PortNetworks::open(const NetworkNamespace& network) {
-  Network& entry = entry_for(network);
-  if (entry.is_open) return {};
+Result<> PortNetworks::open(const std::shared_ptr<NetworkNamespace>& network) {
+  return entry_for(*network).is_open ? Result<>() : update(network);
+}
+
+Result<> PortNetworks::update(const std::shared_ptr<NetworkNamespace>& network) {
+  Network& entry = entry_for(*network);
   std::vector<SharedFd>& sockets = entry.record.wire_sockets;
   const size_t workers = std::max<size_t>(around_.settings.cpus.size(), 1);
   if (sockets.size() != workers) {
-    while (sockets.size() < workers) sockets.push_back(share(TRY(open_wire_socket(network))));
+    while (sockets.size() < workers) sockets.push_back(share(TRY(open_wire_socket(*network))));
     sockets.resize(workers);
     (void)around_.vault.keep(entry.record);  // At worst the next broker makes others.
   }
-  TRY(around_.dataplane.call(protocol::OpenNetwork{entry.record.id, sockets}));
-  entry.is_open = true;
+  const Result<protocol::Bypass> wanted = bypass_for(network);
+  const protocol::Bypass bypass = wanted.value_or(entry.bypass);
+  if (!entry.is_open || bypass != entry.bypass) {
+    TRY(around_.dataplane.call(protocol::OpenNetwork{entry.record.id, sockets, bypass}));
+    entry.is_open = true;
+    entry.bypass = bypass;
+  }
+  if (!wanted && !std::exchange(entry.has_warned, true)) {
+    log::warning("redirected frames may meet nftables' egress chains: {}", wanted.error().text());
+  }
   return {};
+}
+
+Result<protocol::Bypass> PortNetworks::bypass_for(
+    const std::shared_ptr<NetworkNamespace>& network) {
+  Network& entry = entry_for(*network);
+  if (!entry.chains) {
+    Result<EgressChains> chains = EgressChains::watch(*network);
+    if (!chains && chains.error().code == EPROTONOSUPPORT) return protocol::Bypass();
+    entry.chains = TRY(std::move(chains));
+    // Once for each change, even if nobody reads it.
+    epoll_event interest{.events = EPOLLIN | EPOLLET};
+    ::epoll_ctl(rulesets_.get(), EPOLL_CTL_ADD, entry.chains->fd(), &interest);
+  }
+  if (!TRY(entry.chains->exist(*network))) return protocol::Bypass();
+
+  protocol::Bypass bypass{entry.bypass.socket, TRY(pass_device_in(*network))};
+  if (bypass.pass_device != entry.bypass.pass_device) {
+    bypass.socket = share(TRY(entry.record.pass_device.open_bypass(network)));
+  }
+  for (const Interface& link : TRY(network->interfaces())) {
+    if (link.index == bypass.pass_device) continue;
+    bypass.links.push_back({link.index, link.mtu, (link.flags & IFF_UP) != 0});
+  }
+  return bypass;
+}
+
+void PortNetworks::on_interface_changed(const std::shared_ptr<NetworkNamespace>& network) {
+  const auto entry = networks_.find(network->id());
+  // If this fails, the next periodic update says so.
+  if (entry != networks_.end() && entry->second.bypass.socket) (void)update(network);
+}
+
+void PortNetworks::wait_for_ruleset_change(std::chrono::milliseconds timeout) const {
+  // Bounds the work while a ruleset changes all the time.
+  constexpr std::chrono::milliseconds kLeast{20};
+  std::this_thread::sleep_for(kLeast);
+  std::array<epoll_event, 64> changed{};
+  ::epoll_wait(rulesets_.get(), changed.data(), changed.size(),
+               static_cast<int>((timeout - kLeast).count()));
 }
 
 Result<u32> PortNetworks::pass_device_in(const NetworkNamespace& network) {
@@ -105,7 +158,8 @@ void PortNetworks::keep_only(const Needs& needs) {
     Record& record = current->second.record;
     const auto need = needs.find(record.id);
     if (need != needs.end()) {
-      if (record.pass_device.tap && !need->second.pass_device) remove_pass_device(record);
+      const bool is_used = need->second.pass_device || current->second.bypass.socket;
+      if (record.pass_device.tap && !is_used) remove_pass_device(record);
       continue;
     }
     (void)around_.dataplane.call(protocol::CloseNetwork{record.id});

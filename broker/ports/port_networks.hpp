@@ -1,7 +1,10 @@
 #pragma once
 
+#include <sys/epoll.h>
+
 #include <map>
 
+#include "broker/network/egress_chains.hpp"
 #include "broker/ports/pass_device.hpp"
 
 namespace xb::broker {
@@ -32,15 +35,20 @@ class PortNetworks {
   };
   using Needs = std::map<protocol::NetworkId, Need>;
 
-  explicit PortNetworks(const PortSurroundings& around) : around_(around) {}
+  explicit PortNetworks(const PortSurroundings& around)
+      : around_(around), rulesets_(::epoll_create1(EPOLL_CLOEXEC)) {}
 
   Result<> restore();
   static void dismantle(Vault& vault);
 
-  // The dataplane has only these.
-  void on_dataplane_connected(const std::vector<protocol::NetworkId>& open);
+  void on_dataplane_connected();
   // Lets the dataplane send to any interface there.
-  Result<> open(const NetworkNamespace& network);
+  Result<> open(const std::shared_ptr<NetworkNamespace>& network);
+  // Tells it of changes to egress chains, and then to interfaces.
+  Result<> update(const std::shared_ptr<NetworkNamespace>& network);
+  void on_interface_changed(const std::shared_ptr<NetworkNamespace>& network);
+  // Until the time is up, or update() is due for the chains. It needs no lock.
+  void wait_for_ruleset_change(std::chrono::milliseconds timeout) const;
   // Its ifindex. It is made if there is none.
   Result<u32> pass_device_in(const NetworkNamespace& network);
   // Repairs what an administrator has done to that.
@@ -56,14 +64,19 @@ class PortNetworks {
  private:
   struct Network {
     Record record;
-    bool is_open = false;  // In the dataplane.
+    bool is_open = false;     // In the dataplane.
+    protocol::Bypass bypass;  // As the dataplane knows it.
+    std::optional<EgressChains> chains;
+    bool has_warned = false;
     std::chrono::steady_clock::time_point lingers_until;
   };
 
   Network& entry_for(const NetworkNamespace& network);
+  Result<protocol::Bypass> bypass_for(const std::shared_ptr<NetworkNamespace>& network);
   void remove_pass_device(Record& record);
 
   PortSurroundings around_;
+  Fd rulesets_;
   std::map<protocol::NetworkId, Network> networks_;
   std::optional<u64> return_tag_;
 };

@@ -1,7 +1,6 @@
 #include "broker/ports/ports.hpp"
 
 #include <map>
-#include <thread>
 
 #include "base/log.hpp"
 #include "broker/ports/steered_port.hpp"
@@ -71,8 +70,9 @@ PortNetworks::Needs Ports::needed_networks() {
 Result<> Ports::open_networks() {
   Result<> outcome;
   for (const auto& entry : needed_networks()) {
-    const NetworkNamespace& network = *entry.second.network;
-    for (const Result<>& step : {networks_.open(network), networks_.check_pass_device(network)}) {
+    const auto& network = entry.second.network;
+    for (const Result<>& step :
+         {networks_.check_pass_device(*network), networks_.update(network)}) {
       if (!step) outcome = step;
     }
   }
@@ -80,9 +80,15 @@ Result<> Ports::open_networks() {
 }
 
 void Ports::check_forever() {
-  for (;;) {
-    std::this_thread::sleep_for(kPortCheckInterval);
+  for (auto next_check = std::chrono::steady_clock::now();;) {
+    networks_.wait_for_ruleset_change(kPortCheckInterval);
+    if (std::chrono::steady_clock::now() < next_check) {
+      const std::lock_guard lock(mutex_);
+      if (is_resynced()) (void)open_networks();
+      continue;
+    }
     if (check()) some_are_astray();
+    next_check = std::chrono::steady_clock::now() + kPortCheckInterval / 2;
   }
 }
 
@@ -126,7 +132,7 @@ Result<> Ports::hand_over_to_dataplane() {
   for (const auto& port : ports_) known.ports.push_back(port->id());
   for (const auto& entry : needed_networks()) known.networks.push_back(entry.first);
   const auto kept = TRY(around_.dataplane.call<protocol::KeepPorts>(known));
-  networks_.on_dataplane_connected(kept.networks);
+  networks_.on_dataplane_connected();
   lifeline_.on_dataplane_connected();
   for (const auto& port : ports_) {
     if (std::count(kept.ports.begin(), kept.ports.end(), port->id()) == 0) port->hand_over();
@@ -200,7 +206,7 @@ std::vector<Whereabouts> Ports::follow_strays() {
 
 std::shared_ptr<void> Ports::hold_egress(const InterfaceRef& interface) {
   const std::lock_guard lock(mutex_);
-  const Result<> opened = networks_.open(*interface.network);
+  const Result<> opened = networks_.open(interface.network);
   if (!opened && opened.error().code != EPIPE) {
     log::warning("no port for a devmap's interface {}: {}", interface.index, opened.error().text());
     return nullptr;
@@ -215,8 +221,16 @@ std::shared_ptr<void> Ports::hold_egress(const InterfaceRef& interface) {
 
 void Ports::on_interface_changed(const InterfaceRef& interface) {
   const std::lock_guard lock(mutex_);
-  Port* port = find(interface);
-  if (port != nullptr && is_resynced()) report_on(*port, port->sync());
+  if (!is_resynced()) return;
+  for (const auto& port : ports_) {
+    if (port->is_astray() || port->interface().network->id() != interface.network->id()) continue;
+    if (port->interface().index == interface.index) {
+      report_on(*port, port->sync());
+    } else if (port->has_slaves()) {
+      report_on(*port, port->check());
+    }
+  }
+  networks_.on_interface_changed(interface.network);
 }
 
 bool Ports::on_interface_gone(const InterfaceRef& interface) {

@@ -3,10 +3,7 @@
 #include <linux/ethtool.h>
 #include <linux/if_packet.h>
 #include <linux/if_xdp.h>
-#include <linux/sockios.h>
-#include <net/if.h>
 #include <pthread.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <atomic>
@@ -15,6 +12,7 @@
 
 #include "base/linux_bpf.hpp"
 #include "base/shared_memory.hpp"
+#include "broker/network/ethtool.hpp"
 
 namespace xb::broker {
 namespace {
@@ -88,33 +86,27 @@ Result<> bind_when_free(int socket, u32 ifindex, u32 queue, u16 flags) {
   }
 }
 
-// Returns the flags that worked.
-Result<u16> bind_best(int socket, u32 ifindex, u32 queue, const std::vector<u16>& choices) {
-  Result<> bound;
-  for (const u16 flags : choices) {
-    bound = bind_when_free(socket, ifindex, queue, flags);
-    if (bound) return flags;
-    if (bound.error().code == EBUSY) break;
-  }
-  return fail(bound.error());
-}
-
 bool enable_busy_polling(int socket) {
   return set_option(socket, SOL_SOCKET, SO_PREFER_BUSY_POLL, 1, "busy poll") &&
          set_option(socket, SOL_SOCKET, SO_BUSY_POLL, kBusyPollMicroseconds, "busy poll") &&
          set_option(socket, SOL_SOCKET, SO_BUSY_POLL_BUDGET, kBusyPollBudget, "busy poll");
 }
 
-// For a driver that does not say. Such a driver has no zero-copy either, so asking for that binds
-// nothing, and the errno tells whether the queue exists.
-Result<QueueCounts> probe_queues(const InterfaceRef& interface, const Interface& details) {
-  if (details.rx_queues <= 1) return QueueCounts();
-  const Fd socket = TRY(socket_in(*interface.network, AF_XDP, SOCK_RAW, "create an AF_XDP socket"));
+// Asking a driver for zero-copy that has none binds nothing, and the errno tells about the queue.
+Result<Fd> create_probe(const NetworkNamespace& network) {
+  Fd socket = TRY(socket_in(network, AF_XDP, SOCK_RAW, "create an AF_XDP socket"));
   TRY(register_memory(socket.get(), TRY(Mapping::anonymous(protocol::kXskChunkSize))));
   TRY(size_rings(socket.get(), 1, 1));
+  return socket;
+}
+
+// For a driver that does not say. Such a driver has no zero-copy either.
+Result<QueueCounts> probe_queues(const NetworkNamespace& network, const Interface& details) {
+  if (details.rx_queues <= 1) return QueueCounts();
+  const Fd socket = TRY(create_probe(network));
   u32 count = 1;
   while (count < details.rx_queues &&
-         try_bind(socket.get(), interface.index, count, XDP_ZEROCOPY) != EINVAL) {
+         try_bind(socket.get(), details.index, count, XDP_ZEROCOPY) != EINVAL) {
     ++count;
   }
   return QueueCounts{.rx = count, .tx = std::min(count, details.tx_queues)};
@@ -135,16 +127,20 @@ Result<Fd> open_wire_socket(const NetworkNamespace& network) {
   return socket;
 }
 
-Result<QueueCounts> count_queues(const InterfaceRef& interface, const Interface& details) {
-  const Fd socket = TRY(socket_in(*interface.network, AF_INET, SOCK_DGRAM, "create a socket"));
+Result<QueueCounts> count_queues(const NetworkNamespace& network, const Interface& details) {
   ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
-  ifreq request{};
-  details.name.copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_data = reinterpret_cast<char*>(&channels);
-  if (::ioctl(socket.get(), SIOCETHTOOL, &request) < 0) return probe_queues(interface, details);
+  if (!TRY(Ethtool::open(network, details)).ask(&channels)) return probe_queues(network, details);
   const u32 rx = channels.rx_count + channels.combined_count;
   return QueueCounts{.rx = std::clamp(rx, 1U, std::max(details.rx_queues, 1U)),
                      .tx = channels.tx_count + channels.combined_count};
+}
+
+Result<bool> has_bound_queue(const NetworkNamespace& network, const Interface& details) {
+  const Fd socket = TRY(create_probe(network));
+  for (u32 queue = 0; queue < std::max(details.rx_queues, 1U); ++queue) {
+    if (try_bind(socket.get(), details.index, queue, XDP_ZEROCOPY) == EBUSY) return true;
+  }
+  return false;
 }
 
 Result<Fd> create_xsk(const NetworkNamespace& network, const protocol::XskPlan& plan) {
@@ -158,28 +154,40 @@ Result<Fd> create_xsk(const NetworkNamespace& network, const protocol::XskPlan& 
   return socket;
 }
 
-Result<protocol::XskBinding> bind_xsks(const std::vector<SharedFd>& sockets,
-                                       const Interface& details, Steering mode) {
-  std::vector<u16> choices;
-  // Each attempt takes milliseconds, and veth has no zero-copy.
-  if (mode == Steering::native && details.kind != "veth") {
-    choices.push_back(XDP_ZEROCOPY | kUseMultiBuffer);
-    if (details.mtu <= kLargestOneBufferMtu) choices.push_back(XDP_ZEROCOPY);
+XskBinder::XskBinder(const Interface& details, Steering mode) : ifindex_(details.index) {
+  // Each attempt takes milliseconds, so none is made that must fail.
+  if (mode == Steering::generic) {
+    why_copying_ = "generic mode has no zero-copy";
+  } else if (details.kind == "veth") {
+    why_copying_ = "veth has no zero-copy";
+  } else {
+    choices_.push_back(XDP_ZEROCOPY | kUseMultiBuffer);
+    if (details.mtu <= kLargestOneBufferMtu) choices_.push_back(XDP_ZEROCOPY);
   }
-  choices.insert(choices.end(), {XDP_COPY | kUseMultiBuffer, XDP_COPY});
+  choices_.insert(choices_.end(), {XDP_COPY | kUseMultiBuffer, XDP_COPY});
+}
 
-  // The first queue decides for all.
-  for (u32 queue = 0; queue < sockets.size(); ++queue) {
-    choices = {TRY(bind_best(sockets[queue]->get(), details.index, queue, choices))};
+Result<protocol::XskBinding> XskBinder::bind(int socket, u32 queue) {
+  for (;; choices_.erase(choices_.begin())) {
+    const bool zero_copy = (choices_[0] & XDP_ZEROCOPY) != 0;
+    const Result<> bound = bind_when_free(socket, ifindex_, queue, choices_[0]);
+    if (bound) {
+      if (zero_copy) why_copying_.clear();
+      // Drivers that copy have no queue for a socket to poll.
+      return protocol::XskBinding{.ifindex = ifindex_,
+                                  .queue = queue,
+                                  .zero_copy = zero_copy,
+                                  .busy_poll = zero_copy && enable_busy_polling(socket),
+                                  .multi_buffer = (choices_[0] & kUseMultiBuffer) != 0};
+    }
+    const int error = bound.error().code;
+    if (error == EBUSY || choices_.size() == 1) return fail(bound.error());
+    if (!zero_copy) continue;
+    const bool only_for_large_frames = choices_.size() == 3 && (choices_[0] & kUseMultiBuffer) != 0;
+    why_copying_ = error != EOPNOTSUPP     ? "the driver refuses zero-copy: " + Error{error}.text()
+                   : only_for_large_frames ? "the driver has no zero-copy, or none at this MTU"
+                                           : "the driver has no zero-copy";
   }
-  const bool zero_copy = (choices[0] & XDP_ZEROCOPY) != 0;
-  // Drivers that copy have no queue for a socket to poll.
-  bool busy_poll = zero_copy;
-  for (const SharedFd& socket : sockets)
-    busy_poll = busy_poll && enable_busy_polling(socket->get());
-  return protocol::XskBinding{.zero_copy = zero_copy,
-                              .busy_poll = busy_poll,
-                              .multi_buffer = (choices[0] & kUseMultiBuffer) != 0};
 }
 
 void close_soon(SharedFd socket) {

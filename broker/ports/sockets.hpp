@@ -19,14 +19,28 @@ struct QueueCounts {
 };
 
 // Those that are in use now.
-Result<QueueCounts> count_queues(const InterfaceRef& interface, const Interface& details);
+Result<QueueCounts> count_queues(const NetworkNamespace& network, const Interface& details);
+
+// Whether an AF_XDP socket is bound to one of them. Only for a driver without zero-copy.
+Result<bool> has_bound_queue(const NetworkNamespace& network, const Interface& details);
 
 // An AF_XDP socket with its memory and rings, not yet bound.
 Result<Fd> create_xsk(const NetworkNamespace& network, const protocol::XskPlan& plan);
 
-// Binds each socket to the queue of its position, in the best way that the driver offers.
-Result<protocol::XskBinding> bind_xsks(const std::vector<SharedFd>& sockets,
-                                       const Interface& details, Steering mode);
+// Binds a socket to each of an interface's queues, in the best way that the driver offers.
+class XskBinder {
+ public:
+  XskBinder(const Interface& details, Steering mode);
+
+  Result<protocol::XskBinding> bind(int socket, u32 queue);
+  // Empty if they have zero-copy.
+  [[nodiscard]] const std::string& why_copying() const { return why_copying_; }
+
+ private:
+  u32 ifindex_;
+  std::vector<u16> choices_;  // Of flags. One that fails is not tried for later queues.
+  std::string why_copying_;
+};
 
 // The last close of such a socket waits some 15 ms for a grace period. With this many wait at once,
 // and we do not.

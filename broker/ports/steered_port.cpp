@@ -7,7 +7,7 @@
 #include "base/kernel_version.hpp"
 #include "base/log.hpp"
 #include "base/scope_guard.hpp"
-#include "broker/ports/sockets.hpp"
+#include "broker/network/search.hpp"
 
 namespace xb::broker {
 namespace {
@@ -18,11 +18,25 @@ bool sockets_can_be_inherited() {
   return kCan;
 }
 
-void close_all_soon(std::vector<protocol::XskFiles> queues) {
-  for (protocol::XskFiles& queue : queues) {
-    close_soon(std::move(queue.socket));
-    close_soon(std::move(queue.stack_socket));
+void close_all_soon(std::vector<SteeredPort::Queue> queues) {
+  for (SteeredPort::Queue& queue : queues) {
+    close_soon(std::move(queue.files.socket));
+    close_soon(std::move(queue.files.stack_socket));
   }
+}
+
+// A link knows its interface, in whichever namespace, by the program that only that one has.
+Result<bool> is_hooked(const SteeringHook& hook, const Interface& link) {
+  const SteeringHook::Place place = TRY(hook.place());
+  return place.ifindex == link.index && place.program_id == link.kernel_program_id;
+}
+
+FindInterface hooked_by(const SteeringHook& hook) {
+  return [&hook](const NetworkNamespace& network) -> Result<u32> {
+    const Interface link = TRY(network.interface(TRY(hook.place()).ifindex));
+    if (!TRY(is_hooked(hook, link))) return fail(ENODEV);
+    return link.index;
+  };
 }
 
 }  // namespace
@@ -39,12 +53,8 @@ Result<std::unique_ptr<Port>> SteeredPort::create(const PortSurroundings& around
   port->program_ = program;
   port->record_.steering.has_frags = program.has_frags || generic;
   ScopeGuard undo([&] { port->close(); });
-  port->record_.loopback = TRY(LoopbackChanges::plan(interface, link));
   TRY(port->start(link, generic));
   undo.dismiss();
-  log::info("{}: steered in {} mode to {} AF_XDP socket(s), {}", link.name,
-            kSteeringNames[static_cast<size_t>(port->steering())], port->record_.queues.size(),
-            port->record_.binding.zero_copy ? "zero-copy" : "copying");
   return port;
 }
 
@@ -56,7 +66,7 @@ Result<> SteeredPort::restore_all(const PortSurroundings& around, const Commons&
     if (!network && !record.steering.link) return fail(network.error());
     auto port = std::make_unique<SteeredPort>(
         around, commons, InterfaceRef{network.value_or(nullptr), record.ifindex}, record);
-    port->needs_new_program_ = !record.steering.sockets || !commons.lifeline.exists();
+    port->needs_new_program_ = !record.steering.has_its_maps() || !commons.lifeline.exists();
     if (port->is_astray()) {
       port->release_sockets();
     } else {
@@ -69,11 +79,19 @@ Result<> SteeredPort::restore_all(const PortSurroundings& around, const Commons&
 
 void SteeredPort::dismantle_all(Vault& vault) {
   (void)vault.restore<Record>([](const Record& record) {
-    record.steering.remove();
-    if (const auto network =
-            record.network ? NetworkNamespace::open(record.network) : fail(ENODEV)) {
-      record.loopback.undo({*network, record.ifindex});
+    Result<InterfaceRef> interface = fail(ENODEV);
+    if (record.network) {
+      interface = NetworkNamespace::open(record.network).map([&](const auto& network) {
+        return InterfaceRef{network, record.ifindex};
+      });
     }
+    const SteeringHook& hook = record.steering;
+    const bool is_linked = hook.link && hook.place().value_or(SteeringHook::Place()).ifindex != 0;
+    if (is_linked && (!interface || hooked_by(hook)(*interface->network) != record.ifindex)) {
+      interface = search_for_interface({}, hooked_by(hook));
+    }
+    hook.remove();
+    if (interface) record.adjustments.undo(*interface);
     return fail(ESTALE);
   });
 }
@@ -101,7 +119,6 @@ Result<> SteeredPort::start(const Interface& link, bool generic) {
     return fail(EOPNOTSUPP, "xdp-broker needs Linux 6.6 for an MTU above {}; lower the MTU",
                 kLargestOneBufferMtu);
   }
-  TRY(record_.loopback.apply(interface_));
   in_sync_ = true;
   return SteeringHook::engage(engaged);
 }
@@ -126,7 +143,8 @@ Result<> SteeredPort::replace_steering_program(const Interface& link, bool has_f
 
 void SteeredPort::hand_over() {
   pass_device_ = 0;
-  const auto inherit = [&](const protocol::XskFiles& files) {
+  const auto inherit = [&](const Queue& queue) {
+    const protocol::XskFiles& files = queue.files;
     if (!sockets_can_be_inherited() || !files.socket || !files.memory || !files.stack_socket) {
       return false;
     }
@@ -151,61 +169,99 @@ Result<> SteeredPort::sync_to(const Interface& link) {
     TRY(replace_steering_program(link, record_.steering.has_frags));
     needs_new_program_ = false;
   }
-  Result<> configured = TRY(sockets_suit(link)) ? configure_for(link) : fail(ENODEV);
+  Result<> configured = configure_for(link);
   return configured || configured.error().code != ENODEV ? configured : open_sockets(link);
 }
 
 Result<bool> SteeredPort::suits(const Interface& link) const {
   return pass_device_ == TRY(commons_.networks.pass_device_in(*interface_.network)) &&
-         TRY(sockets_suit(link));
+         queue_configs(link) == configured_queues_;
 }
 
 bool SteeredPort::drops_large_frames(const Interface& link) const {
-  return !record_.binding.multi_buffer && link.mtu > kLargestOneBufferMtu;
+  return link.mtu > kLargestOneBufferMtu &&
+         std::any_of(record_.queues.begin(), record_.queues.end(),
+                     [](const Queue& queue) { return !queue.binding.multi_buffer; });
 }
 
-Result<bool> SteeredPort::sockets_suit(const Interface& link) const {
-  const protocol::XskBinding& binding = record_.binding;
-  if (binding.zero_copy && drops_large_frames(link)) return false;
-  const QueueCounts counts = TRY(count_queues(interface_, link));
-  return counts.rx == record_.queues.size() && counts.tx == binding.tx_queues;
+Result<std::vector<protocol::XskConfig>> SteeredPort::queue_configs(const Interface& link) const {
+  std::vector<protocol::XskConfig> configs;
+  for (const auto& [details, queues] :
+       TRY(find_receivers(*interface_.network, link, has_slaves()))) {
+    for (u32 queue = 0; queue < queues.rx; ++queue) {
+      if (configs.size() == record_.queues.size()) return fail(ENODEV);
+      const protocol::XskBinding& binding = record_.queues[configs.size()].binding;
+      if (binding.ifindex != details.index || binding.queue != queue ||
+          (binding.zero_copy && !binding.multi_buffer && link.mtu > kLargestOneBufferMtu)) {
+        return fail(ENODEV);
+      }
+      const bool stands_by = has_slaves() && details.is_backup_slave;
+      // What a NIC's own hook sees came off a wire, and the stack must verify it.
+      configs.push_back(
+          {.binding = binding,
+           .can_send = queue < queues.tx && !stands_by,
+           .partial_checksums = !details.kind.empty() || steering() == Steering::generic});
+    }
+  }
+  if (configs.size() != record_.queues.size()) return fail(ENODEV);
+  return configs;
 }
 
 Result<> SteeredPort::open_sockets(const Interface& link) {
   release_sockets();
-  const QueueCounts counts = TRY(count_queues(interface_, link));
-  TRY(provide_counters(record_.counters, std::max(link.rx_queues, counts.rx)));
+  const auto receivers = TRY(find_receivers(*interface_.network, link, has_slaves()));
+  u32 count = 0;
+  for (const Receiver& receiver : receivers) count += receiver.queues.rx;
+  const u32 most = has_slaves() ? SteeringHook::kMaxSlaveQueues : std::max(link.rx_queues, count);
+  if (count > most) return fail(E2BIG, "the slaves have more than {} queues together", most);
+  TRY(provide_counters(record_.counters, most));
   const auto plans = TRY(around_.dataplane.call<std::vector<protocol::XskPlan>>(
-      protocol::PlanXskPort{id_, counts.rx, record_.counters}));
-  ScopeGuard undo([&] { release_sockets(); });
-  std::vector<SharedFd> sockets;
-  for (u32 queue = 0; queue < plans.size(); ++queue) {
-    sockets.push_back(share(TRY(create_xsk(*interface_.network, plans[queue]))));
-    record_.queues.push_back(
-        {.socket = sockets.back(),
-         .memory = plans[queue].memory,
-         .stack_socket = share(TRY(open_stack_socket(interface_, steering())))});
-    TRY(around_.dataplane.call(protocol::MapXskQueue{id_, queue, record_.queues.back()}));
-  }
-  record_.binding = TRY(bind_xsks(sockets, link, steering()));
-  record_.binding.tx_queues = counts.tx;
+      protocol::PlanXskPort{id_, count, record_.counters}));
+  if (plans.size() != count) return fail(EPROTO, "the dataplane has planned other queues");
 
-  // In this order, a port that has been kept or started is complete even if we are killed.
-  for (u32 queue = 0; queue < sockets.size(); ++queue) {
-    TRY(record_.steering.add_socket(queue, sockets[queue]->get()));
+  ScopeGuard undo([&] { release_sockets(); });
+  std::vector<std::string> outcomes;
+  for (const Receiver& receiver : receivers) {
+    const auto its_plans = std::span(plans).subspan(record_.queues.size(), receiver.queues.rx);
+    outcomes.push_back(TRY(open_sockets_on(receiver, its_plans)));
   }
+  TRY(record_.adjustments.plan(interface_, receivers));
+  // In this order, a port that has been started is complete even if we are killed.
   TRY(keep());
   TRY(configure_for(link));
   undo.dismiss();
+  for (const std::string& outcome : outcomes) log::info("{}", outcome);
   return {};
 }
 
+Result<std::string> SteeredPort::open_sockets_on(const Receiver& receiver,
+                                                 std::span<const protocol::XskPlan> plans) {
+  const InterfaceRef interface { interface_.network, receiver.details.index };
+  XskBinder binder(receiver.details, steering());
+  for (u32 index = 0; index < plans.size(); ++index) {
+    const u32 position = record_.queues.size();
+    Queue& queue = record_.queues.emplace_back();
+    queue.files.memory = plans[index].memory;
+    queue.files.socket = share(TRY(create_xsk(*interface.network, plans[index])));
+    queue.files.stack_socket = share(TRY(open_stack_socket(interface, steering())));
+    TRY(around_.dataplane.call(protocol::MapXskQueue{id_, position, queue.files}));
+    queue.binding = TRY(binder.bind(queue.files.socket->get(), index));
+    TRY(record_.steering.add_socket(position, queue.binding, queue.files.socket->get()));
+  }
+  return fmt::format(
+      "{}: steered in {} mode to {} AF_XDP socket(s), {}", receiver.details.name,
+      kSteeringNames[static_cast<size_t>(steering())], plans.size(),
+      binder.why_copying().empty() ? "zero-copy" : "copying: " + binder.why_copying());
+}
+
 void SteeredPort::release_sockets() {
-  for (u32 queue = 0; queue < record_.queues.size(); ++queue) record_.steering.remove_socket(queue);
+  for (u32 position = 0; position < record_.queues.size(); ++position) {
+    record_.steering.remove_socket(position, record_.queues[position].binding);
+  }
   // The dataplane uses their buffers again, so no frame may still be on its way into one.
   if (std::exchange(pass_device_, 0) != 0) ::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
   close_in_dataplane();
-  std::vector<protocol::XskFiles> released = std::exchange(record_.queues, {});
+  std::vector<Queue> released = std::exchange(record_.queues, {});
   // If this fails the queues stay taken, and the next attempt to open them comes here again.
   if (holds_sockets_in_vault_) (void)keep();
   close_all_soon(std::move(released));
@@ -216,14 +272,14 @@ Result<> SteeredPort::configure_for(const Interface& link) {
     log::warning("{}: packets above {} bytes need Linux 6.6, and are dropped", link.name,
                  kLargestOneBufferMtu);
   }
-  TRY(commons_.networks.open(*interface_.network));
-  protocol::PortConfig config = config_for(link);
-  // What a NIC's own hook sees came off a wire, and the stack must verify it.
-  config.partial_checksums = !link.kind.empty() || steering() == Steering::generic;
-  config.binding = record_.binding;
-  config.pass_device = TRY(commons_.networks.pass_device_in(*interface_.network));
-  TRY(configure(config));
-  pass_device_ = config.pass_device;
+  const protocol::ConfigurePort request{id_, config_for(link),
+                                        TRY(commons_.networks.pass_device_in(*interface_.network)),
+                                        TRY(queue_configs(link))};
+  TRY(commons_.networks.open(interface_.network));
+  if (pass_device_ == 0) TRY(record_.adjustments.apply(interface_));
+  TRY(around_.dataplane.call(request));
+  pass_device_ = request.pass_device;
+  configured_queues_ = request.queues;
   return {};
 }
 
@@ -231,22 +287,21 @@ Result<> SteeredPort::keep() {
   record_.network = is_astray() ? nullptr : interface_.network->fd();
   record_.ifindex = interface_.index;
   Record kept = record_;
-  if (!sockets_can_be_inherited())
-    std::fill(kept.queues.begin(), kept.queues.end(), protocol::XskFiles());
+  if (!sockets_can_be_inherited()) {
+    for (Queue& queue : kept.queues) queue.files = {};
+  }
   TRY(around_.vault.keep(kept));
   holds_sockets_in_vault_ = !kept.queues.empty();
   return {};
 }
 
 Result<bool> SteeredPort::is_ours(const Interface& link) const {
-  if (!record_.steering.link) return true;
-  const SteeringHook::Place place = TRY(record_.steering.place());
-  return place.ifindex == link.index && place.program_id == link.kernel_program_id;
+  return record_.steering.link ? is_hooked(record_.steering, link) : true;
 }
 
 void SteeredPort::leave_namespace(const InterfaceRef& left) {
-  // `lo` never moves: its namespace is ending, or our link has been detached.
-  if (left.network && is_deleted()) record_.loopback.undo(left);
+  // The interface may still be there, if it is our link that has been detached.
+  if (left.network && is_deleted()) record_.adjustments.undo(left);
   record_.network = nullptr;
   release_sockets();
 }
@@ -258,24 +313,23 @@ bool SteeredPort::is_deleted() const {
 }
 
 Result<InterfaceRef> SteeredPort::search() {
-  return search_everywhere([&](const NetworkNamespace& network) -> Result<u32> {
-    const Interface link = TRY(network.interface(TRY(record_.steering.place()).ifindex));
-    if (!TRY(is_ours(link))) return fail(ENODEV);
-    return link.index;
-  });
+  return search_everywhere(hooked_by(record_.steering));
 }
 
 void SteeredPort::close() {
   record_.steering.remove();
   close_in_dataplane();
-  if (!is_astray()) record_.loopback.undo(interface_);
+  if (!is_astray()) record_.adjustments.undo(interface_);
   around_.vault.forget(Record::kType, id_);
   close_all_soon(std::move(record_.queues));
 }
 
 void SteeredPort::describe(PortStatus& status) const {
-  status.zero_copy = record_.binding.zero_copy;
-  status.busy_poll = record_.binding.busy_poll;
+  status.zero_copy = status.busy_poll = !record_.queues.empty();
+  for (const Queue& queue : record_.queues) {
+    status.zero_copy &= queue.binding.zero_copy;
+    status.busy_poll &= queue.binding.busy_poll;
+  }
 }
 
 }  // namespace xb::broker

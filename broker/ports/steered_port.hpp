@@ -1,6 +1,6 @@
 #pragma once
 
-#include "broker/ports/loopback.hpp"
+#include "broker/ports/adjustments.hpp"
 #include "broker/ports/port_networks.hpp"
 #include "broker/ports/steering_hook.hpp"
 
@@ -9,6 +9,12 @@ namespace xb::broker {
 // A kernel interface that we steer to AF_XDP sockets. It lasts while a program is attached.
 class SteeredPort final : public Port {
  public:
+  struct Queue {
+    protocol::XskBinding binding;
+    protocol::XskFiles files;
+    XB_WIRE_FIELDS(binding, files)
+  };
+
   // Kept before the kernel has anything that would outlive our fds, and forgotten after.
   struct Record {
     static constexpr RecordType kType{"steered-port", 1};
@@ -16,11 +22,10 @@ class SteeredPort final : public Port {
     SharedFd network;  // Where the interface was last. The link knows better.
     u32 ifindex = 0;
     SteeringHook steering;
-    LoopbackChanges loopback;
-    std::vector<protocol::XskFiles> queues;
-    protocol::XskBinding binding;
+    Adjustments adjustments;
+    std::vector<Queue> queues;
     SharedFd counters;
-    XB_WIRE_FIELDS(id, network, ifindex, steering, loopback, queues, binding, counters)
+    XB_WIRE_FIELDS(id, network, ifindex, steering, adjustments, queues, counters)
   };
 
   // What steered ports have in common.
@@ -41,6 +46,7 @@ class SteeredPort final : public Port {
               Record record);
 
   [[nodiscard]] Steering steering() const override { return record_.steering.mode; }
+  [[nodiscard]] bool has_slaves() const override { return record_.steering.has_slaves; }
   Result<> run(const PortProgram& program, bool generic) override;
   void hand_over() override;
   [[nodiscard]] bool is_needed() const override { return program_.id != 0; }
@@ -59,14 +65,19 @@ class SteeredPort final : public Port {
   Result<> replace_steering_program(const Interface& link, bool has_frags);
   Result<> open_sockets(const Interface& link);
   void release_sockets();
+  // Returns a line for the log.
+  Result<std::string> open_sockets_on(const Receiver& receiver,
+                                      std::span<const protocol::XskPlan> plans);
   [[nodiscard]] bool drops_large_frames(const Interface& link) const;
-  [[nodiscard]] Result<bool> sockets_suit(const Interface& link) const;
+  // ENODEV if the sockets do not suit the interface as it is now.
+  [[nodiscard]] Result<std::vector<protocol::XskConfig>> queue_configs(const Interface& link) const;
   Result<> configure_for(const Interface& link);
   Result<> keep();
 
   Commons commons_;
   Record record_;
   bool holds_sockets_in_vault_;
+  std::vector<protocol::XskConfig> configured_queues_;
   u32 pass_device_ = 0;             // As the dataplane knows it. 0 until we have started the port.
   bool needs_new_program_ = false;  // A map of the steering program has been lost.
 };

@@ -5,6 +5,7 @@
 #include <linux/if_link.h>
 
 #include "base/log.hpp"
+#include "broker/ports/receivers.hpp"
 
 namespace xb::broker {
 namespace {
@@ -23,6 +24,21 @@ assembly::Code unwrap_returning_frame(u64 tag) {
                    add(r4, sizeof(tag)), unless(r4, BPF_JGT, r3, check_tag)});
 }
 
+// Leaves the position of the frame's socket in r2. r6 holds the context.
+assembly::Code find_position(const SteeringHook& hook) {
+  using namespace assembly;
+  Code queue = load(BPF_W, r2, r6, offsetof(xdp_md, rx_queue_index));
+  if (!hook.has_slaves) return queue;
+  constexpr i16 kKey = -static_cast<i16>(sizeof(u32));
+  // The verifier sees a check for null only in a comparison with a constant.
+  const Code drop = sequence({set(r0, XDP_DROP), return_r0()});
+  return sequence({load(BPF_W, r2, r6, offsetof(xdp_md, ingress_ifindex)),
+                   store(BPF_W, r10, kKey, r2), copy(r2, r10), add(r2, kKey),
+                   set_map(r1, hook.first_positions->get()), call(BPF_FUNC_map_lookup_elem),
+                   instruction(BPF_JMP | BPF_JNE, r0, 0, std::ssize(drop), 0), drop, queue,
+                   load(BPF_W, r3, r0, 0), add(r2, r3)});
+}
+
 // `engaged` is the switch, or -1 for a program that steers from the start.
 Result<Fd> load_steering(const SteeringHook& hook, const SteeringHook::Parts& parts, int engaged) {
   using namespace assembly;
@@ -33,8 +49,8 @@ Result<Fd> load_steering(const SteeringHook& hook, const SteeringHook::Parts& pa
   const Code code = sequence(
       {copy(r6, r1), unwraps ? unwrap_returning_frame(parts.return_tag) : Code(),
        engaged >= 0 ? pass_until_engaged : Code(), TRY(parts.lifeline.when_failing_open(pass)),
-       load(BPF_W, r2, r6, offsetof(xdp_md, rx_queue_index)), set_map(r1, hook.sockets->get()),
-       set(r3, XDP_DROP), call(BPF_FUNC_redirect_map), return_r0()});
+       find_position(hook), set_map(r1, hook.sockets->get()), set(r3, XDP_DROP),
+       call(BPF_FUNC_redirect_map), return_r0()});
   return load_into_kernel(BPF_PROG_TYPE_XDP, kSteeringProgramName, code,
                           hook.has_frags ? BPF_F_XDP_HAS_FRAGS : 0);
 }
@@ -44,21 +60,32 @@ Result<Fd> create_map(bpf_map_type type, const char* name, u32 entries) {
                "create a map for our steering program");
 }
 
-Result<SharedFd> create_socket_map(const Interface& details) {
-  return share(TRY(create_map(BPF_MAP_TYPE_XSKMAP, "xb_sockets", std::max(details.rx_queues, 1U))));
+Result<> create_socket_maps(SteeringHook& hook, const Interface& details) {
+  const u32 positions =
+      hook.has_slaves ? SteeringHook::kMaxSlaveQueues : std::max(details.rx_queues, 1U);
+  hook.sockets = share(TRY(create_map(BPF_MAP_TYPE_XSKMAP, "xb_sockets", positions)));
+  hook.first_positions =
+      hook.has_slaves ? share(TRY(create_map(BPF_MAP_TYPE_HASH, "xb_slaves", positions))) : nullptr;
+  return {};
 }
 
-// bpf() has no extended ACK, so we word the refusals that netlink clients would be told of.
-Failure explain_refusal(int error, const Interface& details) {
-  const bool is_veth = details.kind == "veth";
-  if (error == EBUSY || error == EEXIST) {
+// bpf() has no extended ACK. Netlink refuses alike, and says why.
+Failure explain_refusal(int error, const InterfaceRef& interface, const Interface& details,
+                        const Fd& program, u32 mode_flag) {
+  if (details.kernel_program_id != 0 && (error == EBUSY || error == EEXIST)) {
     return fail(error, "A program is attached in the kernel; remove it outside xdp-broker first");
   }
-  if (is_veth && error == ERANGE) return fail(error, "veth: Peer MTU is too large to set XDP");
-  if (is_veth && error == ENOSPC) {
-    return fail(error, "veth: XDP expects number of rx queues not less than peer tx queues");
-  }
+  const Result<> again =
+      set_kernel_xdp(interface, program.get(), mode_flag | XDP_FLAGS_UPDATE_IF_NOEXIST);
+  if (again) (void)set_kernel_xdp(interface, -1, mode_flag);
+  if (!again && again.error().code == error && !again.error().why.empty())
+    return fail(again.error());
   return fail(error, "The driver refuses XDP: {}", Error{error}.text());
+}
+
+// Drivers give the same errno for a setting that is in the way, such as LRO or the MTU.
+bool says_driver_lacks_xdp(const Error& refusal) {
+  return refusal.code == EOPNOTSUPP && refusal.why.find("in native mode") != std::string::npos;
 }
 
 Result<SharedFd> link_to_hook(const InterfaceRef& interface, const Interface& details,
@@ -69,8 +96,9 @@ Result<SharedFd> link_to_hook(const InterfaceRef& interface, const Interface& de
   int link = -1;
   TRY(interface.network->run_inside([&]() -> Result<> {
     link = bpf_link_create(program.get(), interface.index, BPF_XDP, &options);
-    return link < 0 ? explain_refusal(-link, details) : Result<>();
+    return {};
   }));
+  if (link < 0) return explain_refusal(-link, interface, details, program, options.flags);
   return share(Fd(link));
 }
 
@@ -78,10 +106,11 @@ Result<SharedFd> link_to_hook(const InterfaceRef& interface, const Interface& de
 
 Result<Fd> SteeringHook::install(const InterfaceRef& interface, const Interface& details,
                                  const Parts& parts, bool any_mode) {
-  sockets = TRY(create_socket_map(details));
   Fd engaged = TRY(create_map(BPF_MAP_TYPE_ARRAY, "xb_engaged", 1));
   const auto take_hook = [&](Steering wanted) -> Result<> {
     mode = wanted;
+    has_slaves = mode == Steering::native && runs_xdp_on_slaves(*interface.network, details);
+    TRY(create_socket_maps(*this, details));
     link = TRY(
         link_to_hook(interface, details, mode, TRY(load_steering(*this, parts, engaged.get()))));
     return {};
@@ -90,10 +119,11 @@ Result<Fd> SteeringHook::install(const InterfaceRef& interface, const Interface&
   if (native) return engaged;
   const int error = native.error().code;
   const bool taken = error == EBUSY || error == EEXIST;
-  if (taken || (error != EOPNOTSUPP && !any_mode)) return fail(native.error());
+  if (taken || (!says_driver_lacks_xdp(native.error()) && !any_mode)) return fail(native.error());
 
   has_frags = true;
   TRY(take_hook(Steering::generic));
+  log::info("{}: falls back to generic mode: {}", details.name, native.error().text());
   return engaged;
 }
 
@@ -108,21 +138,31 @@ Result<> SteeringHook::replace_program(const Interface& details, const Parts& pa
                                        bool with_frags) {
   SteeringHook next = *this;
   next.has_frags = with_frags;
-  if (!next.sockets) next.sockets = TRY(create_socket_map(details));
+  if (!has_its_maps()) TRY(create_socket_maps(next, details));
   const int updated =
       bpf_link_update(link->get(), TRY(load_steering(next, parts, -1)).get(), nullptr);
-  if (updated < 0) return explain_refusal(-updated, details);
+  // An update has no extended ACK, and netlink cannot be asked beside our link.
+  if (updated == -ERANGE && details.kind == "veth") {
+    return fail(ERANGE, "veth: Peer MTU is too large to set XDP");
+  }
+  if (updated < 0) return fail(-updated, "The driver refuses XDP: {}", Error{-updated}.text());
   *this = next;
   return {};
 }
 
-Result<> SteeringHook::add_socket(u32 queue, int socket) const {
-  TRY(checked(bpf_map_update_elem(sockets->get(), &queue, &socket, BPF_ANY), "steer to a socket"));
+Result<> SteeringHook::add_socket(u32 position, const protocol::XskBinding& binding,
+                                  int socket) const {
+  TRY(checked(bpf_map_update_elem(sockets->get(), &position, &socket, BPF_ANY),
+              "steer to a socket"));
+  if (!has_slaves || binding.queue != 0) return {};
+  TRY(checked(bpf_map_update_elem(first_positions->get(), &binding.ifindex, &position, BPF_ANY),
+              "steer a slave"));
   return {};
 }
 
-void SteeringHook::remove_socket(u32 queue) const {
-  if (sockets) bpf_map_delete_elem(sockets->get(), &queue);
+void SteeringHook::remove_socket(u32 position, const protocol::XskBinding& binding) const {
+  if (sockets) bpf_map_delete_elem(sockets->get(), &position);
+  if (first_positions) bpf_map_delete_elem(first_positions->get(), &binding.ifindex);
 }
 
 Result<SteeringHook::Place> SteeringHook::place() const {
@@ -135,6 +175,15 @@ Result<SteeringHook::Place> SteeringHook::place() const {
 
 void SteeringHook::remove() const {
   if (link) bpf_link_detach(link->get());
+}
+
+Result<> set_kernel_xdp(const InterfaceRef& interface, int program, u32 flags) {
+  NetlinkRequest request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = static_cast<int>(interface.index)});
+  const size_t xdp = request.begin_nest(IFLA_XDP);
+  request.put_value(IFLA_XDP_FD, program);
+  request.put_value(IFLA_XDP_FLAGS, flags);
+  request.end_nest(xdp);
+  return interface.network->request(request);
 }
 
 bool may_be_steering_program(u32 kernel_program_id) {

@@ -8,6 +8,9 @@ namespace xb::broker {
 // and drops it if there is none. It stays for as long as its link does, also when the interface
 // moves to another namespace.
 struct SteeringHook {
+  // For all the slaves of a bond together: as many as one message has room for.
+  static constexpr u32 kMaxSlaveQueues = 250;
+
   // What every steering program is built with.
   struct Parts {
     Lifeline& lifeline;
@@ -29,18 +32,26 @@ struct SteeringHook {
   // Atomically. The driver judges it anew.
   Result<> replace_program(const Interface& details, const Parts& parts, bool with_frags);
 
-  // The entry goes by itself when the socket closes.
-  Result<> add_socket(u32 queue, int socket) const;
-  void remove_socket(u32 queue) const;
+  // Sockets have positions, in the order of their interfaces and queues. The entry goes by itself
+  // when the socket closes.
+  Result<> add_socket(u32 position, const protocol::XskBinding& binding, int socket) const;
+  void remove_socket(u32 position, const protocol::XskBinding& binding) const;
   [[nodiscard]] Result<Place> place() const;
   void remove() const;
+  [[nodiscard]] bool has_its_maps() const { return sockets && (first_positions || !has_slaves); }
 
   Steering mode = Steering::native;
   bool has_frags = false;
   SharedFd link;
   SharedFd sockets;
-  XB_WIRE_FIELDS(mode, has_frags, link, sockets)
+  // The driver runs the program on its slaves. A map then has the position of each one's queue 0.
+  bool has_slaves = false;
+  SharedFd first_positions;
+  XB_WIRE_FIELDS(mode, has_frags, link, sockets, has_slaves, first_positions)
 };
+
+// By netlink, and so without a link. -1 detaches. A refusal has the driver's own words.
+Result<> set_kernel_xdp(const InterfaceRef& interface, int program, u32 flags);
 
 // Whether a program on the kernel's XDP hook is a SteeringHook's. What the kernel has reported can
 // be older than a detach, so a program that has gone counts as one.

@@ -111,7 +111,15 @@ Result<> TapPort::sync_to(const Interface& details) {
   if (record_.device != setting_->device) TRY(match(details, device));
   // Only now, so that a `serve` whose device does not open leaves nothing behind.
   TRY(checked(::ioctl(record_.tap->get(), TUNSETPERSIST, 1), "make a tap persistent"));
-  return configure(config_for(TRY(verify_place())));
+  const protocol::PortConfig config = config_for(TRY(verify_place()));
+  TRY(around_.dataplane.call(protocol::ConfigurePort{id_, config}));
+  is_promiscuous_ = config.promiscuous;
+  return {};
+}
+
+// An upper device's address makes a tap promiscuous without a notification.
+Result<bool> TapPort::suits(const Interface& details) const {
+  return config_for(details).promiscuous == is_promiscuous_;
 }
 
 Result<> TapPort::reopen(const Interface& details) {

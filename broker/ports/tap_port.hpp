@@ -37,6 +37,7 @@ class TapPort final : public Port {
 
  private:
   Result<> sync_to(const Interface& details) override;
+  [[nodiscard]] Result<bool> suits(const Interface& details) const override;
   [[nodiscard]] Result<bool> is_ours(const Interface& details) const override;
   void leave_namespace(const InterfaceRef& left) override;
   [[nodiscard]] bool is_deleted() const override { return is_deleted_; }
@@ -50,6 +51,7 @@ class TapPort final : public Port {
   Record record_;
   const protocol::DpdkPortSetting* setting_ = nullptr;  // Null if the settings have dropped it.
   bool is_deleted_ = false;
+  bool is_promiscuous_ = false;  // As the dataplane knows it.
 };
 
 }  // namespace xb::broker

@@ -62,7 +62,8 @@ TEST_CASE("a record's layout changes only with its version", "[broker]") {
   CHECK(layout_of<Publisher::CodeRecord>() == "published-code 1 (4,f*4,1,)");
   CHECK(layout_of<Mirrors::Record>() == "mirroring 1 (1,)");
   CHECK(layout_of<PerfArrays::Record>() == "perf-events 1 (4,f)");
-  CHECK(layout_of<SteeredPort::Record>() == "steered-port 1 (4,f4,(1,1,ff)(*4,)*(fff)(1,1,1,4,)f)");
+  CHECK(layout_of<SteeredPort::Record>() ==
+        "steered-port 1 (4,f4,(1,1,ff1,f)(*4,*(4,s))*((4,4,1,1,1,)(fff))f)");
   CHECK(layout_of<Lifeline::Record>() == "lifeline 1 (4,ff)");
   CHECK(layout_of<PortNetworks::Record>() == "port-network 1 (4,*f(f4,))");
   CHECK(layout_of<PortNetworks::ReturnTag>() == "return-tag 1 (4,8,)");

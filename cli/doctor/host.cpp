@@ -93,8 +93,8 @@ Finding check_af_xdp() {
 
 Finding check_tun() {
   return judge("tap devices", open_file("/dev/net/tun", O_RDWR).has_value(), "/dev/net/tun opens",
-               note,
-               "/dev/net/tun does not open, and DPDK ports need it; run `modprobe tun`, or give "
+               problem,
+               "/dev/net/tun does not open, and every port needs it; run `modprobe tun`, or give "
                "the container that device");
 }
 

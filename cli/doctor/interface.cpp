@@ -1,6 +1,8 @@
 #include <linux/ethtool.h>
 #include <linux/genetlink.h>
+#include <linux/sock_diag.h>
 #include <linux/sockios.h>
+#include <linux/xdp_diag.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <sys/ioctl.h>
@@ -9,8 +11,10 @@
 #include <optional>
 
 #include "base/bytes.hpp"
-#include "base/fd.hpp"
-#include "broker/network/netlink_message.hpp"
+#include "base/files.hpp"
+#include "broker/network/ethtool.hpp"
+#include "broker/ports/receivers.hpp"
+#include "broker/ports/steering_hook.hpp"
 #include "cli/doctor/findings.hpp"
 #include "cli/interfaces.hpp"
 
@@ -25,9 +29,6 @@ constexpr u16 kNetdevIfindex = 1;
 constexpr u16 kNetdevXdpFeatures = 3;
 constexpr u64 kFeatureBasicXdp = 1 << 0;
 constexpr u64 kFeatureZeroCopy = 1 << 3;
-
-// The most that fits one AF_XDP buffer, after the headroom and an Ethernet header with two tags.
-constexpr int kLargestSingleBufferMtu = 4096 - 256 - 22;
 
 struct GenericQuestion {
   u16 family;
@@ -60,9 +61,67 @@ std::optional<u64> xdp_features(u32 ifindex) {
                                   kNetdevXdpFeatures);
 }
 
+// Nothing if the kernel does not tell.
+std::optional<u32> count_xdp_sockets(u32 ifindex) {
+  u32 count = 0;
+  const broker::NetlinkRequest list(
+      SOCK_DIAG_BY_FAMILY, NLM_F_DUMP,
+      xdp_diag_req{.sdiag_family = AF_XDP, .xdiag_show = XDP_SHOW_INFO});
+  auto socket = broker::RouteSocket::open(NETLINK_SOCK_DIAG);
+  const bool listed = socket && socket->request(list, [&](const broker::NetlinkMessage& each) {
+    const auto bound = each.attributes<xdp_diag_msg>().value<xdp_diag_info>(XDP_DIAG_INFO);
+    if (bound && bound->ifindex == ifindex) ++count;
+  });
+  return listed ? std::optional(count) : std::nullopt;
+}
+
+bool has_xdp_socket(const broker::NetworkNamespace& network, const broker::Interface& details) {
+  if (const std::optional<u32> count = count_xdp_sockets(details.index)) return *count != 0;
+  const bool may_probe =
+      (xdp_features(details.index).value_or(kFeatureZeroCopy) & kFeatureZeroCopy) == 0;
+  return may_probe && broker::has_bound_queue(network, details).value_or(false);
+}
+
+bool is_steered(const broker::Interface& details) {
+  return details.kernel_program_id != 0 &&
+         broker::may_be_steering_program(details.kernel_program_id);
+}
+
 class InterfaceExam {
  public:
-  explicit InterfaceExam(std::string name) : name_(std::move(name)) {}
+  InterfaceExam(const broker::NetworkNamespace& network, const broker::Interface& details)
+      : network_(network),
+        details_(details),
+        name_(details.name),
+        master_(network.interface(details.master).value_or(broker::Interface())) {
+    if (const auto tool = broker::Ethtool::open(network, details)) {
+      features_ = tool->features().value_or(features_);
+    }
+  }
+
+  [[nodiscard]] Finding hook() const {
+    const std::string subject = name_ + " hook";
+    if (is_steered(details_)) return {ok, subject, "xdp-broker has it"};
+    if (details_.kernel_program_id != 0) {
+      return {problem, subject,
+              fmt::format("the kernel runs program {} there; remove it the way it came, such as by "
+                          "`ip link set dev {} xdp off`",
+                          details_.kernel_program_id, name_)};
+    }
+    if (is_steered(master_)) return {ok, subject, "xdp-broker has it, through " + master_.name};
+    if (master_.kernel_program_id != 0) {
+      return {problem, subject,
+              fmt::format("{} above it has a program; remove that first", master_.name)};
+    }
+    return judge(subject, !has_xdp_socket(network_, details_), "free", problem,
+                 "another program's AF_XDP socket is bound to it; stop that program");
+  }
+
+  [[nodiscard]] Finding large_receive() const {
+    return judge(
+        name_ + " LRO", !feature("rx-lro").is_on, "off", note,
+        fmt::format("on, and many drivers then refuse XDP; run `ethtool -K {} lro off`", name_));
+  }
 
   [[nodiscard]] Finding driver() const {
     const u16 type = query(SIOCGIFHWADDR).ifr_hwaddr.sa_family;
@@ -94,25 +153,35 @@ class InterfaceExam {
   [[nodiscard]] Finding mtu() const {
     const int mtu = query(SIOCGIFMTU).ifr_mtu;
     return judge(
-        name_ + " MTU", mtu <= kLargestSingleBufferMtu, std::to_string(mtu), note,
+        name_ + " MTU", mtu <= static_cast<int>(broker::kLargestOneBufferMtu), std::to_string(mtu),
+        note,
         fmt::format("{}, so a frame may span buffers; use Linux 6.6 or later and an xdp.frags "
                     "program, or `ip link set dev {} mtu 1500`",
                     mtu, name_));
   }
 
   [[nodiscard]] Finding vlan_tags() const {
-    ethtool_value offloads{.cmd = ETHTOOL_GFLAGS};
-    query(SIOCETHTOOL, &offloads);
-    return judge(
-        name_ + " VLAN", (offloads.data & ETH_FLAG_RXVLAN) == 0, "tags stay in the frame", note,
-        fmt::format(
-            "tags are offloaded, and so lost; for tagged traffic run `ethtool -K {} rxvlan off`",
-            name_));
+    const std::string subject = name_ + " VLAN";
+    const broker::Ethtool::Feature stripping = feature("rx-vlan-hw-parse");
+    if (details_.kind.empty() && stripping.is_on) {
+      return judge(subject, stripping.can_change,
+                   "tags stay in the frame while a program is attached", note,
+                   "the driver always strips tags, and they are lost; attach to the VLAN instead");
+    }
+    if (details_.kind == "veth") {
+      return judge(
+          subject, !stripping.is_on, "tags stay in the frame, if its peer has txvlan off", note,
+          fmt::format("tags are offloaded, and so lost; for tagged traffic turn txvlan off "
+                      "on its peer and run `ethtool -K {} rxvlan off`",
+                      name_));
+    }
+    return judge(subject, details_.kind != "bridge", "tags stay in the frame", note,
+                 "tags are lost on a bridge; for tagged traffic attach to its ports");
   }
 
-  [[nodiscard]] Finding xdp(u32 ifindex) const {
+  [[nodiscard]] Finding xdp() const {
     const std::string subject = name_ + " XDP";
-    const std::optional<u64> features = xdp_features(ifindex);
+    const std::optional<u64> features = xdp_features(details_.index);
     if (!features) {
       return {note, subject,
               "kernels before 6.3 do not tell; attach a program and see `xdp-broker status`"};
@@ -124,6 +193,10 @@ class InterfaceExam {
   }
 
  private:
+  [[nodiscard]] broker::Ethtool::Feature feature(const std::string& name) const {
+    return features_.contains(name) ? features_.at(name) : broker::Ethtool::Feature();
+  }
+
   // What the driver does not answer stays zero.
   ifreq query(unsigned long request, void* data = nullptr) const {
     ifreq interface {};
@@ -133,7 +206,11 @@ class InterfaceExam {
     return interface;
   }
 
+  const broker::NetworkNamespace& network_;
+  broker::Interface details_;
   std::string name_;
+  broker::Interface master_;
+  std::map<std::string, broker::Ethtool::Feature> features_;
   Fd socket_{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
 };
 
@@ -141,9 +218,26 @@ class InterfaceExam {
 
 Result<Findings> examine_interface(const std::string& name) {
   const u32 ifindex = TRY(find_interface(name));
-  const InterfaceExam exam(name);
-  return Findings{exam.driver(), exam.state(),     exam.queues(),
-                  exam.mtu(),    exam.vlan_tags(), exam.xdp(ifindex)};
+  const auto network =
+      TRY(broker::NetworkNamespace::open(share(TRY(open_file("/proc/self/ns/net", O_RDONLY)))));
+  const broker::Interface details = TRY(network->interface(ifindex));
+  const InterfaceExam exam(*network, details);
+  Findings findings{exam.driver(), exam.state(), exam.hook(), exam.mtu()};
+  // A bond's mode and sockets are those of its slaves.
+  std::vector<broker::Interface> receivers;
+  if (details.kind != "bond") receivers.push_back(details);
+  if (broker::runs_xdp_on_slaves(*network, details)) {
+    for (const broker::Interface& other : TRY(network->interfaces())) {
+      if (other.master == ifindex) receivers.push_back(other);
+    }
+  }
+  for (const broker::Interface& receiver : receivers) {
+    const InterfaceExam part(*network, receiver);
+    if (receiver.index != ifindex) findings.push_back(part.hook());
+    findings.insert(findings.end(),
+                    {part.queues(), part.large_receive(), part.vlan_tags(), part.xdp()});
+  }
+  return findings;
 }
 
 }  // namespace xb::cli

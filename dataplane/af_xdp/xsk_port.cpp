@@ -12,6 +12,22 @@ Result<u64> cookie_of(const SharedFd& socket) {
   return cookie;
 }
 
+// Sends by one interface, whichever a parcel names.
+class Readdressed final : public Outlet {
+ public:
+  Readdressed(Outlet& network, u32 ifindex) : network_(network), ifindex_(ifindex) {}
+
+  void send(std::span<const Parcel> batch, QueueCounters& counters) override {
+    std::array<Parcel, kBurstSize> parcels;
+    for (size_t i = 0; i < batch.size(); ++i) parcels[i] = {batch[i].packet, ifindex_};
+    network_.send({parcels.data(), batch.size()}, counters);
+  }
+
+ private:
+  Outlet& network_;
+  u32 ifindex_;
+};
+
 }  // namespace
 
 XskPort::XskPort(XskMemory& memory, const Workers& workers)
@@ -24,7 +40,7 @@ XskPort::~XskPort() {
   for (Queue& queue : queues_) {
     const bool has_lent = is_inherited_ || queue.socket->is_open();
     queue.socket.reset();
-    memory_.release(queue.share, binding_ ? binding_->zero_copy : has_lent);
+    memory_.release(queue.share, has_started_ ? queue.config.binding.zero_copy : has_lent);
   }
 }
 
@@ -67,7 +83,7 @@ Result<> XskPort::map(u32 index, const protocol::XskFiles& files) {
 
 Result<> XskPort::inherit(const protocol::XskFiles& files, const SharedFd& counters) {
   if (queues_.empty()) counters_ = TRY(LastingCounters::map(counters, 1));
-  if (binding_ || queues_.size() >= counters_.capacity()) {
+  if (has_started_ || queues_.size() >= counters_.capacity()) {
     return fail(EINVAL, "the port expects no further queue");
   }
   is_inherited_ = true;
@@ -78,17 +94,22 @@ Result<> XskPort::inherit(const protocol::XskFiles& files, const SharedFd& count
   return {};
 }
 
-Result<> XskPort::prepare_for(const protocol::PortConfig& next,
+Result<> XskPort::prepare_for(const protocol::ConfigurePort& next,
                               const std::function<void()>& pause) {
-  if (queues_.empty() || !queues_.back().socket->is_bound()) {
+  const auto is_bound = [](const Queue& queue) { return queue.socket->is_bound(); };
+  if (next.queues.size() != queues_.size() ||
+      !std::all_of(queues_.begin(), queues_.end(), is_bound)) {
     return fail(ENODEV, "the port's sockets are not bound");
   }
-  if (config && config->pass_device == next.pass_device) return {};
+  for (size_t index = 0; index < queues_.size(); ++index)
+    queues_[index].config = next.queues[index];
+  if (has_started_ && pass_device_ == next.pass_device) return {};
   pause();
-  binding_ = next.binding;
+  has_started_ = true;
+  pass_device_ = next.pass_device;
   for (const Queue& queue : queues_) {
-    queue.socket->set_binding(next.binding);
-    queue.stack->send_all_on(next.pass_device);
+    queue.socket->set_binding(queue.config.binding);
+    queue.stack->send_all_on(pass_device_);
   }
   return {};
 }
@@ -96,18 +117,26 @@ Result<> XskPort::prepare_for(const protocol::PortConfig& next,
 void XskPort::wire(u32 worker, Outlet* network, Wiring& wiring) {
   if (network == nullptr) return;
   // A worker without a socket of its own on this port sends through the namespace's.
-  add_egress(*network, wiring);
+  add_egress(config->ifindex, *network, wiring);
   for (u32 index = queues_.size(); index-- > 0;) {
-    XskQueue& socket = *queues_[index].socket;
-    if (queues_[index].share.worker != worker) continue;
-    const bool can_send = index < binding_->tx_queues;
-    if (can_send) add_egress(socket, wiring);
-    wiring.inlets.push_back({.queue = &socket,
-                             .queue_index = index,
-                             .config = *config,
-                             .wire = can_send ? &socket : network,
-                             .stack = queues_[index].stack.get(),
-                             .capture = capture.as<protocol::CaptureRing>()});
+    const Queue& queue = queues_[index];
+    if (queue.share.worker != worker) continue;
+    const protocol::XskBinding& binding = queue.config.binding;
+    Inlet inlet{.queue = queue.socket.get(),
+                .queue_index = binding.queue,
+                .config = *config,
+                .wire = queue.socket.get(),
+                .stack = queue.stack.get(),
+                .capture = capture.as<protocol::CaptureRing>()};
+    inlet.config.ifindex = binding.ifindex;
+    inlet.config.partial_checksums = queue.config.partial_checksums;
+    if (queue.config.can_send) {
+      add_egress(binding.ifindex, *queue.socket, wiring);
+    } else {
+      wiring.own_outlets.push_back(std::make_shared<Readdressed>(*network, config->ifindex));
+      inlet.wire = wiring.own_outlets.back().get();
+    }
+    wiring.inlets.push_back(inlet);
   }
 }
 
@@ -126,7 +155,7 @@ protocol::PortCounters XskPort::read_counters() {
 }
 
 void XskPort::finish() {
-  if (!binding_) return;
+  if (!has_started_) return;
   for (u32 index = 0; index < queues_.size(); ++index) {
     queues_[index].socket->finish();
     counters_.of(index).by_device = queues_[index].socket->missed();

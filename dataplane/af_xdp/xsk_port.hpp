@@ -21,7 +21,7 @@ class XskPort final : public Port {
   // Or else: adds an earlier dataplane's next queue.
   Result<> inherit(const protocol::XskFiles& files, const SharedFd& counters);
 
-  Result<> prepare_for(const protocol::PortConfig& next,
+  Result<> prepare_for(const protocol::ConfigurePort& next,
                        const std::function<void()>& pause) override;
   void wire(u32 worker, Outlet* network, Wiring& wiring) override;
   protocol::PortCounters read_counters() override;
@@ -32,6 +32,7 @@ class XskPort final : public Port {
     XskMemory::Share share;
     std::unique_ptr<XskQueue> socket;
     std::unique_ptr<SocketOutlet> stack;
+    protocol::XskConfig config;
   };
 
   [[nodiscard]] u32 next_worker() const {
@@ -46,7 +47,8 @@ class XskPort final : public Port {
   LastingCounters counters_;
   std::vector<Queue> queues_;
   bool is_inherited_ = false;
-  std::optional<protocol::XskBinding> binding_;
+  bool has_started_ = false;
+  u32 pass_device_ = 0;
 };
 
 }  // namespace xb::dataplane

@@ -80,8 +80,9 @@ class EthdevPort final : public DpdkPort {
     }
   }
 
-  Result<> prepare_for(const protocol::PortConfig& next,
+  Result<> prepare_for(const protocol::ConfigurePort& request,
                        const std::function<void()>& pause) override {
+    const protocol::PortConfig& next = request.config;
     const auto device_state = [](const protocol::PortConfig& of) {
       return std::tie(of.mtu, of.up, of.address, of.promiscuous);
     };
@@ -105,7 +106,7 @@ class EthdevPort final : public DpdkPort {
 
   void wire(u32 worker, Outlet* /*network*/, Wiring& wiring) override {
     if (!tap_ || !device_.is_running()) return;
-    add_egress(outlets_[worker], wiring);
+    add_egress(config->ifindex, outlets_[worker], wiring);
     Inlet inlet{.queue_index = queue_of(worker),
                 .config = *config,
                 .wire = &outlets_[worker],

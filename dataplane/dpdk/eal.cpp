@@ -27,6 +27,17 @@ std::optional<std::string> pci_address_of(const std::string& device) {
   return text;
 }
 
+// Those of net_bonding, which DPDK has called members since 23.11.
+std::vector<std::string> with_its_slaves(const std::string& device) {
+  std::vector<std::string> devices{device};
+  for (const std::string_view key : {",slave=", ",member="}) {
+    for (size_t at = device.find(key); at != std::string::npos; at = device.find(key, at + 1)) {
+      devices.push_back(name_of_device(device.substr(at + key.size())));
+    }
+  }
+  return devices;
+}
+
 bool has_free_hugepages() {
   const std::array sizes_in_kib{2048, 1048576};
   return std::any_of(sizes_in_kib.begin(), sizes_in_kib.end(), [](int size) {
@@ -36,18 +47,19 @@ bool has_free_hugepages() {
 }
 
 Result<std::vector<std::string>> eal_arguments_for(const protocol::Settings& settings) {
-  std::vector<std::string> arguments{"xdp-broker", "--no-telemetry", "--log-level=warning", "-l",
-                                     std::to_string(::sched_getcpu())};
+  std::vector<std::string> arguments{"xdp-broker", "--no-telemetry", "--log-level=warning"};
   bool has_pci = false;
   for (const protocol::DpdkPortSetting& port : settings.ports) {
-    const std::optional<std::string> address = pci_address_of(port.device);
-    if (!address) continue;
-    if (::access(("/sys/bus/pci/devices/" + *address).c_str(), F_OK) != 0) {
-      return fail(ENODEV, "{}: there is no PCI device {}; `dpdk-devbind.py --status` lists them",
-                  port.name, *address);
+    for (const std::string& device : with_its_slaves(port.device)) {
+      const std::optional<std::string> address = pci_address_of(device);
+      if (!address) continue;
+      if (::access(("/sys/bus/pci/devices/" + *address).c_str(), F_OK) != 0) {
+        return fail(ENODEV, "{}: there is no PCI device {}; `dpdk-devbind.py --status` lists them",
+                    port.name, *address);
+      }
+      arguments.insert(arguments.end(), {"-a", device});
+      has_pci = true;
     }
-    arguments.insert(arguments.end(), {"-a", port.device});
-    has_pci = true;
   }
   if (!has_pci) arguments.emplace_back("--no-pci");
 
@@ -56,6 +68,10 @@ Result<std::vector<std::string>> eal_arguments_for(const protocol::Settings& set
     return std::any_of(extra.begin(), extra.end(),
                        [&](const std::string& argument) { return argument.starts_with(option); });
   };
+  // With -l, the CPU's number would have to be below DPDK's limit on lcores.
+  if (!is_given("-l") && !is_given("-c") && !is_given("--lcores")) {
+    arguments.push_back(fmt::format("--lcores=0@{}", ::sched_getcpu()));
+  }
   const bool hugepages = !is_given("--no-huge") && (has_pci || is_given("--in-memory") ||
                                                     is_given("--huge") || is_given("--socket-mem"));
   if (hugepages && !has_free_hugepages()) {

@@ -3,10 +3,13 @@
 #include <rte_devargs.h>
 #include <rte_ethdev.h>
 #include <rte_kvargs.h>
+#include <sysexits.h>
+#include <unistd.h>
 
 #include <bit>
 #include <cstdlib>
 
+#include "base/log.hpp"
 #include "dataplane/dpdk/eal.hpp"
 #include "dataplane/dpdk/mbuf_pool.hpp"
 
@@ -34,11 +37,19 @@ Result<> where_supported(int returned, const char* what) {
   return dpdk_checked(returned == -ENOTSUP ? 0 : returned, what);
 }
 
+// A virtual function asks for this when its parent has been reset, and is dead until then. Opening
+// it again takes the privileges that only a new dataplane has.
+int end_for_reset(u16 /*id*/, rte_eth_event_type /*event*/, void* /*ours*/, void* /*theirs*/) {
+  log::warning("a DPDK device needs a reset, so the dataplane starts again");
+  ::_exit(EX_TEMPFAIL);
+}
+
 }  // namespace
 
 Result<Ethdev> Ethdev::open(u16 id, u32 workers) {
   rte_eth_dev_info info{};
   TRY(dpdk_checked(rte_eth_dev_info_get(id, &info), "describe the device"));
+  rte_eth_dev_callback_register(id, RTE_ETH_EVENT_INTR_RESET, end_for_reset, nullptr);
   Ethdev device;
   device.id_ = id;
   device.bus_device_ = info.device;

@@ -1,6 +1,5 @@
 #include "dataplane/kernel/socket_outlet.hpp"
 
-#include <linux/if_ether.h>
 #include <netinet/in.h>
 
 #include "dataplane/frames/tcp_train.hpp"
@@ -81,6 +80,10 @@ msghdr SocketOutlet::wrap(std::span<const Parcel> batch, Envelope& envelope) {
               .frames = 1};
   const size_t first_part = part_count_;
   add_part(writable_bytes_of(envelope.offloads));
+  if (labels_frames_) {
+    std::memcpy(envelope.label.data(), &batch[0].ifindex, sizeof(u32));
+    add_part(envelope.label);
+  }
   packet.for_each_part([&](ByteSpan part) { add_part(part); });
   if (packet.partial_checksum) restore_offloads(batch, envelope);
   return {.msg_name = &envelope.address,

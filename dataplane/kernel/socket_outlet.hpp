@@ -1,5 +1,6 @@
 #pragma once
 
+#include <linux/if_ether.h>
 #include <netpacket/packet.h>
 #include <sys/socket.h>
 
@@ -23,6 +24,9 @@ class SocketOutlet final : public Outlet {
   // Sends every parcel on this interface, whichever it names.
   void send_all_on(u32 ifindex) { only_ifindex_ = ifindex; }
 
+  // Puts a header before each frame that names its interface. See protocol::Bypass.
+  void label_frames() { labels_frames_ = true; }
+
   void send(std::span<const Parcel> batch, QueueCounters& counters) override;
 
  private:
@@ -30,6 +34,7 @@ class SocketOutlet final : public Outlet {
     sockaddr_ll address;
     Offloads offloads;
     u32 frames;
+    std::array<u8, ETH_HLEN> label;
   };
 
   // Takes one or more parcels from the front of `batch`.
@@ -39,9 +44,10 @@ class SocketOutlet final : public Outlet {
 
   SharedFd socket_;
   u32 only_ifindex_ = 0;
+  bool labels_frames_ = false;
   std::array<Envelope, kBurstSize> envelopes_{};
   std::array<mmsghdr, kBurstSize> messages_{};
-  std::array<iovec, (2 + runtime::kMaxFragments) * kBurstSize> parts_{};
+  std::array<iovec, (3 + runtime::kMaxFragments) * kBurstSize> parts_{};
   size_t part_count_ = 0;
 };
 

@@ -18,7 +18,7 @@ class Port {
   Mapping capture;  // Of protocol::CaptureRing; empty unless the port is captured.
 
   // Makes the device follow `next`. After `pause` returns, no worker uses the port.
-  virtual Result<> prepare_for(const protocol::PortConfig& next,
+  virtual Result<> prepare_for(const protocol::ConfigurePort& next,
                                const std::function<void()>& pause) = 0;
   // Adds what that worker uses of this port. `network` is its way out to any interface of the
   // namespace, and null if that is not open.
@@ -28,8 +28,8 @@ class Port {
   virtual void finish() = 0;
 
  protected:
-  void add_egress(Outlet& outlet, Wiring& wiring) const {
-    wiring.egresses[Wiring::key(config->network, config->ifindex)] = {
+  void add_egress(u32 ifindex, Outlet& outlet, Wiring& wiring) const {
+    wiring.egresses[Wiring::key(config->network, ifindex)] = {
         .outlet = &outlet, .max_frame_size = max_frame_size(config->mtu), .up = config->up};
   }
 

@@ -56,12 +56,16 @@ Result<> PortTable::handle(const protocol::OpenNetwork& request) {
   if (request.wire_sockets.size() != workers_.size()) {
     return fail(EINVAL, "a namespace needs sockets for {} workers", workers_.size());
   }
-  std::vector<std::unique_ptr<Outlet>> outlets;
-  outlets.reserve(workers_.size());
+  Network network{.links = request.bypass.links};
   for (const SharedFd& socket : request.wire_sockets) {
-    outlets.push_back(std::make_unique<SocketOutlet>(socket));
+    network.direct.push_back(std::make_unique<SocketOutlet>(socket));
+    if (!request.bypass.socket) continue;
+    auto bypass = std::make_unique<SocketOutlet>(request.bypass.socket);
+    bypass->send_all_on(request.bypass.pass_device);
+    bypass->label_frames();
+    network.bypass.push_back(std::move(bypass));
   }
-  std::swap(networks_[request.network], outlets);
+  std::swap(networks_[request.network], network);
   rewire();
   return {};
 }
@@ -106,7 +110,7 @@ Result<protocol::DpdkDevice> PortTable::handle(const protocol::ConnectDpdkPort& 
 Result<> PortTable::handle(const protocol::ConfigurePort& request) {
   xsk_memory_.deal_out_inherited();
   Port& port = *TRY(find(request.port));
-  TRY(port.prepare_for(request.config, [&] { stop(port); }));
+  TRY(port.prepare_for(request, [&] { stop(port); }));
   port.config = request.config;
   rewire();
   return {};
@@ -144,7 +148,6 @@ Result<protocol::KeepPorts> PortTable::handle(const protocol::KeepPorts& request
 
   protocol::KeepPorts kept;
   for (const auto& entry : all()) kept.ports.push_back(entry.first);
-  for (const auto& entry : networks_) kept.networks.push_back(entry.first);
   return kept;
 }
 
@@ -190,13 +193,17 @@ void PortTable::stop(Port& port) {
 void PortTable::rewire() {
   for (u32 worker = 0; worker < workers_.size(); ++worker) {
     Wiring wiring;
-    for (const auto& [id, outlets] : networks_) {
-      wiring.egresses[Wiring::key(id, 0)] = {.outlet = outlets[worker].get()};
+    for (const auto& [id, network] : networks_) {
+      wiring.egresses[Wiring::key(id, 0)] = {.outlet = network.direct[worker].get()};
+      for (const protocol::Link& link : network.links) {
+        wiring.egresses[Wiring::key(id, link.ifindex)] = {network.outlet_of(worker),
+                                                          max_frame_size(link.mtu), link.up};
+      }
     }
     const auto add = [&](Port& port) {
       if (!port.config) return;
       const auto network = networks_.find(port.config->network);
-      port.wire(worker, network == networks_.end() ? nullptr : network->second[worker].get(),
+      port.wire(worker, network == networks_.end() ? nullptr : network->second.outlet_of(worker),
                 wiring);
     };
     for (const auto& entry : dpdk_ports_) add(*entry.second);

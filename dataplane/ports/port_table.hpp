@@ -39,6 +39,17 @@ class PortTable {
   void finish();
 
  private:
+  // Each kind of outlet has one for each worker.
+  struct Network {
+    std::vector<std::unique_ptr<Outlet>> direct;
+    std::vector<std::unique_ptr<Outlet>> bypass;  // None unless there are egress chains.
+    std::vector<protocol::Link> links;
+
+    [[nodiscard]] Outlet* outlet_of(u32 worker) const {
+      return (bypass.empty() ? direct : bypass)[worker].get();
+    }
+  };
+
   Result<> start_workers(const protocol::Settings& settings);
   Result<Port*> find(protocol::PortId id);
   [[nodiscard]] std::map<protocol::PortId, Port*> all() const;
@@ -50,8 +61,7 @@ class PortTable {
   const ObjectStore& store_;
   Workers workers_;
   XskMemory xsk_memory_{workers_};
-  // An outlet for each worker.
-  std::map<protocol::NetworkId, std::vector<std::unique_ptr<Outlet>>> networks_;
+  std::map<protocol::NetworkId, Network> networks_;
   std::vector<std::unique_ptr<DpdkPort>> dpdk_devices_;
   std::map<protocol::PortId, DpdkPort*> dpdk_ports_;
   std::map<protocol::PortId, std::unique_ptr<XskPort>> xsk_ports_;

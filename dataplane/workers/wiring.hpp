@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <unordered_map>
 #include <vector>
 
@@ -87,6 +88,7 @@ struct Wiring {
   std::vector<Inlet> inlets;
   // By key. The entry for ifindex 0 serves all other interfaces of its namespace.
   std::unordered_map<u64, Egress> egresses;
+  std::vector<std::shared_ptr<Outlet>> own_outlets;  // Those that only this wiring has.
 };
 
 }  // namespace xb::dataplane
