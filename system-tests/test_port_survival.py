@@ -2,15 +2,14 @@
 
 import os
 import signal
-import socket
 from pathlib import Path
 
 import pytest
 from harness import connect, example, wait_until
 from harness.processes import has_ended, suspend
+from moves import arrivals_in, bring, drain, dropped_in, needs_inherited_sockets
 from traffic import (
     COUNTER,
-    TEST_ETHER_TYPE,
     attach,
     counts_by_cpu,
     frame_socket,
@@ -20,9 +19,6 @@ from traffic import (
 )
 
 RING_SIZE = 4096
-needs_inherited_sockets = pytest.mark.skipif(
-    tuple(map(int, os.uname().release.split(".")[:2])) < (6, 4), reason="needs Linux 6.4"
-)
 
 
 @pytest.fixture
@@ -35,17 +31,6 @@ def quiet_veth(veth):
 def kill(pid):
     os.kill(pid, signal.SIGKILL)
     wait_until(lambda: has_ended(pid) and not Path(f"/proc/{pid}").exists(), "its end")
-
-
-def drain(receiver):
-    frames = []
-    receiver.setblocking(False)
-    try:
-        while True:
-            frames.append(receiver.recv(2000))
-    except BlockingIOError:
-        receiver.settimeout(10)
-    return frames
 
 
 @needs_inherited_sockets
@@ -127,24 +112,6 @@ def test_fail_open_passes_only_while_no_dataplane_lives(
             wait_until(passes, "a frame to pass", timeout=1)
             os.kill(pids["broker"], signal.SIGCONT)
             wait_until(lambda: not passes(), "the next dataplane")
-
-
-def bring(interface, source, target):
-    source.run(f"ip link set {interface} netns {target.pid}")
-    target.run(f"ip link set {interface} up")
-
-
-def arrivals_in(namespace):
-    """Receives test frames from any interface."""
-    return namespace.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(TEST_ETHER_TYPE))
-
-
-def dropped_in(broker, where, wire):
-    """Whether the program sees frames, and the interface in that namespace shows it."""
-    before = sum(counts_by_cpu(broker))
-    wire.send(numbered_frame(0))
-    shown = broker.json("ip -d -j link show v0", where)[0].get("xdp", {}).get("prog", {})
-    return shown.get("name") == "count" and sum(counts_by_cpu(broker)) > before
 
 
 @pytest.mark.parametrize("options", ["", "--fail-open"])
