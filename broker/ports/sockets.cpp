@@ -25,6 +25,7 @@ constexpr int kBusyPollMicroseconds = 20;
 constexpr int kBusyPollBudget = 64;
 // The kernel frees a queue some time after its last socket has closed.
 constexpr auto kQueueReleaseTimeout = 2s;
+constexpr u64 kHugePage = 2 << 20;
 constexpr size_t kMaxClosingThreads = 64;
 
 Result<Fd> socket_in(const NetworkNamespace& network, int family, int type, const char* what) {
@@ -146,9 +147,14 @@ Result<bool> has_bound_queue(const NetworkNamespace& network, const Interface& d
 Result<Fd> create_xsk(const NetworkNamespace& network, const protocol::XskPlan& plan) {
   Fd socket = TRY(sending_socket_in(network, AF_XDP, "create an AF_XDP socket"));
   if (!plan.memory) return fail(EPROTO, "the dataplane offered no memory");
-  // Mapped in one go, it is pinned in half the time.
-  const Mapping memory = TRY(
-      Mapping::shared(plan.memory->get(), plan.memory_size, PROT_READ | PROT_WRITE, MAP_POPULATE));
+  // Mapped in one go, and so that huge pages stay whole, it is pinned in a fraction of the time.
+  Mapping memory = TRY(Mapping::anonymous(plan.memory_size + kHugePage, PROT_NONE));
+  const u64 start = reinterpret_cast<u64>(memory.data());
+  memory.shrink_to({memory.data() + (round_up(start, kHugePage) - start), plan.memory_size});
+  if (::mmap(memory.data(), memory.size(), PROT_READ | PROT_WRITE,
+             MAP_SHARED | MAP_FIXED | MAP_POPULATE, plan.memory->get(), 0) == MAP_FAILED) {
+    return fail_errno("map the memory for frames");
+  }
   TRY(register_memory(socket.get(), memory));
   TRY(size_rings(socket.get(), plan.rx_ring_size, protocol::kXskTxRingSize));
   return socket;

@@ -2,6 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "runtime/maps/memory.hpp"
+#include "runtime/xdp_frame.hpp"
+
 namespace xb::dataplane {
 namespace {
 
@@ -17,8 +20,11 @@ Result<std::shared_ptr<PoolMemory>> PoolMemory::create(u32 chunks_for_rings, u32
   const u64 size = u64{chunks_for_rings + spare} * protocol::kXskChunkSize;
   auto memory = TRY(map(share(TRY(create_shared_memory("frames", size + kLedgerSpace)))));
   memory->chunks_.prefer_node(numa_node);
-  // Spares the first frames a page fault each.
-  ::madvise(reinterpret_cast<void*>(std::uintptr_t{memory->address()}), size, MADV_POPULATE_WRITE);
+  // Huge pages are much quicker to make and for each socket to pin. Small ones that are there
+  // already spare the first frames a page fault each.
+  u8* const start = runtime::frame_pointer(memory->address());
+  runtime::back_with_huge_pages(start, size);
+  ::madvise(start, size, MADV_POPULATE_WRITE);
   memory->ledger().version = Ledger::kVersion;
   memory->ledger().chunks_for_rings = chunks_for_rings;
   return memory;

@@ -13,7 +13,10 @@ struct Sizing {
 // 4 GiB, and each socket takes time to pin its whole pool. So only the first few queues get one.
 constexpr Sizing kDeep{.ring = 4096, .rings_in_pool = 2, .spare = 2 * protocol::kXskTxRingSize};
 constexpr Sizing kShallow{.ring = 1024, .rings_in_pool = 4, .spare = protocol::kXskTxRingSize};
+// For a host with a port for each of many containers.
+constexpr Sizing kSlim{.ring = 512, .rings_in_pool = 4, .spare = 512};
 constexpr u32 kMaxDeepQueues = 4;
+constexpr u32 kQueuesBeforeSlim = 16;
 static_assert(kDeep.ring * kDeep.rings_in_pool + kDeep.spare <= Ledger::kMaxChunks);
 
 }  // namespace
@@ -27,7 +30,8 @@ u32 XskMemory::idlest_worker() const {
 Result<XskMemory::Share> XskMemory::reserve(u32 worker, u32 queues_of_port) {
   u32 queues = 0;
   for (const Pool& pool : pools_) queues += pool.queues;
-  const Sizing sizing = std::max(queues + 1, queues_of_port) <= kMaxDeepQueues ? kDeep : kShallow;
+  Sizing sizing = std::max(queues + 1, queues_of_port) <= kMaxDeepQueues ? kDeep : kShallow;
+  if (queues_of_port == 1 && queues >= kQueuesBeforeSlim) sizing = kSlim;
 
   auto pool = std::find_if(pools_.begin(), pools_.end(), [&](const Pool& candidate) {
     return candidate.worker == worker && room_in(candidate, sizing.ring);
