@@ -136,11 +136,11 @@ def by_hand(work: Work, options: str = "") -> Iterator[Side]:
 class WiredBroker(Broker):
     def __init__(self, home: Namespace, wire: Wire, build: Path) -> None:
         super().__init__(home)
-        self._start = ["env", f"XDP_BROKER_DIR={self.directory}", wire.setting]
-        self._start.append(str(build / "xdp-broker"))
+        self.executable = build / "xdp-broker"
+        self.prefix = ["env", wire.setting]
 
     def command(self, arguments: Command) -> list[str]:
-        return [*self._start, *words(arguments)]
+        return ["env", f"XDP_BROKER_DIR={self.directory}", str(self.executable), *words(arguments)]
 
 
 def add_routes(host: Namespace, count: int) -> None:
