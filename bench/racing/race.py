@@ -76,11 +76,16 @@ class Referee:
             sides = [stack.enter_context(entrant) for entrant in entrants]
             digests = {side.digest for side in sides}
             assert not same_output or len(digests) == 1, f"the sides sent other frames: {digests}"
+            for side in sides:
+                side.get_set()
             turns = [[side.take_turn(self.seconds) for side in sides] for _ in range(self.rounds)]
+            for side in sides:
+                side.rest()
             for side in sides if self.watch else []:
+                side.get_set()
                 os.kill(side.pid, signal.SIGCONT)
                 subprocess.run(self.watch.replace("PID", str(side.pid)), shell=True, check=True)
-                os.kill(side.pid, signal.SIGSTOP)
+                side.rest()
         ours, *others = (list(rates) for rates in zip(*turns, strict=True))
         return Result(ours, max(others, key=median))
 
@@ -137,6 +142,8 @@ def main() -> None:
         parser.error("--write-docs needs all rows, against hand-written DPDK")
     if options.rounds < 2:
         parser.error("--rounds must be at least 2")
+    if not 0 < options.seconds <= 0.5:
+        parser.error("--seconds must be at most 0.5, or a stopped dataplane is taken for hung")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the sides are ended.
     print(pages.describe_machine())

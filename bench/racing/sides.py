@@ -81,16 +81,28 @@ class Wire:
 
 @dataclass
 class Side:
-    """A forwarder. It is stopped except during its turns."""
+    """A forwarder. During a race it is stopped except in its turns."""
 
     pid: int
     wire: Wire
+    is_supervised: bool = False
     digest: tuple[int, int] = (0, 0)
 
     def warm_up(self, work: Work) -> None:
         self.digest = self.wire.digest()
         assert self.digest[1] > CHECKED_FRAMES / 2, f"{work} sent only {self.digest[1]} frames"
         self.wire.bring(min(8 * work.flows, 8_000_000))
+        self.rest()
+
+    def rest(self) -> None:
+        """For longer than a race's turn. A dataplane that stays stopped is taken for hung."""
+        os.kill(self.pid, signal.SIGSTOP)
+        if self.is_supervised:
+            for lane in self.wire.lanes:
+                lane.limit = lane.received + CHECKED_FRAMES  # It may be within a burst.
+            os.kill(self.pid, signal.SIGCONT)
+
+    def get_set(self) -> None:
         os.kill(self.pid, signal.SIGSTOP)
         for lane in self.wire.lanes:
             lane.limit = ENDLESS
@@ -170,7 +182,7 @@ def brokered(
             cpus = ",".join(map(str, CPUS[: work.workers]))
             broker.serve(f"--cpus {cpus} --port dp0=net_null0 --eal-arg=-d{wire.plugin}")
             load(broker, work)
-            side = Side(broker.status()["pids"]["dataplane"], wire)
+            side = Side(broker.status()["pids"]["dataplane"], wire, is_supervised=True)
             try:
                 side.warm_up(work)
                 yield side
