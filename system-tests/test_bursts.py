@@ -11,14 +11,17 @@ import struct
 import pytest
 import random_programs
 from harness import Broker, connect, wait_until
+from harness.processes import suspend
 from traffic import attach, cable, frame_socket, numbered_frame, port
 
 FIRST_SEED = int(os.environ.get("BURST_SEED", "0"))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("BURST_PROGRAMS", "12")))
 CPU = min(os.sched_getaffinity(0))
 PINS = "/sys/fs/bpf/maps"
-# All wait in a port's ring at once.
-FRAMES = 400
+# A worker tries another of its ten plans for scouting on each of its first trains.
+TRAINS = 12
+# Of a train. All wait in a port's ring at once.
+FRAMES = 150
 
 # The verifier knows what the atomic returns, and so never checks the read of `missing`.
 DEAD_BRANCH = """
@@ -47,9 +50,8 @@ def test_the_scout_stays_out_of_code_that_was_never_verified(unstarted_broker, c
     assert broker.status()["pids"]["dataplane"] == dataplane
 
 
-def frames_for(seed):
+def frames_for(chance):
     """Of so few flows that every burst has each several times. Two markers come last."""
-    chance = random.Random(seed)
     header = numbered_frame(0)[:14]
     return [
         header + struct.pack("<HI", mark, chance.randrange(12)) + chance.randbytes(size)
@@ -87,24 +89,27 @@ def on_one_cpu():
 
 @contextlib.contextmanager
 def paused(pid):
-    os.kill(pid, signal.SIGSTOP)
+    suspend(pid)
     try:
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
 
 
-def outcome(run, host, peer, interface, program, frames, while_sending):
+def outcome(run, host, peer, interface, program, trains, while_sending):
     (link,) = host.json(f"ip -j link show {interface}")
     ifindex = " ".join(map(str, struct.pack("<I", link["ifindex"])))
     run(f"bpftool prog loadall {program} /sys/fs/bpf/code pinmaps {PINS}")
     run(f"bpftool map update pinned {PINS}/ports key 0 0 0 0 value {ifindex}")
     run(f"ip link set dev {interface} xdp pinned /sys/fs/bpf/code/program")
     with frame_socket(peer, "v1") as wire, frame_socket(host, interface) as stack:
-        with while_sending():
-            for frame in frames:
-                wire.send(frame)
-        passed, returned = frames_before(frames[-2], stack), frames_before(frames[-1], wire)
+        passed, returned = [], []
+        for frames in trains:
+            with while_sending():
+                for frame in frames:
+                    wire.send(frame)
+            passed += frames_before(frames[-2], stack)
+            returned += frames_before(frames[-1], wire)
     maps = {name: contents(run, name) for name in random_programs.COMPARED_MAPS}
     return {"passed": passed, "returned": returned, **maps}
 
@@ -113,10 +118,11 @@ def outcome(run, host, peer, interface, program, frames, while_sending):
 def test_a_random_program_does_in_bursts_what_it_does_in_the_kernel(
     seed, new_namespace, compile_bpf
 ):
-    program, frames = compile_bpf(random_programs.source(seed)), frames_for(seed)
+    program, chance = compile_bpf(random_programs.source(seed)), random.Random(seed)
+    trains = [frames_for(chance) for _ in range(TRAINS)]
     host, peer = new_namespace(), new_namespace()
     connect(host, peer).accept_xdp_frames()
-    expected = outcome(host.run, host, peer, "v0", program, frames, on_one_cpu)
+    expected = outcome(host.run, host, peer, "v0", program, trains, on_one_cpu)
     assert expected["passed"] or expected["returned"]
 
     for interface in "v0", "dp0":
@@ -125,4 +131,4 @@ def test_a_random_program_does_in_bursts_what_it_does_in_the_kernel(
             ports = cable(host, peer, 0)
             broker.serve(f"--cpus {CPU} {ports if interface == 'dp0' else ''}")
             pause = functools.partial(paused, broker.status()["pids"]["dataplane"])
-            assert outcome(broker.run, host, peer, interface, program, frames, pause) == expected
+            assert outcome(broker.run, host, peer, interface, program, trains, pause) == expected
