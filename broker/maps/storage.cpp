@@ -101,7 +101,7 @@ void MapStorage::gather_pages() const {
   for (off_t start = ::lseek(fd, 0, SEEK_DATA); start >= 0;) {
     const off_t end = ::lseek(fd, start, SEEK_HOLE);
     if (end <= start) break;
-    runtime::back_with_huge_pages(mapping_.data() + start, end - start);
+    runtime::back_with_huge_pages_soon(mapping_.data() + start, end - start);
     start = ::lseek(fd, static_cast<off_t>(round_up(end, runtime::kHugePageSize)), SEEK_DATA);
   }
 }
