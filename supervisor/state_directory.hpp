@@ -12,7 +12,9 @@ class StateDirectory {
   explicit StateDirectory(const std::string& broker_directory) : paths_(broker_directory) {}
 
   [[nodiscard]] const state::Paths& paths() const { return paths_; }
+  // The first is true of remains too.
   [[nodiscard]] bool exists() const;
+  [[nodiscard]] bool is_whole() const;
   // Passes if there is no state.
   [[nodiscard]] Result<> check_version() const;
   // Makes empty state unless there is some. The mounts last as long as the mount namespace.
@@ -24,7 +26,6 @@ class StateDirectory {
   [[nodiscard]] Error explain(Error error) const;
 
  private:
-  [[nodiscard]] bool is_whole() const;
   [[nodiscard]] std::string unfinished_mark() const { return paths_.root + "/unfinished"; }
 
   state::Paths paths_;

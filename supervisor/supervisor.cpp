@@ -107,7 +107,7 @@ class Supervisor {
   Result<RosterFile> open_state() {
     // Nobody could take over a private broker's state, so it goes with our mount namespace.
     if (supervision_.role == Role::private_to_run) TRY(enter_own_mount_namespace());
-    const bool existed = state_.exists();
+    const bool existed = state_.is_whole();
     TRY(state_.check_version());
     TRY(state_.create());
     RosterFile roster = TRY(RosterFile::open(state_.paths().roster));

@@ -152,6 +152,7 @@ def test_systemctl_stop_detaches_and_the_client_lives_on(firewall):
     assert unit("Result") == "success"
     wait_until(firewall.has_leaked, "the flood to show")
     assert firewall.client("[os.system('ip route'), errno.errorcode[-create()]]") == [0, "ENOTCONN"]
-    assert not Path("/run/xdp-broker/state").exists()
     execute("systemctl start xdp-broker")
     assert status()["programs"] == []
+    execute("dpkg --remove xdp-broker")
+    assert "xdp-broker/state" not in Path("/proc/self/mounts").read_text()

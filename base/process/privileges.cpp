@@ -8,6 +8,7 @@
 
 #include <array>
 #include <memory>
+#include <thread>
 
 #include "base/files.hpp"
 
@@ -85,6 +86,12 @@ Result<> drop_privileges() {
   TRY(set_capabilities({}));
   TRY(checked(::prctl(PR_SET_DUMPABLE, 0), "forbid tracing"));
   ::prctl(PR_SET_PDEATHSIG, parent_death_signal);
+  // glibc leaves out a thread that is exiting, and procfs shows that one for a moment longer.
+  constexpr int kAttempts = 100;
+  for (int attempt = 1; attempt < kAttempts; ++attempt) {
+    if (check_every_thread_unprivileged()) return {};
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
   return check_every_thread_unprivileged();
 }
 

@@ -57,9 +57,10 @@ void Publisher::resync() {
 Result<> Publisher::publish(const Map& map) {
   if (is_live(map)) return {};
   return when_ready([&]() -> Result<> {
-    TRY(dataplane_.call(load_request_of(map)));
+    const protocol::LoadMap load = load_request_of(map);
+    TRY(dataplane_.call(load));
     TRY(vault_.keep(MapRecord{map.id()}));
-    enter(map.key(), {load_request_of(map)});
+    enter(map.key(), {load});
     return {};
   });
 }
