@@ -24,7 +24,7 @@ std::string own_path() {
 }
 
 Result<> check_build(const char* name, const SharedFd& executable) {
-  constexpr int kPatienceMs = 20'000;
+  constexpr int kPatienceMs = 8'000;
   Inquiry asked = TRY(Inquiry::start(
       {.path = name, .arguments = {std::string(protocol::kBuildFlag)}, .executable = executable}));
   (void)asked.process().await_end(kPatienceMs);

@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 using protocol::Phase;
 
 constexpr auto kStartPatience = 60s;
-constexpr auto kTrialPatience = 25s;
+constexpr auto kTrialPatience = 18s;
 constexpr auto kEndPatience = 15s;
 constexpr std::chrono::milliseconds kLastBurstPatience = 2s;
 // How long a lock in a map may hold up a worker, and any other thread.

@@ -46,11 +46,12 @@ void remove_mount(const std::string& path) {
 
 bool StateDirectory::exists() const { return ::access(paths_.root.c_str(), F_OK) == 0; }
 
-// Whoever was killed while making or removing it has left the mark, or nothing.
+// Whoever was killed while making or removing it has left the mark, or no file. So has `rm -r`.
 bool StateDirectory::is_whole() const {
-  std::error_code ignored;
-  return is_mount_point(paths_.root) && !fs::is_empty(paths_.root, ignored) &&
-         !fs::exists(unfinished_mark(), ignored);
+  const auto is_there = [](const std::string& path) { return ::access(path.c_str(), F_OK) == 0; };
+  const auto parts = {paths_.version, paths_.records, paths_.pins, paths_.memory};
+  return is_mount_point(paths_.root) && !is_there(unfinished_mark()) &&
+         std::any_of(parts.begin(), parts.end(), is_there);
 }
 
 Result<> StateDirectory::check_version() const {

@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from harness import BUILD, example, wait_until
+from harness import RESTARTS, BUILD, example, wait_until
 
 PUSHES_A_TAG = """
 #include <xdp/xdp_helpers.h>
@@ -41,9 +41,9 @@ def test_an_unlinked_extension_stops_with_no_compiler(unstarted_broker, veth, tm
     broker.run(f"xdp-loader load v0 {example('drop')}")
     assert not veth.peer.ping(veth.address, timeout=1)
 
-    # The next broker finds no compiler.
+    # The next supervisor finds no compiler.
     (tmp_path / "xdp-broker-jit").unlink()
-    broker.restart("broker")
+    broker.cli("restart")
     pids = broker.status()["pids"]
 
     broker.run(["sh", "-c", "rm /sys/fs/bpf/xdp/dispatch-*/prog0-link"])
@@ -51,6 +51,15 @@ def test_an_unlinked_extension_stops_with_no_compiler(unstarted_broker, veth, tm
         os.kill(pids[killed], signal.SIGKILL)
     wait_until(lambda: veth.peer.ping(veth.address, timeout=1), "the dispatcher's own verdict")
     assert [port["program_id"] is not None for port in broker.status()["ports"]] == [True]
+
+
+@pytest.mark.parametrize("process", RESTARTS)
+def test_a_dispatcher_keeps_its_extensions(broker, veth, process):
+    broker.run(f"xdp-loader load v0 {example('pass')} {example('drop')}")
+    before = broker.run("xdp-loader status").stdout
+    broker.restart(process)
+    assert broker.run("xdp-loader status").stdout == before
+    assert not veth.peer.ping(veth.address, timeout=1)
 
 
 def test_extensions_move_the_packet_though_the_dispatcher_does_not(broker, veth, compile_bpf):

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import wait_until
+from harness import RESTARTS, wait_until
 
 PINS = "/sys/fs/bpf"
 
@@ -47,7 +47,7 @@ def python(broker, script, flags=""):
     return broker.run([sys.executable, "-c", CLIENT + script], flags=flags).stdout.split()
 
 
-@pytest.mark.parametrize("process", ["broker", "dataplane"])
+@pytest.mark.parametrize("process", RESTARTS)
 def test_what_elements_hold_outlasts_a_restart(broker, compile_bpf, tmp_path, process):
     (tmp_path / "frame").write_bytes(bytes(64))
 
@@ -78,18 +78,30 @@ def test_what_elements_hold_outlasts_a_restart(broker, compile_bpf, tmp_path, pr
     assert count("prog") == 1
 
 
-def test_a_devmap_outlasts_a_restart_and_still_follows_its_interface(broker, host, veth):
+@pytest.mark.parametrize("process", RESTARTS)
+def test_a_devmap_outlasts_a_restart_and_still_follows_its_interface(broker, host, veth, process):
     ifindex = int(host.run("ip -o link show v0").stdout.split(":")[0])
     element = f"pinned {PINS}/ports key 1 0 0 0"
     broker.run(f"bpftool map create {PINS}/ports type devmap key 4 value 4 entries 2 name ports")
     broker.run(f"bpftool map update {element} value {ifindex} 0 0 0")
-    broker.restart("broker")
+    broker.restart(process)
     assert int(broker.json(f"bpftool -j map lookup {element}")["value"][0], 16) == ifindex
     host.run("ip link delete v0")
     wait_until(
         lambda: broker.run(f"bpftool map lookup {element}", check=False).returncode != 0,
         "the entry to go",
     )
+
+
+def test_a_devmap_loses_an_interface_whose_namespace_ended_with_no_broker(broker, new_namespace):
+    other, element = new_namespace(), f"pinned {PINS}/ports key 1 0 0 0"
+    other.run("ip link add v0 index 9 type veth peer name v1")
+    broker.run(f"bpftool map create {PINS}/ports type devmap key 4 value 4 entries 2 name ports")
+    broker.run(f"nsenter --net={other.path} bpftool map update {element} value 9 0 0 0")
+    broker.kill_all()
+    other.close()
+    broker.serve()
+    assert "Not found" in broker.run(f"bpftool map lookup {element}", check=False).stdout
 
 
 def test_a_map_without_preallocation_grows_with_use(broker):
@@ -100,7 +112,7 @@ assert not any(update(fd, key, bytes(4096)) for key in range(500))
 print(empty, memlock(fd))
 """
     empty, used = map(int, python(broker, script, "--exact-procfs"))
-    assert empty < 64 << 10
+    assert 0 < empty < 64 << 10
     assert 500 * 4096 < used < 16 << 20
 
 

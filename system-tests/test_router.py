@@ -70,6 +70,8 @@ def route_service_to(router, link):
 def test_the_router_forwards_tcp_and_follows_a_route_change(broker, host, links):
     client = links[0].peer
     for step, link in enumerate([links[1], links[2], links[1]]):
+        if step == 1:
+            broker.cli("restart")
         if step == 2:
             os.kill(broker.status()["pids"]["broker"], signal.SIGKILL)
         route_service_to(host, link)

@@ -63,6 +63,15 @@ def test_a_broker_with_nothing_to_keep_leaves_nothing(broker):
     assert not state_of(broker).exists()
 
 
+def test_removing_the_directory_of_a_dead_broker_discards_its_state(broker, veth):
+    furnish(broker, veth)
+    broker.kill_all()
+    broker.home.run(f"rm -rf {broker.directory}", check=False)  # The mount points stay.
+    broker.serve()
+    assert broker.status()["programs"] == []
+    wait_until(lambda: not is_steered(veth), "the steering program to go")
+
+
 def test_stop_detaches_with_no_process_left(broker, veth):
     settings = "sysctl net.ipv4.conf.lo"
     before = veth.host.run(settings).stdout, veth.host.json("ip -d -j link")

@@ -98,6 +98,9 @@ def test_sleeping_readers_outlast_the_broker_and_the_dataplane(reporting):
     expect(2)
     send(3)
     expect(3)
+    broker.cli("restart")
+    send(5)
+    expect(5)
 
     broker.restart("dataplane")
     # Frames are dropped until the new dataplane has its ports.

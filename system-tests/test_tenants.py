@@ -102,6 +102,8 @@ def test_quotas_hold_across_a_restart(broker, new_container):
     os.kill(broker.status()["pids"]["broker"], signal.SIGKILL)
     assert broker.answers()
     assert web.ask("map 100000") == "Cannot allocate memory"
+    broker.cli("restart")
+    assert web.ask("map 100000") == "Cannot allocate memory"
     assert [web.ask("map 1") for _ in range(8)] == ["ok"] * 7 + ["Disk quota exceeded"]
 
 

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from harness import wait_until
+from harness import RESTARTS, wait_until
 
 TICKER = """
 struct ticker { __u64 ticks; __u64 runs; struct bpf_timer timer; };
@@ -68,7 +68,7 @@ def ticker(broker, compile_bpf, tmp_path):
     return Ticker(broker, tmp_path / "frame")
 
 
-@pytest.mark.parametrize("process", ["dataplane", "broker"])
+@pytest.mark.parametrize("process", RESTARTS)
 def test_a_timer_outlives(ticker, process):
     assert ticker.run("start") == 2
     wait_until(lambda: ticker.read("ticks") > 0, "the first tick")

@@ -53,6 +53,7 @@ Result<std::shared_ptr<NetworkNamespace>> Networks::of_client(const Client& clie
 }
 
 Result<std::shared_ptr<NetworkNamespace>> Networks::of_fd(const SharedFd& namespace_fd) {
+  if (!namespace_fd) return fail(ESTALE);  // A record's, which has gone.
   auto network = Watch::network_of(TRY(watch(namespace_fd)));
   used(network);
   return network;

@@ -17,6 +17,9 @@ from .processes import descendants_of, has_ended, suspend
 from .service_manager import ServiceManager
 
 
+RESTARTS = ["broker", "dataplane", "gracefully", "after a kill of all"]
+
+
 class Broker:
     """Commands run in `home` unless `where` names another namespace. serve() starts it."""
 
@@ -81,7 +84,17 @@ class Broker:
         return json.loads(self.cli("status --json").stdout)
 
     def restart(self, process: str, within: float = 10) -> None:
-        """Kills the "broker" or the "dataplane", and waits for its successor."""
+        """Kills the "broker" or the "dataplane", and waits for its successor.
+
+        "gracefully" runs `restart`, and "after a kill of all" runs `serve` with no arguments.
+        """
+        if process == "gracefully":
+            self.cli("restart")
+            return
+        if process == "after a kill of all":
+            self.kill_all()
+            self.serve()
+            return
         old = self.status()["pids"][process]
         os.kill(old, signal.SIGKILL)
         wait_until(
