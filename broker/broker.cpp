@@ -254,14 +254,16 @@ class Broker {
       ForeignHookCommands{networks_},
       TestRuns{networks_, mirrors_, dataplane_, publisher_, streams_}};
   Gate gate_;
-  Dispatcher dispatcher_{gate_};
+  Refusals refusals_;
+  Dispatcher dispatcher_{gate_, refusals_};
   Sessions sessions_{vault_, dispatcher_};
-  NetlinkSender netlink_sender_{networks_, {tenants_, handles_, attachments_}};
+  NetlinkSender netlink_sender_{networks_, refusals_, {tenants_, handles_, attachments_}};
   NetlinkReceiver netlink_receiver_{{networks_, handles_, attachments_}};
   const Containers containers_{bpffs_, sessions_, gate_};
   Captures captures_{networks_, dataplane_, ports_};
-  const Status status_{settings_.directory, registry_, tenants_, dataplane_,
-                       publisher_,          handles_,  ports_,   sessions_};
+  const Status status_{
+      settings_.directory, registry_, tenants_, dataplane_, publisher_, handles_, ports_,
+      sessions_,           refusals_};
   ControlServer control_{supervisor_, bpffs_, compiler_, trace_, sessions_, captures_, status_};
   std::atomic<bool> has_taken_over_ = false;
 };

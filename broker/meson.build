@@ -27,7 +27,7 @@ foreach layer, names : {
   'map_types': 'elements table',
   'test_run': 'arguments lane skb test_run xdp',
   'commands': 'batches btf elements foreign_hooks ids links maps pins program_load programs table',
-  'calls': 'aftercare call_trace dispatch log_budget session sessions sockets',
+  'calls': 'aftercare call_trace dispatch log_budget refusals session sessions sockets',
   'netlink': '''ack attachment_view client_socket receipts receive replies requests send
     set_xdp transfer window''',
   'files': 'attach_mount mmap mount_options mounts procfs statfs syscalls',

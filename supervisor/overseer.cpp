@@ -80,7 +80,7 @@ Result<> Overseer::welcome_dataplane() { return dataplane_.channel().send(parts_
 
 // Gives both a new channel to the other. If one has just died, its successor gets another.
 Result<> Overseer::introduce() {
-  if (!broker_.process() || !dataplane_.process()) return {};
+  if (broker_.channel().fd() < 0 || dataplane_.channel().fd() < 0) return {};
   auto [brokers, dataplanes] = TRY(Channel::create_pair());
   TRY(dataplane_.channel().send(
       protocol::PeerStarted{broker_.process().pid(), share(dataplanes.release())}));

@@ -8,7 +8,7 @@ import signal
 import socket
 
 import pytest
-from harness import BUILD, ROOT, wait_until
+from harness import BUILD, ROOT, example, wait_until
 from harness.commands import execute
 
 COMMAND = BUILD / "xdp-broker"
@@ -173,3 +173,16 @@ def test_doctor_passes_a_good_host_and_names_the_cure_for_a_bad_one(unstarted_br
     done = unstarted_broker.cli("doctor", check=False)
     assert done.returncode == 1
     assert re.search(r"^PROBLEM +FUSE .*modprobe fuse", done.stdout, re.M)
+
+
+def test_status_shows_why_calls_were_refused_and_no_routine_probe(broker, veth):
+    attach = f"ip link set dev v0 xdp obj {example('drop')} sec xdp"
+    for _ in range(3):
+        broker.run(attach, check=False)
+    calls = "for command in 33, 36, 36: ctypes.CDLL(None).syscall(321, command, bytes(8), 8)"
+    broker.run(["/usr/bin/python3", "-Sc", f"import ctypes\n{calls}"])
+    newest, older = broker.status()["refusals"]
+    assert (newest["call"], newest["errno"], newest["count"]) == ("BPF_ITER_CREATE", "EOPNOTSUPP", 1)
+    assert (older["reason"], older["count"]) == ("XDP program already attached", 2)
+    assert newest["reason"] in broker.cli("status").stdout
+    assert broker.log().count("BPF_TOKEN_CREATE") == 1

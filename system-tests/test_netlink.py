@@ -186,3 +186,11 @@ def test_a_namespace_is_released_when_nothing_else_holds_it(broker, veth):
     broker.home.run("ip netns delete kept")
     wait_until(lambda: "v0" not in broker.home.run("ip link show").stdout, "the veth to go")
     assert broker.status()["ports"] == []
+
+
+def test_a_new_interface_ignores_its_program_as_in_the_kernel(broker, host):
+    for run, name in (host.run, "native"), (broker.run, "ours"):
+        add = f"ip link add name {name} xdp obj {example('drop')} sec xdp type veth"
+        run(add)
+        assert "xdp" not in run(f"ip link show {name}").stdout
+        assert "File exists" in run(add, check=False).stderr

@@ -75,16 +75,13 @@ Result<Reply> Dispatcher::run_handler(Call& call) const {
   }
 }
 
-void Dispatcher::log_failure(const Call& call, const Error& error) {
-  const std::optional<u64> left_out =
-      log_budget_.admit(call.options.container, LogBudget::Clock::now());
-  if (!left_out) return;
-  const std::string& container = call.options.container;
-  log::info(
-      "{}thread {}: {} failed: {}{}",
-      container.empty() ? "" : fmt::format("container {}, ", container), call.client.thread(),
-      name_of(call), error.why,
-      *left_out == 0 ? "" : fmt::format(" (after {} failures that were not logged)", *left_out));
+// Loaders try this command before every load, and do without it.
+bool Dispatcher::is_news(const Call& call) {
+  const Command* command = call.number == SYS_bpf ? find_command(call.args[0]) : nullptr;
+  if (command == nullptr || command->number != abi::kTokenCreate) return true;
+  if (!has_told_of_tokens_.exchange(true))
+    log::info("{} is not supported: {}; later tries are not logged", command->name, command->note);
+  return false;
 }
 
 void Dispatcher::send_outcome(const Call& call, Result<Reply> outcome) {
@@ -92,7 +89,8 @@ void Dispatcher::send_outcome(const Call& call, Result<Reply> outcome) {
     outcome = call.client.install_fd(outcome->file.get(), outcome->number, outcome->close_on_exec)
                   .map(Reply::success);
   }
-  if (!outcome && !outcome.error().why.empty()) log_failure(call, outcome.error());
+  if (!outcome && is_news(call))
+    refusals_.note(call.options.container, call.client.thread(), name_of(call), outcome.error());
   if (call.options.trace_output) trace_call(call, name_of(call), outcome);
   if (outcome) {
     call.client.respond(outcome->value, 0, outcome->leaves_to_kernel);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "broker/attach/rules.hpp"
-#include "broker/calls/log_budget.hpp"
+#include "broker/calls/refusals.hpp"
 #include "broker/client/call.hpp"
 #include "broker/common/gate.hpp"
 
@@ -13,7 +13,7 @@ bool is_bpf_call(u32 arch, int number);
 // Finds the handler of each trapped call.
 class Dispatcher {
  public:
-  explicit Dispatcher(Gate& gate) : gate_(gate) {}
+  Dispatcher(Gate& gate, Refusals& refusals) : gate_(gate), refusals_(refusals) {}
 
   // All are added before the first call.
   void add(const std::vector<Syscall>& syscalls);
@@ -28,12 +28,13 @@ class Dispatcher {
   [[nodiscard]] std::string_view name_of(const Call& call) const;
   [[nodiscard]] bool is_repeatable(const Call& call) const;
   Result<Reply> run_handler(Call& call) const;
-  void log_failure(const Call& call, const Error& error);
+  bool is_news(const Call& call);
   void send_outcome(const Call& call, Result<Reply> outcome);
 
   Gate& gate_;
+  Refusals& refusals_;
   std::map<int, Syscall> syscalls_;
-  LogBudget log_budget_;
+  std::atomic<bool> has_told_of_tokens_ = false;
 };
 
 }  // namespace xb::broker

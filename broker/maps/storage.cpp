@@ -109,7 +109,7 @@ void MapStorage::gather_pages() const {
 u64 MapStorage::footprint() const {
   struct stat status {};
   if (memory_.grows_with_use && ::fstat(memory()->get(), &status) == 0) {
-    return static_cast<u64>(status.st_blocks) * S_BLKSIZE;
+    return std::max<u64>(status.st_blocks * S_BLKSIZE, kPageSize);  // In the kernel, none is free.
   }
   u64 size = 0;
   for (const runtime::Extent& extent : runtime::used_extents(view_.shape)) size += extent.size;

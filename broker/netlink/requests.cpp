@@ -65,6 +65,10 @@ bool only_reads_own_namespace(const NetlinkMessage& message) {
 }  // namespace
 
 bool is_xdp_request(const NetlinkMessage& message) {
+  // This can only create an interface or fail, and the kernel then ignores IFLA_XDP.
+  if (message.type() == RTM_NEWLINK && message.has_flag(NLM_F_CREATE) &&
+      message.has_flag(NLM_F_EXCL))
+    return false;
   return (message.type() == RTM_NEWLINK || message.type() == RTM_SETLINK) &&
          message.has_flag(NLM_F_REQUEST) && message.attributes<ifinfomsg>().has(IFLA_XDP);
 }

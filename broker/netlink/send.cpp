@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "base/log.hpp"
 #include "base/scope_guard.hpp"
 #include "broker/calls/call_trace.hpp"
 #include "broker/netlink/ack.hpp"
@@ -72,9 +71,10 @@ bool needs_broker(const Handles& handles, const Call& call, const Outgoing& data
 // Stands in for the kernel's end of one client socket.
 class RequestServer {
  public:
-  RequestServer(const XdpSetter& setter, Turns<>& acknowledging, Call& call,
+  RequestServer(Refusals& refusals, const XdpSetter& setter, Turns<>& acknowledging, Call& call,
                 const ClientSocket& socket, std::shared_ptr<NetworkNamespace> network, u32 port)
-      : setter_(setter),
+      : refusals_(refusals),
+        setter_(setter),
         acknowledging_(acknowledging),
         call_(call),
         socket_(socket),
@@ -106,10 +106,9 @@ class RequestServer {
 
   Result<> acknowledge(const NetlinkMessage& request, const Result<>& outcome) {
     if (outcome && !request.has_flag(NLM_F_ACK)) return {};
-    if (!outcome && !outcome.error().why.empty()) {
-      log::info("refused a netlink request of thread {}: {}", call_.client.thread(),
-                outcome.error().why);
-    }
+    if (!outcome)
+      refusals_.note(call_.options.container, call_.client.thread(), "a netlink request",
+                     outcome.error());
     const auto turn = acknowledging_.take(socket_.cookie(), call_.let_others_run);
     const bool capped = socket_.has_option(NETLINK_CAP_ACK);
     // An envelope with a quote of the request must still fit the send buffer.
@@ -126,6 +125,7 @@ class RequestServer {
     return socket_.send_to_kernel(wrap_in_envelope(ack));
   }
 
+  Refusals& refusals_;
   const XdpSetter& setter_;
   Turns<>& acknowledging_;
   Call& call_;
@@ -178,7 +178,7 @@ Result<Reply> NetlinkSender::send(Call& call) {
   }
 
   call.let_others_run();
-  RequestServer server(setter_, acknowledging_, call, *socket,
+  RequestServer server(refusals_, setter_, acknowledging_, call, *socket,
                        TRY(networks_.of_fd(share(TRY(socket->open_network_namespace())))),
                        socket->bind_for(TRY(call.client.credentials())->process));
   TRY(serve_all(receipts_, call, server, datagrams, socket->cookie()));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/calls/refusals.hpp"
 #include "broker/netlink/receipts.hpp"
 #include "broker/netlink/set_xdp.hpp"
 
@@ -10,8 +11,8 @@ namespace xb::broker {
 // then.
 class NetlinkSender {
  public:
-  NetlinkSender(Networks& networks, const XdpSetter& setter)
-      : networks_(networks), setter_(setter) {}
+  NetlinkSender(Networks& networks, Refusals& refusals, const XdpSetter& setter)
+      : networks_(networks), refusals_(refusals), setter_(setter) {}
 
   // Takes over what the predecessor knew of calls in flight, which makes them repeatable.
   Result<> restore(Vault& vault) { return receipts_.open(vault, {"netlink-sent", 1}); }
@@ -21,6 +22,7 @@ class NetlinkSender {
   Result<Reply> send(Call& call);
 
   Networks& networks_;
+  Refusals& refusals_;
   XdpSetter setter_;
   Receipts receipts_;
   Turns<> acknowledging_;  // By socket.

@@ -14,7 +14,7 @@ Result<Reply> TestRuns::run(Request& request) const {
   const std::optional<runtime::Context> context = runtime::context_of(program->type());
   if (!context) {
     return fail(abi::kENOTSUPP, "cannot test-run program '{}': programs of type {} do not run here",
-                program->name(), program->type());
+                program->name(), program_type_name(program->type()));
   }
   TRY(*context == runtime::Context::xdp ? test_run_xdp(arguments, *program)
                                         : test_run_skb(arguments, *program));

@@ -1,6 +1,7 @@
 broker_test_sources = files(
   '../attach/tests/attachments_test.cpp',
   '../calls/tests/log_budget_test.cpp',
+  '../calls/tests/refusals_test.cpp',
   '../common/tests/locks_test.cpp',
   '../containers/tests/oci_state_test.cpp',
   '../files/tests/parsing_test.cpp',

@@ -1,5 +1,7 @@
 #include "broker/watch/status.hpp"
 
+#include <fmt/chrono.h>
+
 #include <nlohmann/json.hpp>
 
 namespace xb::broker {
@@ -113,6 +115,22 @@ Json describe_clients(const Status& parts) {
   return clients;
 }
 
+Json describe_refusals(const Refusals& refusals) {
+  Json all = Json::array();
+  for (const Refusals::Refusal& refusal : refusals.recent()) {
+    const char* errno_name = ::strerrorname_np(refusal.error.code);
+    all.push_back(
+        {{"time", fmt::format("{:%FT%TZ}", fmt::gmtime(refusal.time))},
+         {"count", refusal.count},
+         {"thread", refusal.thread},
+         {"container", name_or_null(refusal.container)},
+         {"call", refusal.call},
+         {"errno", errno_name != nullptr ? errno_name : std::to_string(refusal.error.code)},
+         {"reason", refusal.error.why}});
+  }
+  return all;
+}
+
 }  // namespace
 
 std::string Status::describe() const {
@@ -127,6 +145,7 @@ std::string Status::describe() const {
   status["programs"] = describe_programs(*this);
   status["maps"] = describe_maps(*this);
   status["clients"] = describe_clients(*this);
+  status["refusals"] = describe_refusals(refusals);
   return as_text(status);
 }
 
@@ -135,7 +154,7 @@ std::string describe_outage(const protocol::Outage& outage) {
   status["pids"] = {{"supervisor", ::getpid()},
                     {"broker", Json()},
                     {"dataplane", outage.dataplane > 0 ? Json(outage.dataplane) : Json()}};
-  for (const char* unknown : {"ports", "programs", "maps", "clients"})
+  for (const char* unknown : {"ports", "programs", "maps", "clients", "refusals"})
     status[unknown] = Json::array();
   return as_text(status);
 }

@@ -17,6 +17,7 @@ struct Status {
   Handles& handles;
   Ports& ports;
   const Sessions& sessions;
+  const Refusals& refusals;
 
   // What `xdp-broker status --json` prints. docs/commands.md lists the fields.
   [[nodiscard]] std::string describe() const;

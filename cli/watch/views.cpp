@@ -158,8 +158,14 @@ std::string format_status(const std::string& status_json) {
                                         {"VALUE", "value_size"},
                                         {"ENTRIES", "max_entries"},
                                         {"CONTAINER", "container"}});
-  return text + list_objects(status["clients"],
-                             {{"CLIENT", "pid"}, {"CONTAINER", "container"}, {"CALLS", "calls"}});
+  text += list_objects(status["clients"],
+                       {{"CLIENT", "pid"}, {"CONTAINER", "container"}, {"CALLS", "calls"}});
+  return text + list_objects(status.value("refusals", Json::array()), {{"REFUSED", "time"},
+                                                                       {"TIMES", "count"},
+                                                                       {"CONTAINER", "container"},
+                                                                       {"CALL", "call"},
+                                                                       {"ERRNO", "errno"},
+                                                                       {"REASON", "reason"}});
 }
 
 std::string format_rates(const std::string& earlier_json, const std::string& later_json,
