@@ -14,11 +14,13 @@
 #include "broker/containers/containers.hpp"
 #include "broker/control/control_server.hpp"
 #include "broker/files/syscalls.hpp"
+#include "broker/files/xdp_sockets.hpp"
 #include "broker/handles/questions.hpp"
 #include "broker/map_types/table.hpp"
 #include "broker/netlink/receive.hpp"
 #include "broker/netlink/send.hpp"
 #include "broker/netlink/window.hpp"
+#include "broker/objects/kernel_objects.hpp"
 #include "broker/peers/supervisor_link.hpp"
 #include "broker/records/disk_records.hpp"
 #include "broker/store/certificates.hpp"
@@ -72,12 +74,18 @@ class Broker {
 
   void wire_objects() {
     registry_.destroying.listen([this](const Object& object) {
-      perf_arrays_.clear_all(object);
+      perf_arrays_.forget(object);
+      loader_.forget(object);
       publisher_.withdraw(object);
       tenants_.release(object);
     });
     handles_.last_user_reference_gone.listen(
         [this](const Object& object) { perf_arrays_.on_last_user_reference(object); });
+    handles_.referencing.listen([this](const Object& object, Result<>& outcome) {
+      if (object.kind() != Program::kKind || !object.has_kernel_id()) return;
+      outcome = loader_.hold(*object.as<Program>()).map([](const SharedFd&) {});
+    });
+    handles_.settling.listen([this](bool& has_let_go) { has_let_go |= loader_.sweep(); });
     // Ports come last, so that all is there when frames arrive.
     dataplane_.connected.listen([this] {
       publisher_.resync();
@@ -85,6 +93,7 @@ class Broker {
       mirrors_.resync();
       if (!end_previous_dataplane()) return;
       streams_.resync();
+      client_sockets_.resync();
       ports_.resync();
       (void)dataplane_.call(protocol::StartTimers{});
     });
@@ -93,10 +102,13 @@ class Broker {
   void wire_networks() {
     networks_.used.listen([this](const auto& network) { mirrors_.on_used(network); });
     networks_.abandoned.listen([this](u64 id) { mirrors_.on_abandoned(id); });
-    networks_.interface_changed.listen(
-        [this](const InterfaceRef& changed) { ports_.on_interface_changed(changed); });
+    networks_.interface_changed.listen([this](const InterfaceRef& changed) {
+      ports_.on_interface_changed(changed);
+      client_sockets_.follow(changed);
+    });
     networks_.interface_gone.listen([this](const InterfaceRef& gone) {
       forget_in_devmaps(registry_, gone);
+      client_sockets_.follow(gone);
       if (ports_.on_interface_gone(gone)) attachments_.follow_interfaces();
     });
     ports_.some_are_astray.listen([this] { attachments_.follow_interfaces(); });
@@ -107,8 +119,9 @@ class Broker {
       return handle_bpf(commands_, {call, call.client, handles_, tenants_});
     };
     dispatcher_.add({{SYS_bpf, "bpf", bpf, false}, launcher_syscall(sessions_, gate_)});
-    dispatcher_.add(foreign_attach_syscalls(handles_));
+    dispatcher_.add(kernel_attach_syscalls(gateway_));
     dispatcher_.add(netlink_window_syscalls());
+    dispatcher_.add(xdp_socket_syscalls(networks_, client_sockets_));
     dispatcher_.add(netlink_sender_.syscalls());
     dispatcher_.add(netlink_receiver_.syscalls());
     dispatcher_.add(file_syscalls(handles_));
@@ -133,12 +146,15 @@ class Broker {
     TRY(registry_.restore<Program>(statistics_));
     TRY(registry_.restore<ExtensionLink>(publisher_));
     TRY(registry_.restore<XdpLink>(attachments_));
+    TRY(registry_.restore<KernelPin>());
+    TRY(loader_.restore());
     TRY(tenants_.restore());
     TRY(publisher_.restore());
     TRY(ports_.restore());
     TRY(restore_map_references(vault_, registry_, networks_, [this](const InterfaceRef& egress) {
       return ports_.hold_egress(egress);
     }));
+    TRY(client_sockets_.restore());
     TRY(attachments_.restore(registry_));
     TRY(trace_.restore(vault_));
     TRY(perf_arrays_.restore(registry_));
@@ -161,7 +177,9 @@ class Broker {
     in_background([this] { questions_.take_forever(); });
     in_background([this] { questions_.print_forever(); });
     in_background([this] { ports_.check_forever(); });
+    in_background([this] { client_sockets_.sweep_forever(); });
     in_background([this] { sessions_.watch_for_stalls(); });
+    in_background([this] { sharing_.mend_mirrors(); });
     sessions_.resume();
     in_background([this] { containers_.serve_runtimes(inheritance_.oci_socket); });
     for (int count = 0; inheritance_.metrics_socket && count < kMaxScrapes; ++count) {
@@ -241,23 +259,29 @@ class Broker {
   PerfArrays perf_arrays_{vault_};
   TraceBuffer trace_;
   Streams streams_{registry_, dataplane_, rings_, perf_arrays_, trace_};
-  Handles handles_{registry_, bpffs_, dataplane_, rings_};
+  Handles handles_{vault_, registry_, bpffs_, dataplane_, rings_};
   Questions questions_{registry_, bpffs_, rings_};
+  KernelLoader loader_{vault_, registry_, perf_arrays_};
+  Sharing sharing_{registry_, loader_, publisher_};
+  const Gateway gateway_{handles_, sharing_, settings_.kernel_fallback};
   Ports ports_{{settings_, vault_, dataplane_, networks_}};
+  ClientSockets client_sockets_{{settings_, vault_, dataplane_, networks_}, registry_};
   Attachments attachments_{vault_, tenants_, networks_, dataplane_, publisher_, handles_, ports_};
 
   const CommandGroups commands_{
-      MapCommands{vault_, registry_, *verifier_},
-      ElementCommands{{publisher_, networks_, ports_, perf_arrays_}},
-      ProgramCommands{registry_, *verifier_, store_, stored_code_, statistics_},
-      LinkCommands{registry_, networks_, publisher_, attachments_},
-      ForeignHookCommands{networks_},
-      TestRuns{networks_, mirrors_, dataplane_, publisher_, streams_}};
+      MapCommands{vault_, registry_, *verifier_, loader_, gateway_},
+      ElementCommands{{publisher_, networks_, ports_, perf_arrays_, sharing_, client_sockets_}},
+      ProgramCommands{registry_, *verifier_, store_, stored_code_, statistics_, loader_, sharing_,
+                      gateway_, networks_},
+      LinkCommands{registry_, networks_, publisher_, attachments_, gateway_},
+      KernelCommands{gateway_, sharing_, {networks_, mirrors_, dataplane_, publisher_, streams_}},
+      ObjectCommands{registry_, loader_, gateway_}};
   Gate gate_;
   Refusals refusals_;
   Dispatcher dispatcher_{gate_, refusals_};
   Sessions sessions_{vault_, dispatcher_};
-  NetlinkSender netlink_sender_{networks_, refusals_, {tenants_, handles_, attachments_}};
+  NetlinkSender netlink_sender_{
+      networks_, refusals_, {tenants_, handles_, attachments_, registry_, gateway_}};
   NetlinkReceiver netlink_receiver_{{networks_, handles_, attachments_}};
   const Containers containers_{bpffs_, sessions_, gate_};
   Captures captures_{networks_, dataplane_, ports_};

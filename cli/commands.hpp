@@ -32,6 +32,7 @@ struct ServeOptions {
   std::vector<std::string> trusted_keys;
   bool always_spin = false;
   bool fail_open = false;
+  bool kernel_fallback = false;
   bool check_only = false;
 };
 

@@ -49,17 +49,18 @@ Result<> print_compatibility() {
   const std::string page =
       std::string(kIntroduction) +
       markdown_section("Commands", "The first argument of `bpf()`.", commands) +
-      markdown_section("Map types",
-                       "A map of an absent type can be created, so that an object with other kinds "
-                       "of program opens,\nbut has no elements.",
-                       map_types) +
+      markdown_section(
+          "Map types",
+          "A map of an absent type lives in the kernel, for the programs that run there.",
+          map_types) +
       markdown_section("Helpers",
                        "An XDP program that can reach an absent helper is refused at load, by the "
                        "helper's name.",
                        helpers) +
       markdown_section("Kfuncs", "Any that is not listed is absent.", kfuncs) +
       markdown_section("Helpers for test runs of socket filters and tc programs",
-                       "Such programs load and can be tested, but not attached.", skb_helpers);
+                       "Attached, such programs run in the kernel, with all its helpers.",
+                       skb_helpers);
   return write_all(STDOUT_FILENO, contents_of(page));
 }
 

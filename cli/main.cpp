@@ -94,6 +94,8 @@ class CommandLine {
         ->type_name("ARG")
         ->allow_extra_args(false);
     command.add_flag("--always-spin", serve_.always_spin, "Poll without pause, even when idle");
+    command.add_flag("--kernel-fallback", serve_.kernel_fallback,
+                     "Run XDP programs that the dataplane cannot run in the kernel");
     command.add_flag("--fail-open", serve_.fail_open,
                      "Pass frames, rather than drop them, while no dataplane runs");
     command.add_option("--log-level", serve_.log_level, "debug, info, warning or error")

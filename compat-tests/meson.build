@@ -2,7 +2,7 @@ subdir('support')
 
 # Each area's meson.build sets compat_sources, and may set the other two lists. It becomes the
 # executable compat-tests/compat-AREA, with its NAME.bpf.c files at compat-tests/AREA-NAME.bpf.o.
-foreach area : ['programs', 'isa', 'maps', 'helpers', 'bpffs', 'streams', 'attach', 'routing', 'traffic', 'topologies', 'examples']
+foreach area : ['programs', 'isa', 'maps', 'helpers', 'bpffs', 'streams', 'attach', 'routing', 'traffic', 'kernel', 'topologies', 'examples']
   compat_sources = []
   compat_bpf_sources = []
   compat_dependencies = []

@@ -34,7 +34,8 @@ namespace {
   PortTable ports(slots, store);
   require(ports.start(*settings), protocol::kExitBadSettings);
   require(drop_privileges(), protocol::kExitBadSettings);
-  require(confine({.drive_devices = !settings->ports.empty()}), protocol::kExitBadSettings);
+  require(confine({.drive_devices = !settings->ports.empty(), .ask_for_cookies = true}),
+          protocol::kExitBadSettings);
 
   TestRunner test_runner(slots, store);
   TimerThread timers(slots, store, objects, host);

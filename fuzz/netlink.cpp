@@ -9,7 +9,7 @@ void xb::fuzz::try_netlink(ByteView input) {
   using namespace broker;
   for (const NetlinkMessage& message : split_messages(input)) {
     (void)parse_interface(message);
-    (void)tc_program_fd(message);
+    (void)program_fds_in(message);
     (void)vet_for_forwarding(message);
     if (!is_xdp_request(message)) continue;
     (void)without_xdp(message, 1);

@@ -12,7 +12,10 @@ struct LoadMap {
   runtime::MapShape shape;
   u64 seed = 0;
   SharedFd memory;
-  XB_WIRE_FIELDS(id, shape, seed, memory)
+  // The kernel's map that is an array's memory, in place of the above, or that feeds a ring buffer.
+  // A map that is loaded already takes it on, and keeps its contents.
+  SharedFd half;
+  XB_WIRE_FIELDS(id, shape, seed, memory, half)
 };
 
 struct DropMap {
@@ -27,7 +30,8 @@ struct LoadProgram {
   SharedFd object;                 // What the jit made of a CompileJob.
   std::vector<u32> map_ids;        // One for each of the job's maps.
   std::vector<u32> extension_ids;  // One for each of the job's replaced functions; 0 for none.
-  XB_WIRE_FIELDS(id, name, object, map_ids, extension_ids)
+  SharedFd cookie_program;         // For runtime::Host, if this program needs it.
+  XB_WIRE_FIELDS(id, name, object, map_ids, extension_ids, cookie_program)
 };
 
 struct DropProgram {

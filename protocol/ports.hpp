@@ -53,6 +53,28 @@ struct CloseNetwork {
   NetworkId network = 0;
 };
 
+constexpr u32 kMostClientSockets = 4096;
+
+// An AF_XDP socket of a client's. A frame for it is sent on `entrance`, with its metadata, behind
+// an Ethernet header that starts with a label.
+struct ClientSocket {
+  u32 number = 0;
+  NetworkId network = 0;
+  u32 ifindex = 0;  // It gets frames only from this queue of this interface.
+  u32 queue = 0;
+  u32 sender = 0;  // A position among the senders.
+  u32 entrance = 0;
+};
+
+constexpr u32 socket_label(u32 number, u32 metadata_size) { return number | metadata_size << 16; }
+
+// Replaces all that the dataplane had.
+struct SetClientSockets {
+  std::vector<SharedFd> senders;
+  std::vector<ClientSocket> sockets;
+  XB_WIRE_FIELDS(senders, sockets)
+};
+
 // An AF_XDP port opens in three steps, because only the broker may pin memory and some kernels map
 // rings only before bind: PlanXskPort, MapXskQueue, and after bind ConfigurePort.
 // Closes any port of that id. Answered with a XskPlan for each queue.
@@ -181,8 +203,8 @@ struct PortCounters {
   XB_WIRE_FIELDS(queues, from_stack)
 };
 
-using PortRequest = std::variant<OpenNetwork, CloseNetwork, PlanXskPort, MapXskQueue,
-                                 InheritXskQueue, ConnectDpdkPort, ConfigurePort, ClosePort,
-                                 KeepPorts, HoldLifeline, ReadCounters, CapturePort>;
+using PortRequest = std::variant<OpenNetwork, CloseNetwork, SetClientSockets, PlanXskPort,
+                                 MapXskQueue, InheritXskQueue, ConnectDpdkPort, ConfigurePort,
+                                 ClosePort, KeepPorts, HoldLifeline, ReadCounters, CapturePort>;
 
 }  // namespace xb::protocol

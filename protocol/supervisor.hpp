@@ -37,13 +37,14 @@ struct Settings {
   std::vector<u32> cpus;  // One pinned worker on each; none means one worker, unpinned.
   std::vector<DpdkPortSetting> ports;
   std::vector<std::string> eal_arguments;
-  bool always_spin = false;  // Workers never back off when idle.
-  bool fail_open = false;    // While no dataplane runs, frames pass instead of being dropped.
+  bool always_spin = false;      // Workers never back off when idle.
+  bool fail_open = false;        // While no dataplane runs, frames pass instead of being dropped.
+  bool kernel_fallback = false;  // XDP programs that the dataplane cannot run go to the kernel.
   std::optional<log::Level> log_level;
   Policy policy;
   Signing signing;
-  XB_WIRE_FIELDS(directory, cpus, ports, eal_arguments, always_spin, fail_open, log_level, policy,
-                 signing)
+  XB_WIRE_FIELDS(directory, cpus, ports, eal_arguments, always_spin, fail_open, kernel_fallback,
+                 log_level, policy, signing)
 };
 
 // After a reload the supervisor tells the broker this, and the broker tells the dataplane.

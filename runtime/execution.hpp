@@ -65,6 +65,7 @@ struct Host {
   std::atomic<RunStats*> run_stats = nullptr;
   Timers* timers = nullptr;
   const ProgramMemory* programs = nullptr;
+  std::atomic<int> cookie_program = -1;  // See CookieQuestion.
 };
 
 // The state of one CPU slot. Every compiled function and helper gets it as its first argument.

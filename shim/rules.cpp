@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <linux/netlink.h>
-#include <linux/perf_event.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "protocol/attach_calls.hpp"
 #include "protocol/trap_window.hpp"
 
 namespace xb::shim {
@@ -24,11 +24,10 @@ Condition has_none_of(u32 argument, u64 flags) { return {argument, flags, 0}; }
 
 void add_bpf_rules(std::vector<Rule>& rules) {
   rules.push_back({"bpf"});
-  // Attachments that we lack; the broker logs why they fail.
-  for (const u32 option : {SO_ATTACH_BPF, SO_ATTACH_REUSEPORT_EBPF}) {
-    rules.push_back({"setsockopt", {int_equals(1, SOL_SOCKET), int_equals(2, option)}});
-  }
-  rules.push_back({"ioctl", {int_equals(1, PERF_EVENT_IOC_SET_BPF)}});
+  for (const auto& [level, name] : protocol::kProgramSocketOptions)
+    rules.push_back({"setsockopt", {int_equals(1, level), int_equals(2, name)}});
+  for (const u32 command : protocol::kProgramIoctls)
+    rules.push_back({"ioctl", {int_equals(1, command)}});
 }
 
 // The calls in which FUSE would show through.
@@ -62,6 +61,14 @@ void add_netlink_rules(std::vector<Rule>& rules, const std::vector<Window>& wind
   }
 }
 
+void add_xdp_socket_rules(std::vector<Rule>& rules, const std::vector<Window>& windows) {
+  rules.push_back({"socket", {int_equals(0, AF_XDP)}});
+  for (const Window& window : windows) {
+    const u64 first = first_in_window(WindowUse::xdp_sockets, window.first, window.size);
+    rules.push_back({"bind", {{0, static_cast<u32>(-window.size), first}}});
+  }
+}
+
 }  // namespace
 
 std::vector<Window> standard_windows() {
@@ -85,6 +92,7 @@ std::vector<Rule> trapped_calls(bool exact_procfs, const std::vector<Window>& wi
   add_bpf_rules(rules);
   add_file_rules(rules);
   add_netlink_rules(rules, windows);
+  add_xdp_socket_rules(rules, windows);
   if (exact_procfs) add_procfs_rules(rules);
   return rules;
 }

@@ -157,13 +157,6 @@ def test_a_program_attached_without_the_broker_is_left_alone(broker, veth):
     assert broker.home.json("ip -j -d link show dev v0")[0]["xdp"]["prog"]["name"] == "drop"
 
 
-def test_a_tc_filter_is_refused_by_name(broker, veth, compile_bpf):
-    program = compile_bpf('SEC("tc") int classify(struct __sk_buff* skb) { return 0; }')
-    broker.run("tc qdisc add dev v0 clsact")
-    done = broker.run(f"tc filter add dev v0 ingress bpf da obj {program} sec tc", check=False)
-    assert done.returncode != 0 and "only XDP programs" in done.stderr
-
-
 def test_a_filter_keeps_working_when_its_interface_moves(broker, veth, new_namespace):
     broker.run(f"ip link set dev v0 xdp obj {example('ping_responder')} sec xdp")
     elsewhere = new_namespace()

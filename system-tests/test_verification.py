@@ -68,11 +68,9 @@ def test_a_refused_program_leaves_the_attached_one_running(broker, veth, compile
     assert not veth.peer.ping(veth.address, timeout=1)
 
 
-def test_another_type_loads_and_cannot_be_attached(broker, compile_bpf):
+def test_another_type_attaches_in_the_kernel(broker, compile_bpf):
     source = 'SEC("flow_dissector") int dissect(struct __sk_buff* skb) { return BPF_OK; }'
     broker.run(f"bpftool prog load {compile_bpf(source)} /sys/fs/bpf/dissect")
-    refused = broker.run(
-        "bpftool prog attach pinned /sys/fs/bpf/dissect flow_dissector", check=False
-    )
-    assert refused.returncode != 0
-    assert "cannot attach program 'dissect' of type flow_dissector" in broker.log()
+    broker.run("bpftool prog attach pinned /sys/fs/bpf/dissect flow_dissector")
+    program = broker.json("bpftool -j prog show pinned /sys/fs/bpf/dissect")
+    assert broker.json("bpftool -j net show")[0]["flow_dissector"] == [{"id": program["id"]}]

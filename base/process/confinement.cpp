@@ -1,5 +1,6 @@
 #include "base/process/confinement.hpp"
 
+#include <linux/bpf.h>
 #include <sched.h>
 #include <seccomp.h>
 
@@ -106,6 +107,7 @@ Result<> confine(const Liberties& liberties) {
   for (const Names& names : {kMemoryCalls, kThreadCalls, kSchedulingCalls, kFdCalls})
     calls.allow(names);
   if (liberties.drive_devices) calls.allow(kDriverCalls);
+  if (liberties.ask_for_cookies) calls.allow_if("bpf", 0, kWholeInt, BPF_PROG_TEST_RUN);
   // A filter cannot see clone3's flags, and glibc falls back to clone.
   calls.pretend_absent("clone3");
   const u64 required = liberties.fork ? 0 : CLONE_THREAD;

@@ -4,6 +4,19 @@
 #include "broker/ports/steering_hook.hpp"
 
 namespace xb::broker {
+namespace {
+
+Result<> check_binding(const Program& program, const InterfaceRef& interface, XdpMode mode) {
+  if (!program.is_bound_to_device()) return {};
+  if (!interface.network || interface.network->id() != program.record().bound_network ||
+      interface.index != program.record().bound_ifindex) {
+    return fail(EINVAL, "Program bound to different device");
+  }
+  if (mode != XdpMode::generic) return {};
+  return fail(EINVAL, "Can't attach device-bound programs in generic mode");
+}
+
+}  // namespace
 
 Result<> Attachments::restore(const Registry& registry) {
   TRY(vault_.restore<Record>([&](const Record& record) -> Result<> {
@@ -60,6 +73,7 @@ Result<> Attachments::update_link(XdpLink& link, const std::shared_ptr<Program>&
   const std::lock_guard lock(changing_);
   Attachment attachment = TRY(check_update(link.id(), *program, expected));
   if (attachment.program == program) return {};
+  TRY(check_binding(*program, attachment.interface, attachment.state.mode));
   attachment.program = program;
   attachment.state.program_id = program->id();
   TRY(install(attachment));
@@ -140,6 +154,7 @@ Result<XdpMode> Attachments::check(const InterfaceRef& interface, const Change& 
        .expected_attach_type = program != nullptr ? program->expected_attach_type() : 0,
        .expected_program_id = change.expected_program_id,
        .by_link = change.link_id != 0}));
+  if (program != nullptr) TRY(check_binding(*program, interface, mode_for(device, change.flags)));
   if (const auto current = attachment_at(interface);
       current && !change.only_of_tenant.empty() &&
       tenants_.owner_of(*current->program) != change.only_of_tenant) {

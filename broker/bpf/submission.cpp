@@ -6,12 +6,15 @@
 #include <cstring>
 #include <map>
 
+#include "broker/verify/allow_list.hpp"
+
 namespace xb::broker {
 namespace {
 
 constexpr size_t kMaxLicenseLength = 127;
 // Each twin takes an fd. Older kernels stop at 64 by themselves.
 constexpr size_t kMaxMapsOfProgram = 4096;
+constexpr long kMaxModules = 256;
 constexpr u32 kMaxInfoRecordSize = 252;
 
 // The kernel's tag: a hash of the instructions, less what differs from one load to the next.
@@ -130,6 +133,23 @@ Result<> resolve_fds(const Request& request, Submission& submission) {
   return {};
 }
 
+// A kfunc's call names its module's BTF by a position in the array of fds.
+Result<> copy_module_btfs(const Request& request, const MapNumbering& numbering,
+                          ProgramDescription& program) {
+  for (const bpf_insn& call : program.instructions) {
+    if (!is_call(call, BPF_PSEUDO_KFUNC_CALL) || call.off <= 0) continue;
+    std::vector<SharedFd>& btfs = program.module_btfs;
+    btfs.resize(std::max<size_t>(btfs.size(), call.off + 1));
+    if (btfs[call.off]) continue;
+    if (std::count_if(btfs.begin(), btfs.end(),
+                      [](const SharedFd& btf) { return btf != nullptr; }) == kMaxModules)
+      return fail(E2BIG, "too many different module BTFs");
+    const u32 fd = TRY(numbering.fd_in_array(call.off));
+    btfs[call.off] = share(TRY(request.client.copy_fd(static_cast<int>(fd))));
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<Submission> read_submission(Request& request) {
@@ -147,7 +167,10 @@ Result<Submission> read_submission(Request& request) {
   program.name = TRY(object_name(attr.prog_name));
   submission.tag = tag_of(program.instructions);
   TRY(read_debug_info(request, submission));
+  if (program.type == BPF_PROG_TYPE_XDP || program.type == BPF_PROG_TYPE_EXT)
+    hide_symbols(program.instructions, [](u32 /*btf_id*/, bool in_module) { return in_module; });
   TRY(resolve_fds(request, submission));
+  TRY(copy_module_btfs(request, MapNumbering(request, submission.maps), program));
   return submission;
 }
 

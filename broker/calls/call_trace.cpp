@@ -124,7 +124,12 @@ void write_line(const Call& call, std::string_view name, std::string_view argume
 }  // namespace
 
 void trace_call(const Call& call, std::string_view name, const Result<Reply>& outcome) {
-  if (!call.options.trace_output || (outcome && outcome->leaves_to_kernel)) return;
+  if (!call.options.trace_output) return;
+  if (outcome && outcome->leaves_to_kernel) {
+    if (call.number == SYS_bpf)
+      write_line(call, name, describe_arguments(call), "? (in the kernel)");
+    return;
+  }
   write_line(call, name, describe_arguments(call),
              outcome ? std::to_string(outcome->value) : describe_error(outcome.error()));
 }

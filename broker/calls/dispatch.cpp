@@ -37,7 +37,14 @@ bool is_bpf_call(u32 arch, int number) {
 }
 
 void Dispatcher::add(const std::vector<Syscall>& syscalls) {
-  for (const Syscall& syscall : syscalls) syscalls_[syscall.number] = syscall;
+  for (const Syscall& syscall : syscalls) {
+    const auto [row, is_first] = syscalls_.try_emplace(syscall.number, syscall);
+    if (is_first) continue;
+    row->second.handler = [first = row->second.handler, second = syscall.handler](Call& call) {
+      Result<Reply> reply = first(call);
+      return reply && reply->leaves_to_kernel ? second(call) : std::move(reply);
+    };
+  }
 }
 
 const Syscall* Dispatcher::find(int number) const {

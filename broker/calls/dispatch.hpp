@@ -15,7 +15,7 @@ class Dispatcher {
  public:
   Dispatcher(Gate& gate, Refusals& refusals) : gate_(gate), refusals_(refusals) {}
 
-  // All are added before the first call.
+  // All are added before the first call. A second handler gets what the first leaves to the kernel.
   void add(const std::vector<Syscall>& syscalls);
 
   // Runs the handler, and sends its reply. It sets `has_begun` first, unless the broker is ending.

@@ -43,7 +43,7 @@ class Batch {
         continue;
       }
       for (u32 index = 0; index < count; ++index, ++done_) {
-        TRY(erase ? elements_.erase(key(index)) : elements_.update(key(index), value(index)));
+        TRY(erase ? elements_.remove(key(index)) : elements_.write(key(index), value(index)));
       }
     }
     return {};
@@ -75,8 +75,10 @@ class Batch {
     const u32 end = runtime::hash::end_position(view);
     u32 position = attr_.in_batch != 0 ? TRY(request_.client.read_value<u32>(attr_.in_batch)) : 0;
     if (position >= end) return fail(ENOENT);
-    // What an element holds must be let go of with it.
-    const bool erase_afterwards = erase && elements_.map().references() != nullptr;
+    // What an element holds, and its copy in the kernel, must go with it.
+    const Map& map = elements_.map();
+    const bool erase_afterwards =
+        erase && (map.references() != nullptr || map.way() == Map::Way::mirrored);
     while (room() > 0 && position < end) {
       const u32 count = runtime::hash::scan(view, position,
                                             {.keys = keys_.data(),
@@ -87,7 +89,7 @@ class Batch {
                                              .flags = elements_.flags(),
                                              .erase = erase && !erase_afterwards});
       for (u32 index = 0; erase_afterwards && index < count; ++index) {
-        (void)elements_.erase(key(index));
+        (void)elements_.remove(key(index));
       }
       TRY(send(count));
     }

@@ -41,14 +41,14 @@ Result<Reply> ElementCommands::update(Request& request) const {
   TRY(elements->set_flags(attr.flags, ~0U));
   const Bytes key = TRY(read_element_key(request, *elements));
   const Bytes value = TRY(request.client.read_bytes(attr.value, elements->value_size()));
-  TRY(elements->update(key.data(), value.data()));
+  TRY(elements->write(key.data(), value.data()));
   return Reply::success();
 }
 
 Result<Reply> ElementCommands::erase(Request& request) const {
   const auto elements = TRY(open(request, request.attr.classic.map_fd, Access::write));
   const Bytes key = TRY(read_element_key(request, *elements));
-  TRY(elements->erase(key.data()));
+  TRY(elements->remove(key.data()));
   return Reply::success();
 }
 
@@ -69,7 +69,7 @@ Result<Reply> ElementCommands::take(Request& request) const {
   TRY(elements->set_flags(attr.flags, BPF_F_LOCK));
   const Bytes key = TRY(read_element_key(request, *elements));
   Bytes value(elements->value_size());
-  TRY(elements->take(key.data(), value.data()));
+  TRY(elements->remove(key.data(), value.data()));
   TRY(request.client.write(attr.value, value));
   return Reply::success();
 }

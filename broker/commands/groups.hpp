@@ -3,7 +3,9 @@
 #include "broker/attach/attachments.hpp"
 #include "broker/attach/link.hpp"
 #include "broker/code/sources.hpp"
+#include "broker/kernel/gateway.hpp"
 #include "broker/map_types/elements.hpp"
+#include "broker/test_run/test_run.hpp"
 
 namespace xb::broker {
 
@@ -14,6 +16,8 @@ struct MapCommands {
   Vault& vault;
   Registry& registry;
   Verifier& verifier;
+  KernelLoader& loader;
+  const Gateway& gateway;
 
   Result<Reply> create(Request& request) const;
 };
@@ -42,6 +46,10 @@ struct ProgramCommands {
   const Store& store;
   StoreFirst& stored_code;
   RunStatistics& statistics;
+  KernelLoader& loader;
+  Sharing& sharing;
+  const Gateway& gateway;
+  Networks& networks;
 
   Result<Reply> load(Request& request) const;
   Result<Reply> load_btf(Request& request) const;
@@ -56,31 +64,42 @@ struct LinkCommands {
   Networks& networks;
   Publisher& publisher;
   Attachments& attachments;
+  const Gateway& gateway;
 
   Result<Reply> create(Request& request) const;
   Result<Reply> open_raw_tracepoint(Request& request) const;
+  Result<Reply> update(Request& request) const;
 };
-Result<Reply> update_link(Request& request);
 Result<Reply> detach_link(Request& request);
 Result<Reply> get_link_info(Request& request, const Link& link);
 
-// The kernel's hooks other than XDP.
-struct ForeignHookCommands {
-  Networks& networks;
+// The commands that the kernel carries out, or may.
+struct KernelCommands {
+  const Gateway& gateway;
+  const Sharing& sharing;
+  TestRuns test_runs;
 
-  Result<Reply> attach(Request& request) const;
+  Result<Reply> attach_or_detach(Request& request) const;
   Result<Reply> query(Request& request) const;
+  Result<Reply> test_run(Request& request) const;
+  Result<Reply> pass(Request& request) const;
+  // For a command that has failed on its first fd, which may be the kernel's to serve.
+  Result<Reply> reconsider(Request& request, u32 fd, Error error) const;
 };
-Result<Reply> detach_from_foreign_hook(Request& request);
-Result<Reply> query_task_fd(Request& request);
-// setsockopt and ioctl, where they attach a program to a socket or a perf event.
-std::vector<Syscall> foreign_attach_syscalls(const Handles& handles);
+// setsockopt and ioctl, where they attach a program to a socket, a perf event or a tun device.
+std::vector<Syscall> kernel_attach_syscalls(const Gateway& gateway);
 
 // These serve every kind of object.
-Result<Reply> get_next_id(Request& request, ObjectKind kind);
-Result<Reply> get_fd_by_id(Request& request, ObjectKind kind);
+struct ObjectCommands {
+  Registry& registry;
+  const KernelLoader& loader;
+  const Gateway& gateway;
+
+  Result<Reply> next_id(Request& request, ObjectKind kind) const;
+  Result<Reply> open_by_id(Request& request, ObjectKind kind) const;
+  Result<Reply> pin(Request& request) const;
+};
 Result<Reply> get_object_info(Request& request);
-Result<Reply> pin_object(Request& request);
 Result<Reply> get_pinned_object(Request& request);
 
 }  // namespace xb::broker

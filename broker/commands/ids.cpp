@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "broker/commands/groups.hpp"
+#include "broker/objects/kernel_objects.hpp"
 
 namespace xb::broker {
 namespace {
@@ -23,26 +24,41 @@ Result<Access> access_by_id(const Request& request, ObjectKind kind) {
   return kind == ObjectKind::btf ? Access::read : access_from_flags(attr.open_flags);
 }
 
+bool sees_kernel(const Gateway& gateway, const Request& request) {
+  const auto credentials = request.client.credentials();
+  return credentials && (*credentials)->capable(CAP_SYS_ADMIN) &&
+         gateway.check_caller(request.call);
+}
+
 }  // namespace
 
-Result<Reply> get_next_id(Request& request, ObjectKind kind) {
+Result<Reply> ObjectCommands::next_id(Request& request, ObjectKind kind) const {
   abi::ByIdAttr& attr = request.attr.by_id;
   if (attr.id >= INT_MAX) return fail(EINVAL);
   TRY(require_id_access(request));
   request.handles.settle();
   const auto next = request.tenants.next_visible(request.call, kind, attr.id);
-  if (!next) return fail(ENOENT);
-  attr.next_id = next->id();
+  attr.next_id = next ? next->id() : 0;
+  if (attr.id < kFirstOwnId && sees_kernel(gateway, request)) {
+    u32 id = next_kernel_id(kind, attr.id);
+    const auto comes_first = [&] { return id != 0 && (!next || id < next->id()); };
+    while (comes_first() && !loader.is_foreign({kind, id})) id = next_kernel_id(kind, id);
+    if (comes_first()) attr.next_id = id;
+  }
+  if (attr.next_id == 0) return fail(ENOENT);
   TRY(request.write_back(attr.next_id));
   return Reply::success();
 }
 
-Result<Reply> get_fd_by_id(Request& request, ObjectKind kind) {
+Result<Reply> ObjectCommands::open_by_id(Request& request, ObjectKind kind) const {
   const Access access = TRY(access_by_id(request, kind));
   request.handles.settle();
-  const auto object = request.tenants.find_visible(request.call, kind, request.attr.by_id.id);
-  if (!object) return fail(ENOENT);
-  return request.hand_out(object, access);
+  const u32 id = request.attr.by_id.id;
+  if (const auto object = request.tenants.find_visible(request.call, kind, id))
+    return request.hand_out(object, access);
+  if (id >= kFirstOwnId || !sees_kernel(gateway, request) || !loader.is_foreign({kind, id}))
+    return fail(ENOENT);
+  return Reply::leave_to_kernel();
 }
 
 Result<Reply> get_object_info(Request& request) {

@@ -6,6 +6,18 @@
 namespace xb::broker {
 namespace {
 
+// Null unless it is an XDP program or extension that runs in the dataplane.
+std::shared_ptr<Program> own_program(const Request& request, u32 fd) {
+  auto program = request.object<Program>(fd).value_or(nullptr);
+  return program && program->is_for_dataplane() ? program : nullptr;
+}
+
+// An XDP program reaches the kernel's hook only if we put it into the kernel, and said so.
+Result<> check_fallback(const Gateway& gateway, const Request& request, u32 fd) {
+  if (!gateway.foreign_object(request.client, fd)) return {};
+  return fail(EINVAL, "the program was loaded outside the broker, and would run in the kernel");
+}
+
 // With no target, the extension goes where it was loaded for.
 Result<Reply> link_extension(const LinkCommands& links, Request& request,
                              const std::shared_ptr<Program>& extension, u32 target_fd,
@@ -49,36 +61,36 @@ Result<Reply> link_to_interface(const LinkCommands& links, Request& request,
 Result<Reply> LinkCommands::create(Request& request) const {
   const abi::LinkCreateAttr& attr = request.attr.link_create;
   if (attr.attach_type == abi::kAttachStructOps)
-    return fail(EOPNOTSUPP, "struct_ops are kernel hooks");
-  const auto program = TRY(request.object<Program>(attr.prog_fd));
-  if (program->type() == BPF_PROG_TYPE_EXT) {
-    return link_extension(*this, request, program, attr.target, attr.target_btf_id);
+    return fail(EOPNOTSUPP, "xdp-broker registers no struct_ops");
+  if (const auto program = own_program(request, attr.prog_fd)) {
+    if (program->type() == BPF_PROG_TYPE_EXT)
+      return link_extension(*this, request, program, attr.target, attr.target_btf_id);
+    return attr.attach_type == BPF_XDP ? link_to_interface(*this, request, program) : fail(EINVAL);
   }
-  if ((program->type() == BPF_PROG_TYPE_XDP) != (attr.attach_type == BPF_XDP)) return fail(EINVAL);
-  if (attr.attach_type == BPF_XDP) return link_to_interface(*this, request, program);
-  return refuse_foreign_attachment(*program);
+  const bool is_xdp = attr.attach_type == BPF_XDP;
+  if (is_xdp) TRY(check_fallback(gateway, request, attr.prog_fd));
+  const bool is_on_interface = is_xdp || attr.attach_type == abi::kAttachTcxIngress ||
+                               attr.attach_type == abi::kAttachTcxEgress ||
+                               attr.attach_type == abi::kAttachNetkitPrimary ||
+                               attr.attach_type == abi::kAttachNetkitPeer;
+  // Any other target is an fd, which for tracing is a program's.
+  return gateway.pass(request.call, {attr.prog_fd, is_on_interface ? ~0U : attr.target,
+                                     relative_program(attr.flags, attr.target_btf_id)});
 }
 
 Result<Reply> LinkCommands::open_raw_tracepoint(Request& request) const {
   const abi::RawTracepointAttr& attr = request.attr.raw_tracepoint;
-  const auto program = TRY(request.object<Program>(attr.prog_fd));
-  switch (program->type()) {
-    case BPF_PROG_TYPE_EXT:
-      if (attr.name != 0) return fail(EINVAL);
-      return link_extension(*this, request, program, 0, 0);
-    case BPF_PROG_TYPE_TRACING:
-    case BPF_PROG_TYPE_LSM:
-    case BPF_PROG_TYPE_RAW_TRACEPOINT:
-    case BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE:
-      return refuse_foreign_attachment(*program);
-    default:
-      return fail(EINVAL);
-  }
+  const auto program = own_program(request, attr.prog_fd);
+  if (!program) return gateway.pass(request.call, {attr.prog_fd});
+  if (program->type() != BPF_PROG_TYPE_EXT || attr.name != 0) return fail(EINVAL);
+  return link_extension(*this, request, program, 0, 0);
 }
 
-Result<Reply> update_link(Request& request) {
+Result<Reply> LinkCommands::update(Request& request) const {
   const auto& attr = request.attr.classic.link_update;
   if ((attr.flags & ~BPF_F_REPLACE) != 0) return fail(EINVAL);
+  if (gateway.foreign_object(request.client, attr.link_fd))
+    return gateway.pass(request.call, {attr.new_prog_fd, attr.old_prog_fd});
   const auto link = TRY(request.object<Link>(attr.link_fd));
   const auto program = TRY(request.object<Program>(attr.new_prog_fd));
   if (attr.flags == 0 && attr.old_prog_fd != 0) return fail(EINVAL);

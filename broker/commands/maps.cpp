@@ -33,11 +33,7 @@ class Creation {
     definition_.name = TRY(object_name(attr_.map_name));
     TRY(take_btf());
     TRY(refuse_what_we_lack());
-    if (!definition_.why_unsupported.empty()) TRY(ask_the_kernel());
-    const auto memory =
-        TRY(MapStorage::allocate(maps_.vault, definition_.name, shape(), type_->always_grows));
-    const auto map =
-        TRY(maps_.registry.create<Map>({0, definition_, inner_, memory}, find_map_type));
+    const auto map = TRY(belongs_in_kernel() ? create_in_kernel() : create_own());
     Reply reply = TRY(request_.hand_out_new(map, access));
     // Only now is it known to be within the caller's quota.
     if (runtime::memory_size(shape()) >= kSlowMapSize) request_.call.let_others_run();
@@ -135,10 +131,51 @@ class Creation {
     return fail(EINVAL, "cannot reserve map '{}' for one program: not supported", name);
   }
 
-  Result<> ask_the_kernel() const {
-    request_.call.let_others_run();
-    return maps_.verifier.check_map(describe_definition(definition_, *type_, btf_.get()),
-                                    TRY(request_.capabilities()));
+  // A client maps an array before any program names it, so that must be the kernel's from the
+  // start.
+  [[nodiscard]] bool belongs_in_kernel() const {
+    const bool is_for_kernel = definition_.why_unsupported.empty()
+                                   ? has_flag(definition_.shape, BPF_F_MMAPABLE) &&
+                                         can_have_one_memory(*type_, definition_.shape)
+                                   : !type_->is_of_kernel_type;
+    const auto credentials = request_.client.credentials();
+    return is_for_kernel && credentials && (*credentials)->bpf_capable(CAP_BPF) &&
+           maps_.gateway.check_caller(request_.call);
+  }
+
+  Result<std::shared_ptr<Map>> create_in_kernel() const {
+    const u64 capabilities = TRY(request_.client.credentials())->capabilities();
+    const bool is_array = definition_.why_unsupported.empty();
+    if (is_array) TRY(MapStorage::check_room(definition_.name, definition_.shape));
+    const MapStorage::Memory memory = is_array ? MapStorage::Memory{} : TRY(allocate());
+    if (!is_array || runtime::memory_size(definition_.shape) >= kSlowMapSize)
+      request_.call.let_others_run();
+    std::shared_ptr<Map> map;
+    TRY(maps_.loader.create_map(
+        describe(), capabilities, [&](u32 id, const SharedFd& file) -> Result<> {
+          const Map::Half half{file, id, is_array ? Map::Way::one_memory : Map::Way::moved};
+          map = TRY(maps_.registry.create<Map>(
+              {.id = id, .definition = definition_, .memory = memory, .half = half},
+              find_map_type));
+          return {};
+        }));
+    return map;
+  }
+
+  Result<std::shared_ptr<Map>> create_own() const {
+    if (!definition_.why_unsupported.empty()) {
+      request_.call.let_others_run();
+      TRY(maps_.verifier.check_map(describe(), TRY(request_.capabilities())));
+    }
+    return maps_.registry.create<Map>({0, definition_, inner_, TRY(allocate())}, find_map_type);
+  }
+
+  [[nodiscard]] Result<MapStorage::Memory> allocate() const {
+    return MapStorage::allocate(maps_.vault, definition_.name, definition_.shape,
+                                type_->always_grows);
+  }
+  [[nodiscard]] MapDescription describe() const {
+    return describe_definition(definition_, *type_, btf_.get());
   }
 
   const MapCommands& maps_;

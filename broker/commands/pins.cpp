@@ -4,6 +4,7 @@
 
 #include "broker/client/paths.hpp"
 #include "broker/commands/groups.hpp"
+#include "broker/objects/kernel_objects.hpp"
 
 namespace xb::broker {
 namespace {
@@ -15,7 +16,15 @@ Result<int> start_of(const abi::ObjectPathAttr& attr) {
   return AT_FDCWD;
 }
 
-Result<std::shared_ptr<Object>> pinnable_object(const Request& request, u32 fd) {
+Result<std::shared_ptr<Object>> pinnable_object(const ObjectCommands& objects,
+                                                const Request& request, u32 fd) {
+  if (const SharedFd foreign = objects.gateway.foreign_object(request.client, fd)) {
+    if (TRY(identify_kernel_object(*foreign)).first == ObjectKind::btf) return fail(EINVAL);
+    TRY(objects.gateway.check_caller(request.call));
+    auto pin = TRY(objects.registry.create<KernelPin>({.file = foreign}));
+    TRY(request.tenants.claim(request.call, *pin));
+    return pin;
+  }
   Result<ObjectFile> file = request.handles.resolve(request.client, static_cast<int>(fd));
   if (!file) return fail(EINVAL);
   const ObjectKind kind = file->object->kind();
@@ -57,13 +66,13 @@ Result<Access> access_to_pinned(ObjectKind kind, Access asked) {
 
 }  // namespace
 
-Result<Reply> pin_object(Request& request) {
+Result<Reply> ObjectCommands::pin(Request& request) const {
   const abi::ObjectPathAttr& attr = request.attr.object_path;
   const Client& client = request.client;
   Handles& handles = request.handles;
   if ((attr.file_flags & ~abi::kFlagPathFd) != 0) return fail(EINVAL);
   const int start = TRY(start_of(attr));
-  const std::shared_ptr<Object> object = TRY(pinnable_object(request, attr.bpf_fd));
+  const std::shared_ptr<Object> object = TRY(pinnable_object(*this, request, attr.bpf_fd));
   const SplitPath path = split_path(TRY(read_path(client, attr.pathname)));
 
   const Fd directory = TRY(open_path(client, start, path.directory));
@@ -98,6 +107,10 @@ Result<Reply> get_pinned_object(Request& request) {
 
   const auto object = request.handles.find_pinned(TRY(locate(file.get())));
   if (!object) return outside_our_bpffs(object.error().code, file, path);
+  if (const auto* pin = (*object)->as<KernelPin>()) {
+    const ObjectKey key = TRY(identify_kernel_object(*pin->record().file));
+    return Reply::new_fd(TRY(open_kernel_object(key, TRY(access_to_pinned(key.first, access)))));
+  }
   return request.hand_out(*object, TRY(access_to_pinned((*object)->kind(), access)));
 }
 

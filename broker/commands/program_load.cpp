@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "base/log.hpp"
 #include "broker/bpf/client_log.hpp"
 #include "broker/bpf/submission.hpp"
 #include "broker/commands/groups.hpp"
@@ -38,11 +39,8 @@ Result<> check_caller(const Request& request) {
 }
 
 Result<> refuse_missing_features(const abi::ProgLoadAttr& attr) {
-  if (attr.prog_ifindex != 0) {
-    const bool bound_only = (attr.prog_flags & abi::kProgXdpDevBoundOnly) != 0;
-    return fail(bound_only ? EOPNOTSUPP : EINVAL,
-                "xdp-broker neither offloads a program nor binds it to a device");
-  }
+  if (attr.prog_ifindex != 0 && (attr.prog_flags & abi::kProgXdpDevBoundOnly) == 0)
+    return fail(EINVAL, "xdp-broker offloads no program");
   if (attr.core_relo_cnt != 0) {
     return fail(EOPNOTSUPP, "xdp-broker applies no CO-RE relocations; let the loader apply them");
   }
@@ -51,22 +49,42 @@ Result<> refuse_missing_features(const abi::ProgLoadAttr& attr) {
   return {};
 }
 
-// The program that an extension is for; null for any other type.
-Result<std::shared_ptr<Program>> find_load_target(const Request& request) {
+// The id of the namespace that has the device to which the program is bound; 0 for none.
+Result<u32> find_bound_device(Networks& networks, const Request& request) {
+  const abi::ProgLoadAttr& attr = request.attr.prog_load;
+  if (attr.prog_ifindex == 0) return 0;
+  const auto network = TRY(networks.of_client(request.client));
+  const Result<Interface> device = network->interface(attr.prog_ifindex);
+  if (attr.prog_type != BPF_PROG_TYPE_XDP || !device) return fail(EINVAL);
+  if (mode_for(*device, 0) != XdpMode::native) return fail(EOPNOTSUPP);
+  return network->id();
+}
+
+// What a program traces or extends. At most one is set.
+struct LoadTarget {
+  std::shared_ptr<Program> own;  // A program of the dataplane's, for an extension.
+  SharedFd in_kernel;
+};
+
+Result<LoadTarget> find_load_target(const ProgramCommands& programs, const Request& request) {
   const abi::ProgLoadAttr& attr = request.attr.prog_load;
   const bool is_extension = attr.prog_type == BPF_PROG_TYPE_EXT;
   if (is_extension && attr.expected_attach_type != 0) return fail(EINVAL);
   if (attr.attach_prog_fd == 0) {
     if (is_extension) return fail(EINVAL, "Cannot replace kernel functions");
-    return nullptr;
+    return LoadTarget{};
   }
+  if (SharedFd foreign = programs.gateway.foreign_object(request.client, attr.attach_prog_fd))
+    return LoadTarget{.in_kernel = std::move(foreign)};
   const auto target = request.object<Program>(attr.attach_prog_fd);
   if (!target) return fail(request.object<Btf>(attr.attach_prog_fd) ? abi::kENOTSUPP : EINVAL);
+  if ((*target)->has_kernel_id())
+    return LoadTarget{.in_kernel = TRY(programs.loader.hold(**target))};
   if (attr.prog_type == BPF_PROG_TYPE_TRACING) {
     return fail(EOPNOTSUPP, "fentry and fexit cannot trace a program that runs in xdp-broker");
   }
   if (!is_extension) return fail(EINVAL);
-  return *target;
+  return LoadTarget{.own = *target};
 }
 
 // An extension of an XDP function is an ordinary XDP program, and is verified as one.
@@ -112,27 +130,19 @@ ProgramRecord record_of(const Submission& submission, const abi::ProgLoadAttr& a
   return record;
 }
 
-// Fills in whether and how we can run the program. Fails for an XDP program that we cannot.
-Result<> check_runnable(Verifier& verifier, const Submission& submission, bool accepted,
-                        u64 capabilities, ProgramRecord& record) {
+// Empty if the dataplane can run it.
+std::string why_not_runnable(Verifier& verifier, const Submission& submission, bool accepted,
+                             u64 capabilities) {
   const ProgramDescription& program = submission.description;
   const std::optional<runtime::Context> context = runtime::context_of(program.type);
-  if (!context) {
-    record.why_not_runnable = fmt::format("its type is {}", program_type_name(program.type));
-    return {};
-  }
-  const bool is_xdp = *context == runtime::Context::xdp;
-  if (!accepted && !is_xdp) return {};
-  record.why_not_runnable = find_unimplemented(verifier, program, *context, accepted, capabilities);
+  if (!context) return fmt::format("its type is {}", program_type_name(program.type));
+  if (!accepted && *context != runtime::Context::xdp) return {};
+  std::string why = find_unimplemented(verifier, program, *context, accepted, capabilities);
   for (const auto& map : submission.maps) {
-    if (!accepted || !record.why_not_runnable.empty() || map->why_unsupported().empty()) continue;
-    record.why_not_runnable =
-        fmt::format("xdp-broker cannot use map '{}': {}", map->name(), map->why_unsupported());
+    if (!accepted || !why.empty() || map->why_unsupported().empty()) continue;
+    why = fmt::format("xdp-broker cannot use map '{}': {}", map->name(), map->why_unsupported());
   }
-  if (is_xdp && !record.why_not_runnable.empty())
-    return fail(EINVAL, "{}", record.why_not_runnable);
-
-  return {};
+  return why;
 }
 
 // bpf_redirect takes any ifindex, which no list of interfaces could limit.
@@ -143,6 +153,90 @@ Result<> check_redirects(const Request& request, const ProgramDescription& progr
   }
   return fail(EPERM, "bpf_redirect needs a grant of every interface; use a devmap instead");
 }
+
+// Makes the program where it belongs.
+class Placement {
+ public:
+  Placement(const ProgramCommands& programs, const Request& request, const Submission& submission,
+            ProgramRecord record)
+      : programs_(programs),
+        request_(request),
+        submission_(submission),
+        record_(std::move(record)) {}
+
+  Result<std::shared_ptr<Program>> place() {
+    if (submission_.description.type != BPF_PROG_TYPE_XDP) return place_other_type();
+    auto program = in_dataplane();
+    if (program || record_.why_not_runnable.empty() || record_.type != BPF_PROG_TYPE_XDP ||
+        !programs_.gateway.takes_xdp() || !programs_.gateway.check_caller(request_.call)) {
+      return program;
+    }
+    return fall_back();
+  }
+
+ private:
+  Result<std::shared_ptr<Program>> create() {
+    auto program = TRY(programs_.registry.create<Program>(record_, programs_.statistics));
+    for (const auto& map : submission_.maps) TRY(map->admit(program->program_kind()));
+    return program;
+  }
+
+  Result<std::shared_ptr<Program>> in_dataplane() {
+    if (record_.why_not_runnable.empty()) {
+      auto program = TRY(create());
+      const Result<> admitted = programs_.sharing.admit(*program, TRY(request_.capabilities()));
+      if (admitted) return program;
+      record_.why_not_runnable = admitted.error().text();
+    }
+    return fail(EINVAL, "{}", record_.why_not_runnable);
+  }
+
+  Result<std::shared_ptr<Program>> in_kernel() {
+    TRY(programs_.gateway.check_caller(request_.call));
+    const u64 capabilities = TRY(request_.client.credentials())->capabilities();
+    TRY(programs_.sharing.prepare(submission_.maps, capabilities));
+    std::shared_ptr<Program> program;
+    TRY(programs_.loader.load_program(submission_.description, submission_.maps, capabilities,
+                                      [&](u32 id) -> Result<> {
+                                        record_.id = id;
+                                        program = TRY(create());
+                                        return {};
+                                      }));
+    return program;
+  }
+
+  // It starts at once, so that its devmaps move while they are empty.
+  Result<std::shared_ptr<Program>> fall_back() {
+    const auto holds_sockets = [](const auto& map) { return map->type().holds_sockets(); };
+    if (record_.bound_ifindex != 0 ||
+        std::any_of(submission_.maps.begin(), submission_.maps.end(), holds_sockets)) {
+      return fail(EINVAL, "{}; a program with an XSKMAP or a device of its own cannot fall back",
+                  record_.why_not_runnable);
+    }
+    const auto program = TRY(in_kernel());
+    request_.handles.settle();
+    TRY(programs_.sharing.start(program, TRY(request_.client.credentials())->capabilities()));
+    log::warning("XDP program {} '{}' falls back to the kernel: {}", program->id(), program->name(),
+                 record_.why_not_runnable);
+    return program;
+  }
+
+  // Loaders probe with such programs, and objects bring some that nobody attaches. So one that the
+  // kernel will not take from this caller still loads, and it is the attach that fails.
+  Result<std::shared_ptr<Program>> place_other_type() {
+    auto program = in_kernel();
+    if (program || submission_.description.attach_target) return program;
+    record_.id = 0;
+    record_.kernel_errno = program.error().code;
+    record_.why_not_in_kernel = program.error().text();
+    return create();
+  }
+
+  const ProgramCommands& programs_;
+  const Request& request_;
+  const Submission& submission_;
+  ProgramRecord record_;
+};
 
 }  // namespace
 
@@ -157,28 +251,49 @@ Result<Reply> ProgramCommands::load(Request& request) const {
   const auto refuse = [&](const Error& error) -> Error {
     return log.refuse(error, verdict).value();
   };
-  const auto target = TRY(find_load_target(request).map_error(refuse));
+  const auto [target, kernel_target] = TRY(find_load_target(*this, request).map_error(refuse));
   TRY(refuse_missing_features(attr).map_error(refuse));
+  const u32 bound_network = TRY(find_bound_device(networks, request));
   Submission submission = TRY(read_submission(request).map_error(refuse));
+  submission.description.attach_target = kernel_target;
   if (target) TRY(prepare_extension(submission, *target).map_error(refuse));
 
   const u64 capabilities = TRY(request.capabilities());
-  verdict = verifier.check_program(submission.description, log.wanted(), capabilities);
   ProgramRecord record = record_of(submission, attr);
-  TRY(check_runnable(verifier, submission, verdict.error == 0, capabilities, record)
-          .map_error(refuse));
+  const auto judge = [&] {
+    verdict = verifier.check_program(submission.description, log.wanted(), capabilities);
+    record.why_not_runnable =
+        why_not_runnable(verifier, submission, verdict.error == 0, capabilities);
+  };
+  const auto is_missing = [&](u32 btf_id, bool /*in_module*/) {
+    return runtime::find_kfunc(verifier.kernel_symbol_name(btf_id), runtime::Context::xdp) ==
+           nullptr;
+  };
+  judge();
+  // Only then, since certificates and stored code are for a program as it was submitted.
+  if (submission.description.type == BPF_PROG_TYPE_XDP && !record.why_not_runnable.empty() &&
+      hide_symbols(submission.description.instructions, is_missing)) {
+    judge();
+  }
+  if (verdict.error != 0 && submission.description.type == BPF_PROG_TYPE_XDP &&
+      !record.why_not_runnable.empty()) {
+    return fail(refuse(fail(EINVAL, "{}", record.why_not_runnable).value()));
+  }
   TRY(check_redirects(request, submission.description).map_error(refuse));
-  TRY(log.deliver(verdict));
+  if (verdict.error != 0) TRY(log.deliver(verdict));
 
   record.job = compile_job_of(verifier, submission.description);
   record.job.source = find_source_ir(record, submission.btf.get(), store.trusted_keys());
   record.created_by_uid = TRY(request.client.credentials())->uid;
+  record.bound_network = bound_network;
+  record.bound_ifindex = attr.prog_ifindex;
   record.verified_instructions = verdict.verified_instructions;
   record.target_program_id = target ? target->id() : 0;
-  const auto program = TRY(registry.create<Program>(std::move(record), statistics));
+  const auto program =
+      TRY(Placement(*this, request, submission, std::move(record)).place().map_error(refuse));
+  TRY(log.deliver(verdict));
   statistics.reset(program->id());
   request.handles.hold_for_timers(program);
-  for (const auto& map : submission.maps) TRY(map->admit(program->program_kind()));
   if (store.signs() && program->is_runnable()) TRY(stored_code.store_ahead(program->record().job));
   return request.hand_out_new(program, Access::read_write);
 }

@@ -14,10 +14,10 @@ constexpr size_t kBatchAttr = UP_TO(classic.batch.flags);
 constexpr size_t kNextIdAttr = UP_TO(by_id.next_id);
 constexpr size_t kWholeAttr = sizeof(abi::Attr);
 
-constexpr const char* kNoForeignHooks = "XDP is the only hook; nothing else attaches this way";
+constexpr const char* kByTheKernel = "the kernel's own, with the caller's rights";
 
-template <typename Group>
-const Group& group_of(Result<Reply> (Group::* /*handler*/)(Request&) const,
+template <typename Group, typename... Arguments>
+const Group& group_of(Result<Reply> (Group::* /*handler*/)(Request&, Arguments...) const,
                       const CommandGroups& groups) {
   return std::get<Group>(groups);
 }
@@ -26,7 +26,7 @@ const Group& group_of(Result<Reply> (Group::* /*handler*/)(Request&) const,
 template <auto kHandler, auto... kArguments>
 Result<Reply> by(const CommandGroups& groups, Request& request) {
   if constexpr (std::is_member_function_pointer_v<decltype(kHandler)>) {
-    return (group_of(kHandler, groups).*kHandler)(request);
+    return (group_of(kHandler, groups).*kHandler)(request, kArguments...);
   } else {
     return kHandler(request, kArguments...);
   }
@@ -42,52 +42,57 @@ constexpr Command kCommands[] = {
     {NAMED(BPF_MAP_GET_NEXT_KEY), by<&ElementCommands::next_key>, UP_TO(classic.next_key),
      kRepeatable},
     {NAMED(BPF_PROG_LOAD), by<&ProgramCommands::load>, kWholeAttr, kRepeatable, Support::partial,
-     "no offload, device binding, signatures, or CO-RE relocations left to the kernel (light "
-     "skeletons); programs other than XDP and its extensions load, and cannot be attached"},
-    {NAMED(BPF_OBJ_PIN), by<pin_object>, UP_TO(object_path.path_fd), kOnce},
+     "no offload, signatures, or CO-RE relocations left to the kernel (light "
+     "skeletons)"},
+    {NAMED(BPF_OBJ_PIN), by<&ObjectCommands::pin>, UP_TO(object_path.path_fd), kOnce},
     {NAMED(BPF_OBJ_GET), by<get_pinned_object>, UP_TO(object_path.path_fd), kRepeatable},
-    {NAMED(BPF_PROG_ATTACH), by<&ForeignHookCommands::attach>, sizeof(abi::ProgAttachAttr),
-     kRepeatable, Support::none, kNoForeignHooks},
-    {NAMED(BPF_PROG_DETACH), by<detach_from_foreign_hook>, sizeof(abi::ProgAttachAttr), kRepeatable,
-     Support::none, kNoForeignHooks},
-    {NAMED(BPF_PROG_TEST_RUN), by<&TestRuns::run>, UP_TO(classic.test.batch_size), kOnce,
-     Support::partial, "XDP, socket filter and tc programs; no live frames"},
-    {NAMED(BPF_PROG_GET_NEXT_ID), by<get_next_id, ObjectKind::program>, kNextIdAttr, kRepeatable},
-    {NAMED(BPF_MAP_GET_NEXT_ID), by<get_next_id, ObjectKind::map>, kNextIdAttr, kRepeatable},
-    {NAMED(BPF_PROG_GET_FD_BY_ID), by<get_fd_by_id, ObjectKind::program>, UP_TO(by_id.id),
+    {NAMED(BPF_PROG_ATTACH), by<&KernelCommands::attach_or_detach>, sizeof(abi::ProgAttachAttr),
+     kRepeatable, Support::full, kByTheKernel},
+    {NAMED(BPF_PROG_DETACH), by<&KernelCommands::attach_or_detach>, sizeof(abi::ProgAttachAttr),
+     kRepeatable, Support::full, kByTheKernel},
+    {NAMED(BPF_PROG_TEST_RUN), by<&KernelCommands::test_run>, UP_TO(classic.test.batch_size), kOnce,
+     Support::partial, "no live frames"},
+    {NAMED(BPF_PROG_GET_NEXT_ID), by<&ObjectCommands::next_id, ObjectKind::program>, kNextIdAttr,
      kRepeatable},
-    {NAMED(BPF_MAP_GET_FD_BY_ID), by<get_fd_by_id, ObjectKind::map>, UP_TO(by_id.open_flags),
+    {NAMED(BPF_MAP_GET_NEXT_ID), by<&ObjectCommands::next_id, ObjectKind::map>, kNextIdAttr,
      kRepeatable},
+    {NAMED(BPF_PROG_GET_FD_BY_ID), by<&ObjectCommands::open_by_id, ObjectKind::program>,
+     UP_TO(by_id.id), kRepeatable},
+    {NAMED(BPF_MAP_GET_FD_BY_ID), by<&ObjectCommands::open_by_id, ObjectKind::map>,
+     UP_TO(by_id.open_flags), kRepeatable},
     {NAMED(BPF_OBJ_GET_INFO_BY_FD), by<get_object_info>, UP_TO(classic.info.info), kRepeatable,
      Support::partial, "a program's translated instructions are those loaded; it has no JIT image"},
-    {NAMED(BPF_PROG_QUERY), by<&ForeignHookCommands::query>, sizeof(abi::ProgQueryAttr),
-     kRepeatable, Support::partial,
-     "lists the broker's programs alone, so every hook that it covers is empty"},
+    {NAMED(BPF_PROG_QUERY), by<&KernelCommands::query>, sizeof(abi::ProgQueryAttr), kRepeatable,
+     Support::full, kByTheKernel},
     {NAMED(BPF_RAW_TRACEPOINT_OPEN), by<&LinkCommands::open_raw_tracepoint>,
-     sizeof(abi::RawTracepointAttr), kOnce, Support::partial,
-     "attaches extensions, and no tracing programs"},
+     sizeof(abi::RawTracepointAttr), kOnce},
     {NAMED(BPF_BTF_LOAD), by<&ProgramCommands::load_btf>, sizeof(abi::BtfLoadAttr), kRepeatable},
-    {NAMED(BPF_BTF_GET_FD_BY_ID), by<get_fd_by_id, ObjectKind::btf>, sizeof(abi::ByIdAttr),
-     kRepeatable, Support::partial, "the kernel's own BTF has no id; read it from /sys/kernel/btf"},
-    {NAMED(BPF_TASK_FD_QUERY), by<query_task_fd>, UP_TO(classic.task_fd_query.probe_addr),
-     kRepeatable, Support::none, "no program is attached to a perf event"},
+    {NAMED(BPF_BTF_GET_FD_BY_ID), by<&ObjectCommands::open_by_id, ObjectKind::btf>,
+     sizeof(abi::ByIdAttr), kRepeatable},
+    {NAMED(BPF_TASK_FD_QUERY), by<&KernelCommands::pass>, UP_TO(classic.task_fd_query.probe_addr),
+     kRepeatable, Support::full, kByTheKernel},
     {NAMED(BPF_MAP_LOOKUP_AND_DELETE_ELEM), by<&ElementCommands::take>, kElementAttr, kOnce},
     {NAMED(BPF_MAP_FREEZE), by<freeze_map>, UP_TO(classic.map_fd), kOnce},
-    {NAMED(BPF_BTF_GET_NEXT_ID), by<get_next_id, ObjectKind::btf>, kNextIdAttr, kRepeatable},
+    {NAMED(BPF_BTF_GET_NEXT_ID), by<&ObjectCommands::next_id, ObjectKind::btf>, kNextIdAttr,
+     kRepeatable},
     {NAMED(BPF_MAP_LOOKUP_BATCH), by<&ElementCommands::lookup_batch>, kBatchAttr, kOnce},
     {NAMED(BPF_MAP_LOOKUP_AND_DELETE_BATCH), by<&ElementCommands::take_batch>, kBatchAttr, kOnce},
     {NAMED(BPF_MAP_UPDATE_BATCH), by<&ElementCommands::update_batch>, kBatchAttr, kOnce},
     {NAMED(BPF_MAP_DELETE_BATCH), by<&ElementCommands::erase_batch>, kBatchAttr, kOnce},
     {NAMED(BPF_LINK_CREATE), by<&LinkCommands::create>, sizeof(abi::LinkCreateAttr), kOnce,
-     Support::partial, "XDP links, and extensions of XDP functions that take the context alone"},
-    {NAMED(BPF_LINK_UPDATE), by<update_link>, UP_TO(classic.link_update.old_prog_fd), kOnce},
-    {NAMED(BPF_LINK_GET_FD_BY_ID), by<get_fd_by_id, ObjectKind::link>, UP_TO(by_id.id),
+     Support::partial,
+     "an XDP function can be extended only if it takes the context alone; no iterators over maps, "
+     "and no struct_ops"},
+    {NAMED(BPF_LINK_UPDATE), by<&LinkCommands::update>, UP_TO(classic.link_update.old_prog_fd),
+     kOnce},
+    {NAMED(BPF_LINK_GET_FD_BY_ID), by<&ObjectCommands::open_by_id, ObjectKind::link>,
+     UP_TO(by_id.id), kRepeatable},
+    {NAMED(BPF_LINK_GET_NEXT_ID), by<&ObjectCommands::next_id, ObjectKind::link>, kNextIdAttr,
      kRepeatable},
-    {NAMED(BPF_LINK_GET_NEXT_ID), by<get_next_id, ObjectKind::link>, kNextIdAttr, kRepeatable},
     {NAMED(BPF_ENABLE_STATS), by<&ProgramCommands::enable_statistics>,
      UP_TO(classic.enable_stats.type), kRepeatable},
-    {NAMED(BPF_ITER_CREATE), nullptr, UP_TO(classic.iter_create.flags), kRepeatable, Support::none,
-     "iterators walk kernel objects"},
+    {NAMED(BPF_ITER_CREATE), by<&KernelCommands::pass>, UP_TO(classic.iter_create.flags),
+     kRepeatable, Support::full, kByTheKernel},
     {NAMED(BPF_LINK_DETACH), by<detach_link>, UP_TO(classic.link_detach.link_fd), kRepeatable},
     {NAMED(BPF_PROG_BIND_MAP), by<bind_map>, UP_TO(classic.prog_bind_map.flags), kRepeatable},
     {abi::kTokenCreate, "BPF_TOKEN_CREATE", nullptr, kWholeAttr, kRepeatable, Support::none,
@@ -111,6 +116,34 @@ constexpr bool is_indexed_by_number() {
 }
 static_assert(is_indexed_by_number());
 
+// The fd of the object that a command works on, for those that can work on one of the kernel's.
+std::optional<u32> subject_of(u32 command, const bpf_attr& attr) {
+  switch (command) {
+    case BPF_MAP_LOOKUP_ELEM:
+    case BPF_MAP_UPDATE_ELEM:
+    case BPF_MAP_DELETE_ELEM:
+    case BPF_MAP_GET_NEXT_KEY:
+    case BPF_MAP_LOOKUP_AND_DELETE_ELEM:
+    case BPF_MAP_FREEZE:
+      return attr.map_fd;
+    case BPF_MAP_LOOKUP_BATCH:
+    case BPF_MAP_LOOKUP_AND_DELETE_BATCH:
+    case BPF_MAP_UPDATE_BATCH:
+    case BPF_MAP_DELETE_BATCH:
+      return attr.batch.map_fd;
+    case BPF_OBJ_GET_INFO_BY_FD:
+      return attr.info.bpf_fd;
+    case BPF_PROG_TEST_RUN:
+      return attr.test.prog_fd;
+    case BPF_LINK_DETACH:
+      return attr.link_detach.link_fd;
+    case BPF_PROG_BIND_MAP:
+      return attr.prog_bind_map.prog_fd;
+    default:
+      return std::nullopt;
+  }
+}
+
 }  // namespace
 
 std::span<const Command> commands() { return kCommands; }
@@ -128,7 +161,11 @@ Result<Reply> handle_bpf(const CommandGroups& groups, Request request) {
   const Command* command = find_command(call.args[0]);
   if (command == nullptr || !is_all_zero(attr.subspan(command->attr_size))) return fail(EINVAL);
   if (command->handler == nullptr) return fail(EOPNOTSUPP, "not supported: {}", command->note);
-  return command->handler(groups, request);
+  Result<Reply> outcome = command->handler(groups, request);
+  if (outcome) return outcome;
+  const std::optional<u32> subject = subject_of(command->number, request.attr.classic);
+  if (!subject) return outcome;
+  return std::get<KernelCommands>(groups).reconsider(request, *subject, std::move(outcome.error()));
 }
 
 }  // namespace xb::broker

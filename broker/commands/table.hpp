@@ -5,12 +5,11 @@
 
 #include "base/support.hpp"
 #include "broker/commands/groups.hpp"
-#include "broker/test_run/test_run.hpp"
 
 namespace xb::broker {
 
 using CommandGroups = std::tuple<MapCommands, ElementCommands, ProgramCommands, LinkCommands,
-                                 ForeignHookCommands, TestRuns>;
+                                 KernelCommands, ObjectCommands>;
 
 // A row of the table of bpf() commands.
 struct Command {

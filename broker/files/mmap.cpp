@@ -59,6 +59,7 @@ Result<Reply> handle_mmap(Handles& handles, Call& call) {
   if (file->object->kind() != Map::kKind) return fail(ENODEV);
 
   const auto& map = static_cast<const Map&>(*file->object);
+  if (map.has_kernel_id() && map.way() == Map::Way::moved) return Reply::leave_to_kernel();
   TRY(check_mapping(map, request));
   if (request.writable) handles.note_writable_mapping(map);
   return Reply::leave_to_kernel();

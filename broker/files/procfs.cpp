@@ -6,6 +6,7 @@
 #include "base/files.hpp"
 #include "base/shared_memory.hpp"
 #include "broker/client/paths.hpp"
+#include "broker/files/mount_table.hpp"
 #include "broker/files/syscalls.hpp"
 
 namespace xb::broker {
@@ -47,10 +48,10 @@ Result<ObjectEntry> find_entry(Handles& handles, Call& call, int start, const Sp
   return ObjectEntry{std::move(process), std::move(file)};
 }
 
-// In the order of ObjectKind.
-constexpr std::string_view kLinkTexts[kObjectKinds] = {"anon_inode:bpf-map", "anon_inode:bpf-prog",
-                                                       "anon_inode:btf", "anon_inode:bpf-link",
-                                                       "anon_inode:bpf-stats"};
+// In the order of ObjectKind, for the kinds that have fds.
+constexpr std::string_view kLinkTexts[] = {"anon_inode:bpf-map", "anon_inode:bpf-prog",
+                                           "anon_inode:btf", "anon_inode:bpf-link",
+                                           "anon_inode:bpf-stats"};
 
 Result<Reply> read_link(Handles& handles, Call& call, int start, u64 path_address, u64 buffer,
                         int size) {
@@ -71,22 +72,19 @@ Result<std::string> read_entry(const Fd& directory, const std::string& name) {
 Result<std::string> object_fdinfo(Handles& handles, Call& call, int start, const SplitPath& path) {
   const ObjectEntry entry = TRY(find_entry(handles, call, start, path, "fdinfo"));
   std::string text = TRY(read_entry(entry.process, "fdinfo/" + path.name));
-  text.resize(std::min(text.find("lock:"), text.size()));  // An mmapable array's lock is ours.
+  // An mmapable array's lock is ours, and a file of the kernel's describes only a half.
+  text.resize(
+      std::min({text.find("lock:"), text.find("map_type:"), text.find("prog_type:"), text.size()}));
   return text + entry.file.object->fdinfo();
 }
 
 Result<std::string> mount_table(Call& call, int start, const std::string& path) {
-  constexpr std::string_view kOurType = " fuse.bpf ";
   const Fd file = TRY(open_path(call.client, start, path));
   if (!is_on_procfs(file)) return fail(ENOENT);
   TRY(check_access(call.client, file, R_OK));
-  std::string text = TRY(read_file(path_of_fd(file.get())));
-  size_t at = text.find(kOurType);
-  if (at == std::string::npos) return fail(ENOENT);
-  for (; at != std::string::npos; at = text.find(kOurType, at)) {
-    text.replace(at, kOurType.size(), " bpf ");
-  }
-  return text;
+  const std::string text = TRY(read_file(path_of_fd(file.get())));
+  if (text.find(" fuse.bpf ") == std::string::npos) return fail(ENOENT);
+  return with_plain_bpffs(text, path.ends_with("mountinfo"));
 }
 
 Result<Reply> open_for_reading(Handles& handles, Call& call, int start, u64 path_address,

@@ -12,9 +12,12 @@ namespace xb::broker {
 namespace {
 
 constexpr u8 kEveryView = (1 << bpffs::kViews) - 1;
+// Nothing tells of the close of a file of the kernel's.
+constexpr int kLongestPatienceMs = 1000;
 
 bool is_mmapable_array(const Object& object) {
-  return object.kind() == Map::kKind && object.as<Map>()->is_mappable_array();
+  return object.kind() == Map::kKind && object.as<Map>()->is_mappable_array() &&
+         !object.has_kernel_id();
 }
 
 bool is_ring_buffer(const Object& object) {
@@ -49,7 +52,8 @@ void Handles::let_go(bpffs::ObjectRef object, bool Held::*holder) {
   const auto found = held_.find(object);
   if (found == held_.end()) return;
   found->second.*holder = false;
-  if (found->second.by_bpffs || found->second.by_memory_files) return;
+  const Held& held = found->second;
+  if (held.by_bpffs || held.by_memory_files || held.by_kernel_files) return;
   const Held last = std::move(held_.extract(found).mapped());
   lock.unlock();
 
@@ -58,6 +62,12 @@ void Handles::let_go(bpffs::ObjectRef object, bool Held::*holder) {
     if ((last.opened_views >> view & 1) != 0) bpffs_.forget_view(object, view);
   }
   tell_of_last_reference(*last.object);
+}
+
+Result<> Handles::tell_of_reference(const Object& object) {
+  Result<> outcome;
+  referencing(object, outcome);
+  return outcome;
 }
 
 void Handles::tell_of_last_reference(Object& object) {
@@ -90,6 +100,10 @@ Result<> Handles::inherit_bpffs_references() {
 }
 
 Result<> Handles::inherit_maps() {
+  for (const u32 id : TRY(kernel_files_.restore())) {
+    if (const auto map = registry_.find<Map>(id))
+      hold(map, [](Held& held) { held.by_kernel_files = held.was_mapped_writable = true; });
+  }
   for (const std::shared_ptr<Map>& map : registry_.all<Map>()) {
     if (is_mmapable_array(*map) && TRY(memory_files_.inherit(reference_to(*map), map->memory()))) {
       hold(map, [](Held& held) { held.by_memory_files = held.was_mapped_writable = true; });
@@ -101,6 +115,9 @@ Result<> Handles::inherit_maps() {
 }
 
 Result<Fd> Handles::open(const std::shared_ptr<Object>& object, Access access) {
+  if (object->kind() == Map::kKind && object->has_kernel_id())
+    return open_half(std::static_pointer_cast<Map>(object), access);
+  TRY(tell_of_reference(*object));
   const std::lock_guard changing(changing_);
   if (!is_mmapable_array(*object)) return open_in_bpffs(object, access);
   std::unique_lock lock(mutex_);
@@ -108,6 +125,17 @@ Result<Fd> Handles::open(const std::shared_ptr<Object>& object, Access access) {
                                    open_flags_for(access)));
   lock.unlock();
   hold(object, [](Held& held) { held.by_memory_files = true; });
+  return file;
+}
+
+Result<Fd> Handles::open_half(const std::shared_ptr<Map>& map, Access access) {
+  const std::lock_guard changing(changing_);
+  TRY(map->hold_half());
+  const u32 half = map->half().id;
+  std::unique_lock lock(mutex_);
+  Fd file = TRY(kernel_files_.open(map->id(), half, access));
+  lock.unlock();
+  hold(map, [](Held& held) { held.by_kernel_files = true; });
   return file;
 }
 
@@ -159,6 +187,11 @@ Result<ObjectFile> Handles::resolve_link(int directory, const std::string& link)
   if (location->device == bpffs_.object_files_device()) {
     file.object = find_held(bpffs::object_of_file(location->inode));
     file.access = static_cast<Access>(bpffs::view_of_file(location->inode));
+  } else if (location->device == kernel_files_.device()) {
+    ObjectKey key = TRY(KernelFiles::identify(directory, link));
+    if (const std::lock_guard lock(mutex_); key.first == Map::kKind)
+      key.second = kernel_files_.map_with_half(key.second);
+    file = {.object = registry_.find(key.first, key.second), .is_the_kernels = true};
   } else {
     const std::lock_guard lock(mutex_);
     const auto array = held_.find(memory_files_.find(*location));
@@ -177,6 +210,7 @@ std::shared_ptr<Object> Handles::find_held(bpffs::ObjectRef object) const {
 
 Result<> Handles::pin(const std::shared_ptr<Object>& object, const bpffs::Location& directory,
                       const std::string& name, const bpffs::Ownership& ownership) {
+  TRY(tell_of_reference(*object));
   const std::lock_guard changing(changing_);
   TRY(bpffs_.call(bpffs::Pin{directory, name, ownership, reference_to(*object)}));
   hold(object, [](Held& held) { held.by_bpffs = true; });
@@ -202,12 +236,16 @@ void Handles::settle() {
     }
     std::unique_lock lock(mutex_);
     const auto arrays = memory_files_.take_released();
+    const auto halves = kernel_files_.take_released();
     lock.unlock();
     for (const bpffs::ObjectRef object : arrays) let_go(object, &Held::by_memory_files);
+    for (const u32 id : halves) let_go(reference_to(Map::kKind, id), &Held::by_kernel_files);
   }
-  do {
+  for (bool has_let_go = true; has_let_go;) {
     registry_.reap();
-  } while (timer_callbacks_.release_unused([this] { return held_maps_with_timers(); }));
+    has_let_go = timer_callbacks_.release_unused([this] { return held_maps_with_timers(); });
+    settling(has_let_go);
+  }
 }
 
 // A map's timers end with its last fd or pin.
@@ -229,7 +267,7 @@ void Handles::settle_forever() {
     std::unique_lock lock(mutex_);
     const int patience_ms = memory_files_.patience_ms();
     lock.unlock();
-    ::poll(sources.data(), sources.size(), patience_ms);
+    ::poll(sources.data(), sources.size(), patience_ms < 0 ? kLongestPatienceMs : patience_ms);
   }
 }
 
@@ -239,8 +277,9 @@ bool Handles::has_writable_mapping(const Map& map) const {
     const auto found = held_.find(reference_to(map));
     if (found == held_.end() || !found->second.was_mapped_writable) return false;
   }
+  if (map.has_kernel_id())
+    return is_kernel_array_mapped_writable(map.storage().bytes(), dataplane_.own_processes());
   const Result<bpffs::Location> memory = locate(map.memory()->get());
-
   return !memory || is_mapped_writable(*memory, dataplane_.own_processes());
 }
 

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "broker/client/client.hpp"
+#include "broker/handles/kernel_files.hpp"
 #include "broker/handles/memory_files.hpp"
 #include "broker/handles/timer_callbacks.hpp"
 #include "broker/peers/dataplane_link.hpp"
@@ -13,13 +14,19 @@ namespace xb::broker {
 struct ObjectFile {
   std::shared_ptr<Object> object;
   Access access = Access::none;
+  bool is_the_kernels = false;  // The file, whoever's the object is.
 };
 
 // The references that clients hold: fds, mappings and pins. Each keeps its object alive.
 class Handles {
  public:
-  Handles(Registry& registry, BpffsLink& bpffs, const DataplaneLink& dataplane, RingBuffers& rings)
-      : registry_(registry), bpffs_(bpffs), dataplane_(dataplane), rings_(rings) {}
+  Handles(Vault& vault, Registry& registry, BpffsLink& bpffs, const DataplaneLink& dataplane,
+          RingBuffers& rings)
+      : registry_(registry),
+        bpffs_(bpffs),
+        dataplane_(dataplane),
+        rings_(rings),
+        kernel_files_(vault) {}
 
   // Holds what clients held under the predecessor. Every object is restored by then. The first
   // broker must call it too.
@@ -28,9 +35,15 @@ class Handles {
 
   // Programs may still hold the object.
   Event<const Object&> last_user_reference_gone;
+  // It is about to get an fd or a pin. A listener that cannot keep it alive says so.
+  Event<const Object&, Result<>&> referencing;
+  // A listener that lets go of objects sets the flag, and is asked again once they are reaped.
+  Event<bool&> settling;
 
   // A new file for the object, to give to a client.
   Result<Fd> open(const std::shared_ptr<Object>& object, Access access);
+  // The same, but a file of the kernel's for the map's half.
+  Result<Fd> open_half(const std::shared_ptr<Map>& map, Access access);
   // EBADF if the client has no such fd, EINVAL if it is not an object of ours.
   Result<ObjectFile> resolve(const Client& client, int fd) const;
   // The same for a link in some process's fd directory in procfs.
@@ -66,6 +79,7 @@ class Handles {
     std::shared_ptr<Object> object;
     bool by_bpffs = false;
     bool by_memory_files = false;
+    bool by_kernel_files = false;
     bool was_mapped_writable = false;
     u8 opened_views = 0;  // A bit for each.
   };
@@ -79,6 +93,7 @@ class Handles {
   void hold(const std::shared_ptr<Object>& object, Change change);
   void let_go(bpffs::ObjectRef object, bool Held::*holder);
   Result<Fd> open_in_bpffs(const std::shared_ptr<Object>& object, Access access);
+  Result<> tell_of_reference(const Object& object);
   void tell_of_last_reference(Object& object);
 
   Registry& registry_;
@@ -86,6 +101,7 @@ class Handles {
   const DataplaneLink& dataplane_;
   RingBuffers& rings_;
   MemoryFiles memory_files_;
+  KernelFiles kernel_files_;
   TimerCallbacks timer_callbacks_;
   // Keeps a new reference from coming between the news that the last has gone and its effect.
   Mutex changing_{Rank::handles};

@@ -51,7 +51,10 @@ Result<> MemoryFiles::start() {
 int MemoryFiles::patience_ms() const { return doubts_.empty() ? -1 : kRecheckMs; }
 
 Result<Fd> MemoryFiles::open(bpffs::ObjectRef object, const SharedFd& memory, int flags) {
-  Fd file = TRY(open_file(path_of_fd(memory->get()), flags));
+  Fd file = TRY(open_file(path_of_fd(memory->get()), flags | O_APPEND));
+  // From here read() and write() give EINVAL, as in the kernel. pwrite() appends, and harms
+  // nothing.
+  TRY(checked(::lseek(file.get(), std::numeric_limits<off_t>::max(), SEEK_SET), "seek"));
   TRY(checked(::flock(file.get(), LOCK_SH | LOCK_NB), "lock a map's memory"));
   TRY(watch(object, memory));
   return file;

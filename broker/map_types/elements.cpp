@@ -16,6 +16,7 @@ Elements::~Elements() {
 
 Result<> Elements::begin(Access needed) {
   if (needed != Access::read) writing_ = TRY(map_->begin_writing());
+  if (map_->way() == Map::Way::moved) return fail(kMapHasMoved);
   const std::string& why = map_->definition().why_unsupported;
   if (why.empty()) return {};
   return fail(EOPNOTSUPP, "map '{}' has no elements under the broker: {}", map_->name(), why);
@@ -40,6 +41,17 @@ Result<> Elements::set_flags(u64 flags, u32 allowed) {
 
 Result<> Elements::check_index(const u8* key) const {
   return number_in(key) < shape().max_entries ? Result<>() : fail(E2BIG);
+}
+
+Result<> Elements::write(const u8* key, const u8* value) {
+  if (map_->way() != Map::Way::mirrored) return update(key, value);
+  return targets_.sharing.mirror(*map_, key, false, [&] { return update(key, value); });
+}
+
+Result<> Elements::remove(const u8* key, u8* taken_value) {
+  const auto change = [&] { return taken_value != nullptr ? take(key, taken_value) : erase(key); };
+  if (map_->way() != Map::Way::mirrored) return change();
+  return targets_.sharing.mirror(*map_, key, true, change);
 }
 
 Result<> Elements::lookup(const u8* key, u8* value) const {

@@ -3,9 +3,9 @@
 #include <shared_mutex>
 
 #include "broker/bpf/request.hpp"
+#include "broker/kernel/sharing.hpp"
+#include "broker/ports/client_sockets.hpp"
 #include "broker/ports/ports.hpp"
-#include "broker/publish/publisher.hpp"
-#include "broker/streams/perf_arrays.hpp"
 #include "runtime/maps/elements.hpp"
 
 namespace xb::broker {
@@ -16,7 +16,12 @@ struct ElementTargets {
   Networks& networks;
   Ports& ports;
   PerfArrays& perf_arrays;
+  Sharing& sharing;
+  ClientSockets& client_sockets;
 };
+
+// How a command on elements fails if the map has moved to the kernel. No client sees it.
+constexpr int kMapHasMoved = EREMOTE;
 
 // One call's access to the elements of a map, with keys and values as the client lays them out. It
 // serves a map with keys and plain values; other types override what differs.
@@ -36,13 +41,18 @@ class Elements {
   [[nodiscard]] runtime::Slice slice() const { return slice_; }
   [[nodiscard]] u64 flags() const { return flags_; }
 
+  // Each change goes through one of these, which keep a mirrored map's half equal to it.
+  Result<> write(const u8* key, const u8* value);
+  Result<> remove(const u8* key, u8* taken_value = nullptr);
+
   virtual Result<> lookup(const u8* key, u8* value) const;
-  virtual Result<> update(const u8* key, const u8* value);
-  virtual Result<> erase(const u8* key);
-  virtual Result<> take(const u8* /*key*/, u8* /*value*/) { return fail(abi::kENOTSUPP); }
   virtual Result<> next_key(const u8* key, u8* next) const;
 
  protected:
+  virtual Result<> update(const u8* key, const u8* value);
+  virtual Result<> erase(const u8* key);
+  virtual Result<> take(const u8* /*key*/, u8* /*value*/) { return fail(abi::kENOTSUPP); }
+
   [[nodiscard]] const runtime::Map& view() const { return map_->view(); }
   [[nodiscard]] const runtime::MapShape& shape() const { return map_->shape(); }
   static u32 number_in(const u8* bytes) { return runtime::read_unaligned<u32>(bytes); }

@@ -27,10 +27,15 @@ class ReferenceElements : public Elements {
   virtual Result<> set(const u8* key, const u8* value) = 0;
 
   Result<> store(const u8* key, ElementTarget target, u64 store_flags) {
+    if (target.object) {
+      const u64 capabilities = TRY(request_.capabilities());
+      TRY(targets_.sharing.admit_element(map(), target.object, capabilities));
+    }
     return displace(map_->references()->store({key, key_size()}, std::move(target), store_flags));
   }
   // A program that we cannot run is of a type that only such programs can call.
   Result<> enter(const Program& program) {
+    if (program.is_bound_to_device()) return fail(EINVAL);
     TRY(map_->admit_element(program.program_kind()));
     return program.is_runnable() ? targets_.publisher.publish(program) : Result<>();
   }

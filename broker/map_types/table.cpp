@@ -16,9 +16,8 @@ namespace xb::broker {
 namespace {
 
 constexpr MapTypeRow foreign_type(u32 number, const char* name, const char* note,
-                                  MapTypeTraits traits = {}) {
-  return {
-      {number, name, kAnyone, KeyBtf::any, Holds::values, Support::none, note}, traits, nullptr};
+                                  MapTypeTraits traits = {}, Holds holds = Holds::values) {
+  return {{number, name, kAnyone, KeyBtf::any, holds, Support::none, note}, traits, nullptr};
 }
 
 constexpr const char* kForSockets = "holds the kernel's sockets";
@@ -39,10 +38,10 @@ constexpr MapTypeRow kMapTypes[] = {
     kArrayOfMapsType,
     kHashOfMapsType,
     kDevmapType,
-    foreign_type(BPF_MAP_TYPE_SOCKMAP, "sockmap", kForSockets),
+    foreign_type(BPF_MAP_TYPE_SOCKMAP, "sockmap", kForSockets, {}, Holds::sockets),
     kCpumapType,
     kXskmapType,
-    foreign_type(BPF_MAP_TYPE_SOCKHASH, "sockhash", kForSockets),
+    foreign_type(BPF_MAP_TYPE_SOCKHASH, "sockhash", kForSockets, {}, Holds::sockets),
     foreign_type(BPF_MAP_TYPE_CGROUP_STORAGE, "cgroup_storage", kForKernelObjects),
     foreign_type(BPF_MAP_TYPE_REUSEPORT_SOCKARRAY, "reuseport_sockarray", kForSockets),
     foreign_type(BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE, "percpu_cgroup_storage", kForKernelObjects),

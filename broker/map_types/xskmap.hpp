@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/socket.h>
-
 #include "broker/map_types/row.hpp"
 
 namespace xb::broker {
@@ -14,21 +12,19 @@ struct SocketElements : Elements {
     TRY(require_that(flags() <= BPF_EXIST));
     TRY(check_index(key));
     const Fd socket = TRY(request_.client.copy_fd(static_cast<int>(number_in(value))));
-    int family = 0;
-    socklen_t size = sizeof(family);
-    if (::getsockopt(socket.get(), SOL_SOCKET, SO_DOMAIN, &family, &size) != 0) return fail(errno);
-    if (family != AF_XDP) return fail(EOPNOTSUPP);
-    return fail(EOPNOTSUPP,
-                "cannot put a socket in XSKMAP '{}': frames reach programs in user space, from "
-                "where the kernel's AF_XDP sockets cannot receive them",
-                map().name());
+    if (!TRY(is_xdp_socket(socket))) return fail(EOPNOTSUPP);
+    return targets_.client_sockets.put(map(), number_in(key), socket, flags());
   }
-  Result<> erase(const u8* key) override { return require_that(check_index(key).has_value()); }
+  Result<> erase(const u8* key) override {
+    TRY(require_that(check_index(key).has_value()));
+    targets_.client_sockets.erase(map(), number_in(key));
+    return {};
+  }
 };
 
 constexpr MapTypeRow kXskmapType(
-    {BPF_MAP_TYPE_XSKMAP, "xskmap", CAP_NET_ADMIN, KeyBtf::no_btf, Holds::values, Support::partial,
-     "stays empty: the dataplane's own AF_XDP sockets hold the queues"},
+    {BPF_MAP_TYPE_XSKMAP, "xskmap", CAP_NET_ADMIN, KeyBtf::no_btf, Holds::sockets, Support::partial,
+     "sockets get copies of frames, and must be made under the broker"},
     {.is_checked_late = true, .has_size_built_in = true}, check_fd_array, open_as<SocketElements>);
 
 }  // namespace xb::broker

@@ -1,8 +1,12 @@
 #include "broker/maps/map.hpp"
 
+#include <thread>
+
 #include "base/files.hpp"
 #include "broker/maps/print.hpp"
+#include "broker/objects/kernel_objects.hpp"
 #include "runtime/maps/elements.hpp"
+#include "runtime/maps/memory.hpp"
 
 namespace xb::broker {
 
@@ -12,12 +16,16 @@ Map::Map(const Identity& identity, Record record,
       record_(std::move(record)),
       type_(find_type(definition().shape.type)),
       inner_type_(inner() ? find_type(inner()->shape.type) : nullptr),
-      frozen_(record_.frozen) {}
+      frozen_(record_.frozen),
+      way_(record_.half.way) {}
 
 Result<> Map::open() {
   if (type_ == nullptr || (inner() && inner_type_ == nullptr))
     return fail(EUCLEAN, "map {} is of an unknown type", id());
-  storage_ = TRY(MapStorage::open(record_.memory, definition().shape, id()));
+  storage_ =
+      TRY(way() == Way::one_memory && record_.half.file
+              ? MapStorage::open_kernel_array(record_.half.file->get(), definition().shape, id())
+              : MapStorage::open(record_.memory, definition().shape, id()));
   btf_ = registry().find<Btf>(definition().btf_id);
   if (inner()) inner_btf_ = registry().find<Btf>(inner()->btf_id);
   if (type().holds_references())
@@ -40,6 +48,9 @@ Result<> Map::change_record(Record changed) {
   record_.frozen = changed.frozen;
   record_.constant_contents = std::move(changed.constant_contents);
   record_.owner = changed.owner;
+  record_.memory = std::move(changed.memory);
+  record_.half = std::move(changed.half);
+  way_ = record_.half.way;
   return {};
 }
 
@@ -60,6 +71,56 @@ Result<std::shared_lock<std::shared_mutex>> Map::begin_writing() {
   std::shared_lock writing(writing_);
   if (frozen_) return fail(EPERM);
   return writing;
+}
+
+// A writer may be waiting for a client's memory, for as long as that likes.
+Result<std::unique_lock<std::shared_mutex>> Map::exclude_writers() {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + 2s;
+  std::unique_lock lock(writing_, std::defer_lock);
+  while (!lock.try_lock()) {
+    if (std::chrono::steady_clock::now() > deadline)
+      return fail(EBUSY, "map '{}' is being written without a pause; try again", name());
+    std::this_thread::sleep_for(50us);
+  }
+  return lock;
+}
+
+Map::Half Map::half() const {
+  const std::lock_guard lock(fields_mutex_);
+  return record_.half;
+}
+
+Result<> Map::set_half(Half half) {
+  const std::lock_guard lock(fields_mutex_);
+  Record changed = record_;
+  changed.half = std::move(half);
+  return change_record(std::move(changed));
+}
+
+Result<> Map::set_way(Way way, bool writes_inner_maps) {
+  if (way == way_ && !writes_inner_maps) return {};
+  const bool joins = way == Way::one_memory;
+  const SharedFd file = TRY(hold_half());
+  if (joins) TRY(runtime::copy_to_kernel_array(storage_.bytes(), file->get()));
+  const std::lock_guard lock(fields_mutex_);
+  Record changed = record_;
+  changed.half.way = way;
+  changed.half.writes_inner_maps |= writes_inner_maps;
+  if (joins) changed.memory = {};
+  TRY(change_record(std::move(changed)));
+  return joins ? runtime::remap_to_kernel_array(storage_.bytes(), file->get()) : Result<>();
+}
+
+Result<SharedFd> Map::hold_half() {
+  Half held = half();
+  if (held.file) return held.file;
+  held.file = share(TRY(open_kernel_object({kKind, held.id})));
+  const std::lock_guard lock(fields_mutex_);
+  Record changed = record_;
+  changed.half.file = held.file;
+  TRY(change_record(std::move(changed)));
+  return held.file;
 }
 
 void Map::count_updates(u64 count) {
@@ -89,6 +150,12 @@ Result<> Map::freeze(const std::function<bool()>& is_mapped_writable) {
   constant_contents_ = std::move(snapshot);
   frozen_ = true;
   return {};
+}
+
+// The kernel maps no array with special fields, and none for writing that programs only read.
+bool can_have_one_memory(const MapType& type, const runtime::MapShape& shape) {
+  return type.is_one_block && !runtime::has_special_fields(shape) &&
+         (shape.flags & BPF_F_RDONLY_PROG) == 0;
 }
 
 MapDescription describe_definition(const MapDefinition& definition, const MapType& type,
@@ -136,7 +203,7 @@ Result<> Map::admit_element(const ProgramKind& program) {
 }
 
 Result<std::string> Map::print() const {
-  if (!type().is_printable || !btf_ || definition().btf_value_type_id == 0 ||
+  if (!type().is_printable || way() == Way::moved || !btf_ || definition().btf_value_type_id == 0 ||
       !why_unsupported().empty()) {
     return fail(EIO);
   }
@@ -161,6 +228,13 @@ std::string Map::fdinfo() const {
 void Map::on_last_user_reference() {
   if (type().holds_programs()) references_->clear();
   runtime::end_all_timers(view());
+  // The kernel does the same for the half, once we too have let go of that.
+  const bool may_hold_programs =
+      type().holds_programs() || (has_special_fields() && type().is_supported());
+  if (!may_hold_programs || way() == Way::unshared) return;
+  const std::lock_guard lock(fields_mutex_);
+  Record changed = record_;
+  if (std::exchange(changed.half.file, nullptr)) (void)change_record(std::move(changed));
 }
 
 Result<> restore_map_references(Vault& vault, const Registry& registry, NamespaceSource& namespaces,

@@ -36,6 +36,18 @@ class Map : public Object {
  public:
   static constexpr ObjectKind kKind = ObjectKind::map;
 
+  // How it is shared with the kernel's programs. Only Sharing changes that, and never back.
+  enum class Way : u8 { unshared, one_memory, mirrored, moved, one_reader };
+
+  // The kernel's map that its programs use for this one.
+  struct Half {
+    SharedFd file;  // Null while we leave it to the kernel's own references.
+    u32 id = 0;     // 0 if there is none.
+    Way way = Way::unshared;
+    bool writes_inner_maps = false;  // A kernel program does.
+    XB_WIRE_FIELDS(file, id, way, writes_inner_maps)
+  };
+
   // The definitions are valid, and whoever creates the map holds their BTF.
   struct Record {
     static constexpr RecordType kType{"map", 1};
@@ -46,7 +58,8 @@ class Map : public Object {
     bool frozen = false;
     SharedFd constant_contents;
     ProgramKind owner;
-    XB_WIRE_FIELDS(id, definition, inner, memory, frozen, constant_contents, owner)
+    Half half;
+    XB_WIRE_FIELDS(id, definition, inner, memory, frozen, constant_contents, owner, half)
   };
 
   Map(const Identity& identity, Record record, const std::function<const MapType*(u32)>& find_type);
@@ -56,6 +69,7 @@ class Map : public Object {
   [[nodiscard]] const MapDefinition& definition() const { return record_.definition; }
   [[nodiscard]] const std::optional<MapDefinition>& inner() const { return record_.inner; }
   [[nodiscard]] const MapType& type() const { return *type_; }
+  [[nodiscard]] const MapType* inner_type() const { return inner_type_; }
   [[nodiscard]] const std::string& name() const { return definition().name; }
   [[nodiscard]] const runtime::Map& view() const { return storage_.view(); }
   [[nodiscard]] const runtime::MapShape& shape() const { return view().shape; }
@@ -77,6 +91,17 @@ class Map : public Object {
   Result<> freeze(const std::function<bool()>& is_mapped_writable);
   // EPERM if it is frozen. It cannot become so while the result is held.
   Result<std::shared_lock<std::shared_mutex>> begin_writing();
+
+  // EBUSY if some client's write does not end soon.
+  Result<std::unique_lock<std::shared_mutex>> exclude_writers();
+
+  [[nodiscard]] Half half() const;
+  [[nodiscard]] bool has_half() const { return half().id != 0; }
+  [[nodiscard]] Way way() const { return way_; }
+  Result<> set_half(Half half);
+  // For one_memory it moves the contents, so exclude writers.
+  Result<> set_way(Way way, bool writes_inner_maps = false);
+  Result<SharedFd> hold_half();
 
   // A client has updated this many elements.
   void count_updates(u64 count);
@@ -107,9 +132,13 @@ class Map : public Object {
   std::unique_ptr<ElementReferences> references_;
   std::shared_mutex writing_;  // Outside the lock order, as nobody waits for a writer.
   std::atomic<bool> frozen_;
+  std::atomic<Way> way_;
   std::atomic<u64> updates_ = 0;
   std::shared_ptr<const Bytes> constant_contents_;
 };
+
+// Whether a mappable array of the kernel's could hold it.
+bool can_have_one_memory(const MapType& type, const runtime::MapShape& shape);
 
 MapDescription describe_definition(const MapDefinition& definition, const MapType& type,
                                    const Btf* btf);

@@ -71,6 +71,21 @@ Result<ElementTarget> ElementReferences::erase(ByteView key) {
   return take_out({key.begin(), key.end()});
 }
 
+std::vector<std::shared_ptr<Object>> ElementReferences::objects() const {
+  std::vector<std::shared_ptr<Object>> objects;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [key, target] : targets_) {
+    if (target.object) objects.push_back(target.object);
+  }
+  return objects;
+}
+
+std::shared_ptr<Object> ElementReferences::object_at(ByteView key) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = targets_.find({key.begin(), key.end()});
+  return found != targets_.end() ? found->second.object : nullptr;
+}
+
 void ElementReferences::clear() {
   std::vector<ElementTarget> released;  // After the lock.
   const std::lock_guard lock(mutex_);

@@ -44,6 +44,10 @@ class ElementReferences {
   Result<ElementTarget> store(ByteView key, ElementTarget target, u64 flags);
   Result<ElementTarget> erase(ByteView key);
 
+  // The maps or programs that elements name. Null for an element that names none.
+  [[nodiscard]] std::vector<std::shared_ptr<Object>> objects() const;
+  [[nodiscard]] std::shared_ptr<Object> object_at(ByteView key) const;
+
   void clear();
   void forget(const InterfaceRef& interface);
 
@@ -61,7 +65,7 @@ class ElementReferences {
   Vault& vault_;
   const MapType& type_;
   const runtime::Map& map_;
-  Mutex mutex_{Rank::table};
+  mutable Mutex mutex_{Rank::table};
   std::map<Bytes, ElementTarget> targets_;
   std::map<u64, UsedNetwork> networks_;
 };

@@ -26,7 +26,7 @@ Result<u64> room_for_maps() {
   return room - std::min(room, kSpareMemory);
 }
 
-Result<> check_room(const std::string& name, bool grows_with_use, u64 size) {
+Result<> require_room(const std::string& name, bool grows_with_use, u64 size) {
   if (size < runtime::kHugePageSize) return {};
   const u64 limit = grows_with_use ? kMaxMapAddressSpace : TRY(room_for_maps());
   if (size <= limit) return {};
@@ -39,7 +39,7 @@ Result<MapStorage::Memory> allocate_by(const std::function<Result<Fd>(u64)>& cre
                                        bool always_grows) {
   const bool grows_with_use = always_grows || (shape.flags & BPF_F_NO_PREALLOC) != 0;
   const u64 size = runtime::memory_size(shape);
-  TRY(check_room(name, grows_with_use, size));
+  TRY(require_room(name, grows_with_use, size));
   u64 seed = 0;
   TRY(checked(::getrandom(&seed, sizeof(seed), 0), "seed a map"));
   Fd memory = TRY(create_memory(size));
@@ -48,6 +48,10 @@ Result<MapStorage::Memory> allocate_by(const std::function<Result<Fd>(u64)>& cre
 }
 
 }  // namespace
+
+Result<> MapStorage::check_room(const std::string& name, const runtime::MapShape& shape) {
+  return require_room(name, false, runtime::memory_size(shape));
+}
 
 Result<MapStorage::Memory> MapStorage::allocate(Vault& vault, const std::string& name,
                                                 const runtime::MapShape& shape, bool always_grows) {
@@ -76,8 +80,16 @@ Result<MapStorage> MapStorage::open(const Memory& memory, const runtime::MapShap
   return storage;
 }
 
+Result<MapStorage> MapStorage::open_kernel_array(int file, const runtime::MapShape& shape, u32 id) {
+  MapStorage storage;
+  storage.mapping_ = TRY(Mapping::shared(file, runtime::memory_size(shape)));
+  storage.view_ = {.shape = shape, .memory = storage.mapping_.data(), .id = id};
+  return storage;
+}
+
 Result<> MapStorage::preallocate() const {
-  if (memory_.grows_with_use || structure_of(view_.shape) == runtime::Structure::stream ||
+  if (!memory() || memory_.grows_with_use ||
+      structure_of(view_.shape) == runtime::Structure::stream ||
       mapping_.size() < runtime::kHugePageSize) {
     return {};
   }

@@ -19,14 +19,19 @@ class MapStorage {
     XB_WIRE_FIELDS(fd, seed, grows_with_use)
   };
 
+  // ENOMEM if the host could not hold all of it.
+  static Result<> check_room(const std::string& name, const runtime::MapShape& shape);
   // That of an empty map, with a random seed. ENOMEM if the host cannot hold it.
   static Result<Memory> allocate(Vault& vault, const std::string& name,
                                  const runtime::MapShape& shape, bool always_grows = false);
   static Result<MapStorage> open(const Memory& memory, const runtime::MapShape& shape, u32 id = 0);
+  // The memory of a mappable array of the kernel's.
+  static Result<MapStorage> open_kernel_array(int file, const runtime::MapShape& shape, u32 id);
   // A map that no record will name.
   static Result<MapStorage> create(const std::string& name, const runtime::MapShape& shape);
 
   [[nodiscard]] const runtime::Map& view() const { return view_; }
+  [[nodiscard]] ByteSpan bytes() const { return {mapping_.data(), mapping_.size()}; }
   [[nodiscard]] const SharedFd& memory() const { return memory_.fd; }
 
   // What it takes of the host's memory, or is entitled to.

@@ -8,7 +8,7 @@ namespace xb::broker {
 // A map type's name, and who may create what with it.
 struct MapTypeBasics {
   static constexpr int kAnyone = -1;
-  enum class Holds : u8 { values, maps, programs, interfaces, cpus, perf_events, records };
+  enum class Holds : u8 { values, maps, programs, interfaces, cpus, perf_events, records, sockets };
   enum class KeyBtf : u8 { any, integer, structure, absent, no_btf };
 
   u32 number = 0;
@@ -45,8 +45,7 @@ struct MapTypeTraits {
 };
 
 // What the broker knows of a map type. Ask it, and never test the type's number. One with
-// Support::none can be created, with the kernel's verdict, so that an object with foreign programs
-// opens; it has no elements.
+// Support::none is of no use to the dataplane, and is made in the kernel.
 struct MapType : MapTypeBasics, MapTypeTraits {
   [[nodiscard]] bool is_supported() const { return support != Support::none; }
   [[nodiscard]] bool is_ring_buffer() const { return holds == Holds::records; }
@@ -54,6 +53,7 @@ struct MapType : MapTypeBasics, MapTypeTraits {
   [[nodiscard]] bool holds_programs() const { return holds == Holds::programs; }
   [[nodiscard]] bool holds_interfaces() const { return holds == Holds::interfaces; }
   [[nodiscard]] bool holds_perf_events() const { return holds == Holds::perf_events; }
+  [[nodiscard]] bool holds_sockets() const { return holds == Holds::sockets; }
   [[nodiscard]] bool is_redirect_target() const {
     return holds_interfaces() || holds == Holds::cpus;
   }

@@ -1,7 +1,10 @@
 #include "broker/netlink/requests.hpp"
 
+#include <linux/lwtunnel.h>
 #include <linux/pkt_cls.h>
 #include <linux/rtnetlink.h>
+#include <linux/seg6_local.h>
+#include <linux/tc_act/tc_bpf.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -18,6 +21,11 @@ constexpr u16 kPlainLinkAttributes[] = {
     IFLA_PROTO_DOWN,  IFLA_GSO_MAX_SEGS, IFLA_GSO_MAX_SIZE, IFLA_GRO_MAX_SIZE,
     IFLA_VFINFO_LIST, IFLA_PROMISCUITY,  IFLA_PAD,          IFLA_PROTO_DOWN_REASON,
 };
+
+// Where each of tc's classifiers keeps its actions.
+constexpr std::pair<std::string_view, u16> kActionLists[] = {
+    {"basic", TCA_BASIC_ACT}, {"bpf", TCA_BPF_ACT},           {"flower", TCA_FLOWER_ACT},
+    {"fw", TCA_FW_ACT},       {"matchall", TCA_MATCHALL_ACT}, {"u32", TCA_U32_ACT}};
 
 bool is_plain(const Attribute& attribute) {
   return std::count(std::begin(kPlainLinkAttributes), std::end(kPlainLinkAttributes),
@@ -73,11 +81,39 @@ bool is_xdp_request(const NetlinkMessage& message) {
          message.has_flag(NLM_F_REQUEST) && message.attributes<ifinfomsg>().has(IFLA_XDP);
 }
 
-std::optional<i32> tc_program_fd(const NetlinkMessage& message) {
-  if (message.type() != RTM_NEWTFILTER || !message.has_flag(NLM_F_REQUEST)) return std::nullopt;
-  const Attributes attributes = message.attributes<tcmsg>();
-  if (attributes.string(TCA_KIND) != "bpf") return std::nullopt;
-  return attributes.nested(TCA_OPTIONS).value<i32>(TCA_BPF_FD);
+std::vector<u32> program_fds_in(const NetlinkMessage& message) {
+  std::vector<u32> fds;
+  if (!message.has_flag(NLM_F_REQUEST)) return fds;
+  const auto add = [&](const Attributes& attributes, u16 type) {
+    if (const auto fd = attributes.value<u32>(type)) fds.push_back(*fd);
+  };
+  const auto add_actions = [&](const Attributes& list) {
+    for (const Attribute& entry : list.all()) {
+      const Attributes action(entry.payload);
+      if (action.string(TCA_ACT_KIND) == "bpf") add(action.nested(TCA_ACT_OPTIONS), TCA_ACT_BPF_FD);
+    }
+  };
+  if (message.type() == RTM_NEWACTION)
+    add_actions(message.attributes<tcamsg>().nested(TCA_ACT_TAB));
+  if (message.type() == RTM_NEWTFILTER) {
+    const std::string kind = message.attributes<tcmsg>().string(TCA_KIND);
+    const Attributes options = message.attributes<tcmsg>().nested(TCA_OPTIONS);
+    if (kind == "bpf") add(options, TCA_BPF_FD);
+    for (const auto& [classifier, actions] : kActionLists) {
+      if (kind == classifier) add_actions(options.nested(actions));
+    }
+  }
+  if (message.type() == RTM_NEWROUTE) {
+    const Attributes route = message.attributes<rtmsg>();
+    const Attributes encapsulation = route.nested(RTA_ENCAP);
+    const u16 type = route.value<u16>(RTA_ENCAP_TYPE).value_or(LWTUNNEL_ENCAP_NONE);
+    if (type == LWTUNNEL_ENCAP_SEG6_LOCAL)
+      add(encapsulation.nested(SEG6_LOCAL_BPF), SEG6_LOCAL_BPF_PROG);
+    for (const u16 hook : {LWT_BPF_IN, LWT_BPF_OUT, LWT_BPF_XMIT}) {
+      if (type == LWTUNNEL_ENCAP_BPF) add(encapsulation.nested(hook), LWT_BPF_PROG_FD);
+    }
+  }
+  return fds;
 }
 
 Result<XdpAttribute> parse_xdp_attribute(const NetlinkMessage& request) {

@@ -9,8 +9,8 @@ namespace xb::broker {
 // An RTM_NEWLINK or RTM_SETLINK request with IFLA_XDP.
 bool is_xdp_request(const NetlinkMessage& message);
 
-// The program that a request would attach as a tc filter.
-std::optional<i32> tc_program_fd(const NetlinkMessage& message);
+// The fds of the programs that a request would attach as tc filters, actions or on routes.
+std::vector<u32> program_fds_in(const NetlinkMessage& message);
 
 // What a request's IFLA_XDP asks for.
 struct XdpAttribute {

@@ -53,18 +53,18 @@ Result<std::vector<Outgoing>> read_outgoing(const Call& call, const ClientSocket
   return datagrams;
 }
 
-// The kernel would refuse our program too, but with no word of why.
-Result<> refuse_tc_filter(const Handles& handles, const Call& call, const NetlinkMessage& message) {
-  const auto fd = tc_program_fd(message);
-  if (!fd) return {};
-  const auto program = handles.resolve_as<Program>(call.client, *fd);
-  return program ? refuse_foreign_attachment(**program) : Result<>{};
+Result<> hand_over_programs(const Gateway& gateway, Call& call, const NetlinkMessage& message) {
+  for (const u32 fd : program_fds_in(message)) TRY(gateway.hand_over_program(call, fd));
+  return {};
 }
 
-bool needs_broker(const Handles& handles, const Call& call, const Outgoing& datagram) {
+// The kernel would refuse an fd of ours too, but with no word of why.
+bool needs_broker(const XdpSetter& setter, Call& call, const ClientSocket& socket,
+                  const Outgoing& datagram) {
   const std::vector<NetlinkMessage> messages = split_messages(datagram.bytes);
   return std::any_of(messages.begin(), messages.end(), [&](const NetlinkMessage& message) {
-    return is_xdp_request(message) || !refuse_tc_filter(handles, call, message);
+    return is_xdp_request(message) ? !setter.leaves_to_kernel(call, socket, message).value_or(false)
+                                   : !hand_over_programs(setter.gateway, call, message);
   });
 }
 
@@ -94,7 +94,7 @@ class RequestServer {
  private:
   // The kernel answers it itself.
   Result<> forward(const NetlinkMessage& message) {
-    TRY(refuse_tc_filter(setter_.handles, call_, message));
+    TRY(hand_over_programs(setter_.gateway, call_, message));
     u64 capabilities = 0;
     if (TRY(vet_for_forwarding(message)) == Needs::net_admin) {
       if (!TRY(call_.client.capable_over(network_->fd()->get(), CAP_NET_ADMIN))) return fail(EPERM);
@@ -172,7 +172,7 @@ Result<Reply> NetlinkSender::send(Call& call) {
   }
   const std::vector<Outgoing> datagrams = TRY(read_outgoing(call, *socket));
   if (std::none_of(datagrams.begin(), datagrams.end(), [&](const Outgoing& datagram) {
-        return needs_broker(setter_.handles, call, datagram);
+        return needs_broker(setter_, call, *socket, datagram);
       })) {
     return Reply::leave_to_kernel();
   }

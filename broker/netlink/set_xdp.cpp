@@ -49,6 +49,12 @@ Result<std::shared_ptr<Program>> xdp_program_at(const Handles& handles, const Ca
   if (fd < 0) return nullptr;
   auto program = TRY(handles.resolve_as<Program>(call.client, fd));
   if (program->type() != BPF_PROG_TYPE_XDP) return fail(EINVAL);
+  if (program->has_kernel_id()) {
+    return fail(
+        EBUSY,
+        "program '{}' runs in the kernel, and cannot swap with one in the dataplane; detach first",
+        program->name());
+  }
   return program;
 }
 
@@ -102,6 +108,25 @@ Result<> set_xdp_on(const XdpSetter& setter, Call& call, const InterfaceRef& int
 }
 
 }  // namespace
+
+Result<bool> XdpSetter::leaves_to_kernel(Call& call, const ClientSocket& socket,
+                                         const NetlinkMessage& request) const {
+  const XdpAttribute xdp = TRY(parse_xdp_attribute(request));
+  if (!xdp.fd) return false;
+  if (*xdp.fd >= 0 && !TRY(handles.resolve_as<Program>(call.client, *xdp.fd))->has_fallen_back())
+    return false;
+  const auto programs = registry.all<Program>();
+  if (std::none_of(programs.begin(), programs.end(),
+                   [](const auto& one) { return one->has_fallen_back(); }))
+    return false;
+  const auto network = TRY(NetworkNamespace::open(share(TRY(socket.open_network_namespace()))));
+  for (const Interface& target : TRY(targets_of(*network, request))) {
+    if (attachments.find(network->id(), target.index)) return false;
+    if (*xdp.fd < 0 && !registry.find<Program>(target.kernel_program_id)) return false;
+  }
+  TRY(gateway.pass(call, {static_cast<u32>(*xdp.fd), static_cast<u32>(xdp.expected_fd)}));
+  return true;
+}
 
 Result<> XdpSetter::set(Call& call, const std::shared_ptr<NetworkNamespace>& network,
                         const NetlinkMessage& request, bool may_be_done) const {

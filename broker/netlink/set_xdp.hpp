@@ -1,6 +1,8 @@
 #pragma once
 
 #include "broker/attach/attachments.hpp"
+#include "broker/kernel/gateway.hpp"
+#include "broker/netlink/client_socket.hpp"
 
 namespace xb::broker {
 
@@ -9,6 +11,12 @@ struct XdpSetter {
   const Tenants& tenants;
   const Handles& handles;
   Attachments& attachments;
+  const Registry& registry;
+  const Gateway& gateway;
+
+  // Whether it attaches or detaches a program that has fallen back. If so, its fds are handed over.
+  Result<bool> leaves_to_kernel(Call& call, const ClientSocket& socket,
+                                const NetlinkMessage& request) const;
 
   // It was sent on a socket in `network`. A failure's `why` suits an extended ACK. For
   // `may_be_done`, see Attachments::Change.

@@ -7,8 +7,11 @@ namespace xb::broker {
 
 class Registry;
 
-enum class ObjectKind : u32 { map, program, btf, link, stats };
-constexpr u32 kObjectKinds = 5;
+enum class ObjectKind : u32 { map, program, btf, link, stats, kernel_pin };
+constexpr u32 kObjectKinds = 6;
+
+// An object that is made in the kernel has the kernel's id. Ours lie above any that it will reach.
+constexpr u32 kFirstOwnId = 1'000'000'001;
 
 using ObjectKey = std::pair<ObjectKind, u32>;
 
@@ -39,6 +42,7 @@ class Object {
   [[nodiscard]] ObjectKey key() const { return identity_.key; }
   [[nodiscard]] ObjectKind kind() const { return key().first; }
   [[nodiscard]] u32 id() const { return key().second; }
+  [[nodiscard]] bool has_kernel_id() const { return id() < kFirstOwnId; }
   // Null if it is of another kind.
   template <typename T>
   [[nodiscard]] const T* as() const {

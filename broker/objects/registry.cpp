@@ -27,31 +27,21 @@ Result<> Registry::open_restored(size_t first) {
   return {};
 }
 
-Result<u32> Registry::new_id(ObjectKind kind) {
+Result<u32> Registry::take_id(ObjectKey wanted) {
+  auto [kind, id] = wanted;
   const std::lock_guard lock(mutex_);
   Table& table = tables_[static_cast<u32>(kind)];
   if (table.count == runtime::kMaxObjects) {
     return fail(ENOSPC, "the limit of {} objects of one kind is reached", runtime::kMaxObjects);
   }
-  u32& id = last_ids_.as<u32>()[static_cast<u32>(kind)];
-  do {
-    id = id + 1 < INT_MAX ? id + 1 : 1;
-  } while (table.slot_taken[id % runtime::kMaxObjects]);
-  table.slot_taken[id % runtime::kMaxObjects] = true;
-  ++table.count;
-  return id;
-}
-
-Result<> Registry::take_inherited_id(ObjectKey key) {
-  const auto [kind, id] = key;
-  const std::lock_guard lock(mutex_);
-  Table& table = tables_[static_cast<u32>(kind)];
-  if (id == 0 || table.slot_taken[id % runtime::kMaxObjects]) {
-    return fail(EUCLEAN, "a record has id {}, which is 0 or taken", id);
+  u32& last = last_ids_.as<u32>()[static_cast<u32>(kind)];
+  while (id == 0 || table.slot_taken[id % runtime::kMaxObjects]) {
+    if (wanted.second != 0) return fail(EEXIST);
+    id = last = last >= kFirstOwnId && last + 1 < INT_MAX ? last + 1 : kFirstOwnId;
   }
   table.slot_taken[id % runtime::kMaxObjects] = true;
   ++table.count;
-  return {};
+  return id;
 }
 
 void Registry::release_id(ObjectKey key) {

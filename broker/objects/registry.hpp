@@ -18,10 +18,11 @@ class Registry {
   // Continues the predecessor's ids. It comes first.
   Result<> restore_ids();
 
-  // `needs` are the further arguments of the constructor.
+  // `needs` are the further arguments of the constructor. A record's id is 0, or the kernel's for
+  // the object, which gives EEXIST if the dataplane could not tell it from another.
   template <typename T, typename... Needs>
   Result<std::shared_ptr<T>> create(typename T::Record record, Needs&&... needs) {
-    record.id = TRY(new_id(T::kKind));
+    record.id = TRY(take_id({T::kKind, record.id}));
     auto object = construct<T>(std::move(record), needs...);
     TRY(object->open());
     TRY(vault_.keep(object->record()));
@@ -33,7 +34,8 @@ class Registry {
   Result<> restore(Needs&&... needs) {
     const size_t first = restored_.size();
     TRY(vault_.restore<typename T::Record>([&](auto record) -> Result<> {
-      TRY(take_inherited_id({T::kKind, record.id}));
+      if (record.id == 0 || !take_id({T::kKind, record.id}))
+        return fail(EUCLEAN, "a record has id {}, which is 0 or taken", record.id);
       restored_.push_back(adopt(construct<T>(std::move(record), needs...)));
       return {};
     }));
@@ -83,8 +85,7 @@ class Registry {
   }
   std::shared_ptr<Object> adopt(std::unique_ptr<Object> object);
   Result<> open_restored(size_t first);
-  Result<u32> new_id(ObjectKind kind);
-  Result<> take_inherited_id(ObjectKey key);
+  Result<u32> take_id(ObjectKey wanted);
   void release_id(ObjectKey key);
 
   Vault& vault_;

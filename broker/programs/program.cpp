@@ -26,7 +26,7 @@ Result<> Program::keep() const {
 }
 
 ProgramKind Program::program_kind() const {
-  const bool is_extension = type() == BPF_PROG_TYPE_EXT;
+  const bool is_extension = type() == BPF_PROG_TYPE_EXT && !has_kernel_id();
   return {is_extension ? u32{BPF_PROG_TYPE_XDP} : type(), expected_attach_type(), has_frags(),
           is_extension};
 }
@@ -38,6 +38,28 @@ bool Program::calls_helper(u32 helper_id) const {
 std::vector<std::shared_ptr<Map>> Program::maps() const {
   const std::lock_guard lock(fields_mutex_);
   return maps_;
+}
+
+std::vector<std::shared_ptr<Map>> Program::used_maps() const {
+  std::vector<std::shared_ptr<Map>> used = maps();
+  used.resize(record_.job.maps.size());
+  return used;
+}
+
+ProgramDescription Program::describe() const {
+  ProgramDescription description{
+      .type = program_kind().type,
+      .expected_attach_type = expected_attach_type(),
+      .flags = record_.flags,
+      .attach_btf_id = program_kind().is_extension ? 0 : record_.attach_btf_id,
+      .name = name(),
+      .license = record_.gpl_compatible ? "GPL" : "",
+      .instructions = record_.job.instructions,
+      .btf = btf_ ? btf_->blob() : nullptr,
+      .functions = record_.functions,
+      .lines = record_.lines};
+  for (const auto& map : used_maps()) description.maps.push_back(map->describe());
+  return description;
 }
 
 Result<> Program::bind(const std::shared_ptr<Map>& map) {
@@ -91,11 +113,6 @@ std::string Program::fdinfo() const {
 std::string program_type_name(u32 type) {
   const char* name = ::libbpf_bpf_prog_type_str(static_cast<bpf_prog_type>(type));
   return name != nullptr ? name : std::to_string(type);
-}
-
-Failure refuse_foreign_attachment(const Program& program) {
-  return fail(EOPNOTSUPP, "cannot attach program '{}' of type {}: only XDP programs run here",
-              program.name(), program_type_name(program.type()));
 }
 
 }  // namespace xb::broker

@@ -6,6 +6,7 @@
 #include "broker/maps/map.hpp"
 #include "broker/programs/run_statistics.hpp"
 #include "broker/verify/instructions.hpp"
+#include "broker/verify/verifier.hpp"
 #include "protocol/compile.hpp"
 
 namespace xb::broker {
@@ -35,9 +36,15 @@ struct ProgramRecord {
   std::vector<u32> map_ids;
   // Why we cannot run it; empty if we can.
   std::string why_not_runnable;
+  // For one that belongs in the kernel and could not be loaded there: what an attach fails with.
+  i32 kernel_errno = 0;
+  std::string why_not_in_kernel;
+  u32 bound_network = 0;
+  u32 bound_ifindex = 0;  // 0 unless it is for one device only.
   XB_WIRE_FIELDS(id, type, expected_attach_type, flags, name, tag, gpl_compatible, load_time_ns,
                  created_by_uid, verified_instructions, btf_id, functions, lines, target_program_id,
-                 attach_btf_id, job, map_ids, why_not_runnable)
+                 attach_btf_id, job, map_ids, why_not_runnable, kernel_errno, why_not_in_kernel,
+                 bound_network, bound_ifindex)
 };
 
 class Program : public Object {
@@ -54,6 +61,13 @@ class Program : public Object {
   [[nodiscard]] const ProgramRecord& record() const { return record_; }
   [[nodiscard]] u32 type() const { return record_.type; }
   [[nodiscard]] ProgramKind program_kind() const;
+  [[nodiscard]] bool is_for_dataplane() const {
+    return !has_kernel_id() && program_kind().type == BPF_PROG_TYPE_XDP;
+  }
+  [[nodiscard]] bool has_fallen_back() const {
+    return has_kernel_id() && type() == BPF_PROG_TYPE_XDP;
+  }
+  [[nodiscard]] bool is_bound_to_device() const { return record_.bound_ifindex != 0; }
   [[nodiscard]] bool is_runnable() const { return record_.why_not_runnable.empty(); }
   [[nodiscard]] u32 expected_attach_type() const { return record_.expected_attach_type; }
   [[nodiscard]] const std::string& name() const { return record_.name; }
@@ -62,6 +76,10 @@ class Program : public Object {
   [[nodiscard]] const std::shared_ptr<Btf>& btf() const { return btf_; }
 
   [[nodiscard]] std::vector<std::shared_ptr<Map>> maps() const;
+  // Those that its instructions name.
+  [[nodiscard]] std::vector<std::shared_ptr<Map>> used_maps() const;
+  // For another verdict. An extension is described as the XDP program that it is verified as.
+  [[nodiscard]] ProgramDescription describe() const;
   Result<> bind(const std::shared_ptr<Map>& map);
 
   // The program that an extension was loaded for. It holds that until it is first attached.
@@ -95,8 +113,5 @@ class Program : public Object {
 
 // Such as "sched_cls".
 std::string program_type_name(u32 type);
-
-// For the kernel's hooks other than XDP. No program of a client is ever on one.
-Failure refuse_foreign_attachment(const Program& program);
 
 }  // namespace xb::broker

@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "base/shared_memory.hpp"
+#include "broker/publish/cookie_program.hpp"
 
 namespace xb::broker {
 namespace {
@@ -16,7 +17,10 @@ constexpr std::chrono::milliseconds kRefitDelay{200};
 constexpr std::chrono::seconds kRefusalPause{5};
 
 protocol::LoadMap load_request_of(const Map& map) {
-  return {map.id(), map.shape(), map.view().seed, map.memory()};
+  const Map::Half half = map.half();
+  if (half.way == Map::Way::one_memory) return {map.id(), map.shape(), 0, nullptr, half.file};
+  const bool is_fed = half.way == Map::Way::one_reader && map.type().is_ring_buffer();
+  return {map.id(), map.shape(), map.view().seed, map.memory(), is_fed ? half.file : nullptr};
 }
 
 }  // namespace
@@ -63,6 +67,14 @@ Result<> Publisher::publish(const Map& map) {
     enter(map.key(), {load});
     return {};
   });
+}
+
+Result<> Publisher::publish_again(const Map& map) {
+  const std::lock_guard sending(sending_);
+  if (!is_published(map)) return {};
+  resend(map.key(), {load_request_of(map)});
+  const std::optional<Error> refusal = refusal_of(map);
+  return refusal ? fail(*refusal) : Result<>();
 }
 
 Result<> Publisher::publish(const Program& program) {
@@ -132,6 +144,11 @@ void Publisher::converge_forever() {
 // Without a dataplane, no program runs.
 void Publisher::wait_for_running_programs() { (void)dataplane_.call(protocol::Synchronize{}); }
 
+bool Publisher::is_published(const Object& object) const {
+  const std::lock_guard lock(mutex_);
+  return published_.contains(object.key());
+}
+
 std::optional<Error> Publisher::refusal_of(const Object& object) const {
   return find(object.key()).value_or(Published{}).refusal;
 }
@@ -177,6 +194,7 @@ bool Publisher::suits(const CodeRecord& code, const Program& program) const {
 protocol::LoadProgram Publisher::load_request(const Program& program,
                                               const CodeRecord& code) const {
   protocol::LoadProgram load{program.id(), program.name(), code.object, program.record().map_ids};
+  load.cookie_program = code.cookie_program;
   load.map_ids.resize(program.record().job.maps.size());
   Program::Replacements linked = program.replacements();
   for (const u32 function : code.replaceable) {
@@ -192,8 +210,7 @@ Result<> Publisher::bring_up_to_date(const Program& program) {
   for (;;) {
     protocol::CompileJob job = TRY(job_for(program));
     for (const auto& [function, extension] : program.replacements()) TRY(publish(*extension));
-    const auto maps = program.maps();
-    for (const auto& map : std::span(maps).first(job.maps.size())) TRY(publish(*map));
+    for (const auto& map : program.used_maps()) TRY(publish(*map));
     if (program.calls_helper(BPF_FUNC_fib_lookup) || program.calls_helper(BPF_FUNC_check_mtu)) {
       TRY(mirrors_.turn_on());
     }
@@ -221,6 +238,7 @@ Result<> Publisher::fit_to_links(u32 program_id) {
 
 Result<Publisher::CodeRecord> Publisher::compile(u32 program_id, CodeOrder order) {
   CodeRecord record{.id = program_id, .replaceable = order.job.replaced_functions};
+  record.cookie_program = TRY(cookie_program_for(order.job.instructions));
   const NativeCode code = TRY(code_source_.code_for(std::move(order)));
   record.object = share(TRY(create_sealed_file("xdp-broker-object", code.object)));
   record.from_source_ir = code.from_source_ir;

@@ -28,7 +28,8 @@ class Publisher {
     SharedFd object;
     std::vector<u32> replaceable;  // The functions for which it looks for an extension.
     bool from_source_ir = false;
-    XB_WIRE_FIELDS(id, object, replaceable, from_source_ir)
+    SharedFd cookie_program;
+    XB_WIRE_FIELDS(id, object, replaceable, from_source_ir, cookie_program)
   };
 
   Publisher(Vault& vault, const Registry& registry, const Tenants& tenants,
@@ -49,6 +50,8 @@ class Publisher {
   // no lock. Its maps are published too. EOPNOTSUPP, with the reason, for one that we cannot run.
   Result<> publish(const Program& program);
   Result<> publish(const Map& map);
+  // Once it is shared with the kernel. It does nothing for a map that is not published.
+  Result<> publish_again(const Map& map);
   // After a link: makes a published program call the extensions that it has now. It may compile.
   Result<> add_extensions(const Program& target);
   // After an unlink. Neither of these compiles.
@@ -62,9 +65,7 @@ class Publisher {
 
   void wait_for_running_programs();
 
-  [[nodiscard]] bool is_published(const Object& object) const {
-    return find(object.key()).has_value();
-  }
+  [[nodiscard]] bool is_published(const Object& object) const;
   // Why the dataplane lacks a published object, if it does.
   [[nodiscard]] std::optional<Error> refusal_of(const Object& object) const;
   // Before it is published: whether it is going to be.

@@ -29,22 +29,29 @@ Result<> PerfArrays::clear(const Map& map, u32 index) {
   return relay->second.sink.clear_event(index);
 }
 
-void PerfArrays::on_last_user_reference(const Object& object) {
-  const Map* map = object.as<Map>();
-  if (map != nullptr && (map->shape().flags & BPF_F_PRESERVE_ELEMS) == 0) clear_all(object);
+Result<SharedFd> PerfArrays::events_of(const Map& map) {
+  const std::lock_guard lock(mutex_);
+  return TRY(find_or_add(map))->sink.events();
 }
 
-void PerfArrays::clear_all(const Object& object) {
-  if (object.kind() != Map::kKind || !object.as<Map>()->type().holds_perf_events()) return;
-  const Map& map = *object.as<Map>();
-  const std::lock_guard lock(mutex_);
-  auto node = relays_.extract(map.id());
-  if (!node) return;
-  for (u32 index = 0; index < map.shape().max_entries; ++index) {
-    runtime::perf_element(map.view(), index) = 0;
+void PerfArrays::on_last_user_reference(const Object& object) {
+  const Map* map = object.as<Map>();
+  if (map == nullptr || !map->type().holds_perf_events() ||
+      (map->shape().flags & BPF_F_PRESERVE_ELEMS) != 0) {
+    return;
   }
+  for (u32 index = 0; index < map->shape().max_entries; ++index) {
+    if (runtime::perf_element(map->view(), index) != 0) (void)clear(*map, index);
+  }
+}
+
+void PerfArrays::forget(const Object& object) {
+  if (object.kind() != Map::kKind || !object.as<Map>()->type().holds_perf_events()) return;
+  const std::lock_guard lock(mutex_);
+  auto node = relays_.extract(object.id());
+  if (!node) return;
   node.mapped().pump();
-  vault_.forget(Record::kType, map.id());
+  vault_.forget(Record::kType, object.id());
 }
 
 bool PerfArrays::pump() {

@@ -27,9 +27,11 @@ class PerfArrays {
   // The index is within the map.
   Result<> set(const Map& map, u32 index, const Fd& event);
   Result<> clear(const Map& map, u32 index);
+  // The kernel's array that holds its events, which kernel programs can use as it is.
+  Result<SharedFd> events_of(const Map& map);
   // These do nothing for any other object.
   void on_last_user_reference(const Object& object);
-  void clear_all(const Object& object);
+  void forget(const Object& object);
 
   // Passes on new samples. Returns whether there were any.
   bool pump();

@@ -16,6 +16,7 @@ class PerfSink {
   static Result<Fd> create_events(u32 count);
   static Result<PerfSink> create(SharedFd events);
 
+  [[nodiscard]] const SharedFd& events() const { return events_; }
   // Returns the event's CPU, if it has one.
   Result<std::optional<u32>> set_event(u32 index, const Fd& event) const;
   Result<> clear_event(u32 index) const;

@@ -11,6 +11,7 @@ Result<Reply> TestRuns::run(Request& request) const {
   if ((attr.ctx_out == 0) != (attr.ctx_size_out == 0)) return fail(EINVAL);
 
   const auto program = TRY(request.object<Program>(attr.prog_fd));
+  if (program->is_bound_to_device()) return fail(EINVAL);
   const std::optional<runtime::Context> context = runtime::context_of(program->type());
   if (!context) {
     return fail(abi::kENOTSUPP, "cannot test-run program '{}': programs of type {} do not run here",

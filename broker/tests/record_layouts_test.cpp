@@ -1,6 +1,9 @@
 #include <catch2/catch.hpp>
 
 #include "broker/calls/session.hpp"
+#include "broker/kernel/loader.hpp"
+#include "broker/objects/kernel_objects.hpp"
+#include "broker/ports/client_sockets.hpp"
 #include "broker/ports/steered_port.hpp"
 #include "broker/ports/tap_port.hpp"
 #include "broker/streams/perf_arrays.hpp"
@@ -49,21 +52,27 @@ std::string layout_of() {
 TEST_CASE("a record's layout changes only with its version", "[broker]") {
   CHECK(layout_of<Btf::Record>() == "btf 1 (4,*1,)");
   CHECK(layout_of<Map::Record>() ==
-        "map 1 (4,(s40,4,4,4,4,s)?(s40,4,4,4,4,s)(f8,1,)1,f(4,4,1,1,))");
+        "map 1 (4,(s40,4,4,4,4,s)?(s40,4,4,4,4,s)(f8,1,)1,f(4,4,1,1,)(f4,1,1,))");
+  CHECK(layout_of<KernelPin::Record>() == "kernel-pin 1 (4,f)");
+  CHECK(layout_of<KernelFiles::Record>() == "kernel-files 1 (4,f)");
+  CHECK(layout_of<KernelLoader::ProgramRecord>() == "kernel-program 1 (4,f1,)");
   CHECK(layout_of<ElementReferences::Record>() == "map-networks 1 (4,*f)");
   CHECK(layout_of<ProgramRecord>() ==
         "program 1 "
-        "(4,4,4,4,s8,1,8,4,4,4,*8,*16,4,4,(s1,*8,*(40,?40,?*1,)*(4,s)*4,?(*1,*s*(s4,?4,)))*4,s)");
+        "(4,4,4,4,s8,1,8,4,4,4,*8,*16,4,4,(s1,*8,*(40,?40,?*1,)*(4,s)*4,?(*1,*s*(s4,?4,)))*4,s4,s4,"
+        "4,)");
   CHECK(layout_of<RunStatistics::Handle::Record>() == "statistics-handle 1 (4,)");
   CHECK(layout_of<ExtensionLink::Record>() == "extension-link 1 (4,4,4,4,4,)");
   CHECK(layout_of<XdpLink::Record>() == "xdp-link 1 (4,4,)");
   CHECK(layout_of<Tenants::Claim>() == "claim 1 (4,4,s8,)");
   CHECK(layout_of<Publisher::MapRecord>() == "published-map 1 (4,)");
-  CHECK(layout_of<Publisher::CodeRecord>() == "published-code 1 (4,f*4,1,)");
+  CHECK(layout_of<Publisher::CodeRecord>() == "published-code 1 (4,f*4,1,f)");
   CHECK(layout_of<Mirrors::Record>() == "mirroring 1 (1,)");
   CHECK(layout_of<PerfArrays::Record>() == "perf-events 1 (4,f)");
   CHECK(layout_of<SteeredPort::Record>() ==
         "steered-port 1 (4,f4,(1,1,ff1,f)(*4,*(4,s))*((4,4,1,1,1,)(fff))f)");
+  CHECK(layout_of<StandIns>() == "stand-ins 1 (4,fffff)");
+  CHECK(layout_of<ClientSockets::Record>() == "client-socket 1 (4,8,4,4,4,4,)");
   CHECK(layout_of<Lifeline::Record>() == "lifeline 1 (4,ff)");
   CHECK(layout_of<PortNetworks::Record>() == "port-network 1 (4,*f(f4,))");
   CHECK(layout_of<PortNetworks::ReturnTag>() == "return-tag 1 (4,8,)");

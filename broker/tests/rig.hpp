@@ -54,7 +54,7 @@ struct Rig {
   Mirrors mirrors{vault, networks, dataplane};
   Publisher publisher{vault, registry, tenants, dataplane, mirrors, compiler};
   RingBuffers rings{bpffs};
-  Handles handles{registry, bpffs, dataplane, rings};
+  Handles handles{vault, registry, bpffs, dataplane, rings};
   Attachments attachments{vault, tenants, namespaces, dataplane, publisher, handles, ports};
 };
 

@@ -81,7 +81,38 @@ void add_map_structure_reads(std::span<const bpf_insn> instructions, Gaps& gaps)
   }
 }
 
+// Whether the code goes on to compare this register with 0, and does nothing else with it.
+bool is_tested_next(std::span<const bpf_insn> code, u8 number) {
+  constexpr size_t kFarthest = 32;
+  for (const bpf_insn& instruction : code.first(std::min(code.size(), kFarthest))) {
+    const bool is_jump =
+        BPF_CLASS(instruction.code) == BPF_JMP || BPF_CLASS(instruction.code) == BPF_JMP32;
+    if (!is_jump && instruction.dst_reg != number && (number == 0 || instruction.src_reg != number))
+      continue;
+    return (instruction.code == (BPF_JMP | BPF_JEQ | BPF_K) ||
+            instruction.code == (BPF_JMP | BPF_JNE | BPF_K)) &&
+           instruction.dst_reg == number && instruction.imm == 0;
+  }
+  return false;
+}
+
 }  // namespace
+
+bool hide_symbols(std::span<bpf_insn> instructions, const IsMissing& is_missing) {
+  bool has_hidden = false;
+  for (const u32 at : wide_loads(instructions)) {
+    bpf_insn& load = instructions[at];
+    i32& module = instructions[at + 1].imm;
+    if (load.src_reg == BPF_PSEUDO_BTF_ID &&
+        is_tested_next(instructions.subspan(at + 2), load.dst_reg) &&
+        is_missing(load.imm, module != 0)) {
+      load.src_reg = 0;
+      load.imm = module = 0;
+      has_hidden = true;
+    }
+  }
+  return has_hidden;
+}
 
 protocol::CompileJob compile_job_of(Verifier& verifier, const ProgramDescription& program) {
   const auto context = runtime::context_of(program.type).value_or(runtime::Context::xdp);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "broker/verify/verifier.hpp"
 #include "protocol/compile.hpp"
 
@@ -13,5 +15,10 @@ protocol::CompileJob compile_job_of(Verifier& verifier, const ProgramDescription
 // `accepted` is the verifier's verdict on the program.
 std::string find_unimplemented(Verifier& verifier, const ProgramDescription& program,
                                runtime::Context context, bool accepted, u64 capabilities);
+
+// Where a program asks whether a kfunc or variable exists, as bpf_ksym_exists does, it finds these
+// absent. A loader does the same on a kernel that lacks them. Returns whether there were any.
+using IsMissing = std::function<bool(u32 btf_id, bool in_module)>;
+bool hide_symbols(std::span<bpf_insn> instructions, const IsMissing& is_missing);
 
 }  // namespace xb::broker

@@ -61,11 +61,10 @@ u32 verified_instructions(const Fd& program) {
   return info.verified_insns;
 }
 
-Result<Verdict> load_with_twins(const ProgramDescription& program, Twins& twins,
-                                const LogRequest& log, u64 capabilities) {
-  std::vector<u32> map_fds;
-  map_fds.reserve(program.maps.size());
-  for (const MapDescription& map : program.maps) map_fds.push_back(TRY(twins.map(map)));
+Verdict load_program(const ProgramDescription& program, std::span<const u32> map_fds, u32 btf_fd,
+                     const LogRequest& log, u64 capabilities, Fd& loaded) {
+  std::vector<int> modules;
+  for (const SharedFd& btf : program.module_btfs) modules.push_back(btf ? btf->get() : -1);
   std::vector<bpf_insn> instructions = program.instructions;
   name_maps_by_number(instructions, map_fds);
 
@@ -74,6 +73,8 @@ Result<Verdict> load_with_twins(const ProgramDescription& program, Twins& twins,
   load.prog_type = program.type;
   load.expected_attach_type = program.expected_attach_type;
   load.attach_btf_id = program.attach_btf_id;
+  if (program.attach_target) load.attach_prog_fd = program.attach_target->get();
+  if (!modules.empty()) load.fd_array = reinterpret_cast<u64>(modules.data());
   load.prog_flags = program.flags;
   load.kern_version = program.kernel_version;
   program.name.copy(load.prog_name, sizeof(load.prog_name) - 1);
@@ -81,7 +82,7 @@ Result<Verdict> load_with_twins(const ProgramDescription& program, Twins& twins,
   load.insns = reinterpret_cast<u64>(instructions.data());
   load.insn_cnt = instructions.size();
   if (program.btf) {
-    load.prog_btf_fd = TRY(twins.btf(program.btf));
+    load.prog_btf_fd = btf_fd;
     load.func_info = reinterpret_cast<u64>(program.functions.data());
     load.func_info_cnt = program.functions.size();
     load.func_info_rec_size = sizeof(bpf_func_info);
@@ -90,10 +91,19 @@ Result<Verdict> load_with_twins(const ProgramDescription& program, Twins& twins,
     load.line_info_rec_size = sizeof(bpf_line_info);
   }
 
+  return load_with_log(BPF_PROG_LOAD, attr,
+                       {load.log_buf, load.log_size, load.log_level, load.log_true_size}, log,
+                       capabilities, loaded);
+}
+
+Result<Verdict> load_with_twins(const ProgramDescription& program, Twins& twins,
+                                const LogRequest& log, u64 capabilities) {
+  std::vector<u32> map_fds;
+  map_fds.reserve(program.maps.size());
+  for (const MapDescription& map : program.maps) map_fds.push_back(TRY(twins.map(map)));
+  const u32 btf_fd = program.btf ? TRY(twins.btf(program.btf)) : 0;
   Fd loaded;
-  Verdict verdict = load_with_log(BPF_PROG_LOAD, attr,
-                                  {load.log_buf, load.log_size, load.log_level, load.log_true_size},
-                                  log, capabilities, loaded);
+  Verdict verdict = load_program(program, map_fds, btf_fd, log, capabilities, loaded);
   if (loaded) verdict.verified_instructions = verified_instructions(loaded);
   return verdict;
 }
@@ -158,6 +168,15 @@ class KernelVerifier final : public Verifier {
 };
 
 }  // namespace
+
+Result<Fd> load_into_kernel(const ProgramDescription& program, std::span<const u32> map_fds,
+                            u32 btf_fd, u64 capabilities) {
+  Fd loaded;
+  const int error = load_program(program, map_fds, btf_fd, {}, capabilities, loaded).error;
+  if (error == 0) return loaded;
+  errno = error;
+  return fail_errno("the kernel refuses it with the caller's own capabilities");
+}
 
 Result<> probe_kernel_verifier() {
   const ProgramDescription trivial{

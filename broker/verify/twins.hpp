@@ -17,6 +17,9 @@ class Twins {
 
   explicit Twins(Size size) : size_(size) {}
 
+  // Takes a kernel BTF object that outlives this, where it would load the blob.
+  void use(const BtfBlob& blob, u32 fd) { btf_fds_[blob] = fd; }
+
   // Each returns an fd.
   Result<u32> btf(const BtfBlob& blob);
   Result<u32> map(const MapDescription& description);

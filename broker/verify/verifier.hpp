@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/bytes.hpp"
-#include "base/result.hpp"
+#include "base/wire.hpp"
 #include "broker/maps/description.hpp"
 #include "runtime/maps/map.hpp"
 
@@ -24,6 +24,10 @@ struct ProgramDescription {
   BtfBlob btf;
   std::vector<bpf_func_info> functions;
   std::vector<bpf_line_info> lines;
+  // The kernel's program that it traces or extends, or the module's BTF that has `attach_btf_id`.
+  SharedFd attach_target;
+  // By the offset in a kfunc's call; null where none names it.
+  std::vector<SharedFd> module_btfs;
 };
 
 struct LogRequest {
@@ -58,7 +62,7 @@ class Verifier {
                                                    u64 capabilities) = 0;
   // The name of a kfunc or variable by its id in the kernel's BTF; empty if there is none.
   virtual std::string kernel_symbol_name(u32 btf_id) = 0;
-  // For the map types that only foreign programs use, whose rules we do not know.
+  // For the map types that only the kernel's programs use, whose rules we do not know.
   virtual Result<> check_map(const MapDescription& map, u64 capabilities) = 0;
 };
 

@@ -90,7 +90,12 @@ std::string format_metrics(const std::string& status_json) {
                        gauge("dataplane_up", "Whether a dataplane runs.",
                              status["pids"]["dataplane"].is_null() ? 0 : 1);
   if (!has_broker) return health;
-  return health + gauge("programs", "Loaded programs.", status["programs"].size()) +
+  const Json& programs = status["programs"];
+  const u64 fallbacks = std::count_if(programs.begin(), programs.end(), [](const Json& program) {
+    return program.contains("fallback");
+  });
+  return health + gauge("programs", "Loaded programs.", programs.size()) +
+         gauge("fallback_programs", "XDP programs that run in the kernel.", fallbacks) +
          gauge("maps", "Maps.", status["maps"].size()) +
          gauge("clients", "Commands and containers under the broker.", status["clients"].size()) +
          format_port_metrics(status["ports"]);

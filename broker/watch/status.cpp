@@ -9,6 +9,9 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+// In the order of Map::Way.
+constexpr const char* kWayNames[] = {"", "one memory", "mirrored", "moved", "one reader"};
+
 Json name_or_null(const std::string& name) { return name.empty() ? Json() : Json(name); }
 
 template <size_t kSize>
@@ -85,6 +88,11 @@ Json describe_programs(const Status& parts) {
           parts.publisher.is_compiled_from_source_ir(*program) ? "source-ir" : "bytecode"},
          {"map_ids", std::move(map_ids)},
          {"container", name_or_null(parts.tenants.owner_of(*program))}});
+    programs.back()["runs_in"] = program->has_kernel_id()      ? Json("kernel")
+                                 : program->is_for_dataplane() ? Json("dataplane")
+                                                               : Json();
+    if (program->has_fallen_back())
+      programs.back()["fallback"] = program->record().why_not_runnable;
     if (auto why = parts.publisher.refusal_of(*program)) programs.back()["refused"] = why->text();
   }
   return programs;
@@ -100,6 +108,7 @@ Json describe_maps(const Status& parts) {
                     {"value_size", map->shape().value_size},
                     {"max_entries", map->shape().max_entries},
                     {"container", name_or_null(parts.tenants.owner_of(*map))}});
+    maps.back()["shared_with_kernel"] = name_or_null(kWayNames[static_cast<size_t>(map->way())]);
     if (auto why = parts.publisher.refusal_of(*map)) maps.back()["refused"] = why->text();
   }
   return maps;

@@ -143,6 +143,7 @@ Result<Config> load_config(const ServeOptions& options) {
   if (!options.eal_arguments.empty()) settings.eal_arguments = options.eal_arguments;
   settings.always_spin |= options.always_spin;
   settings.fail_open |= options.fail_open;
+  settings.kernel_fallback |= options.kernel_fallback;
   TRY(apply_port_options(options.ports, config));
   TRY(check_cpus_online(settings.cpus));
   TRY(apply_signing_options(options, settings.signing));
@@ -168,6 +169,7 @@ std::string describe_config(const Config& config) {
   return Json{{"cpus", settings.cpus},
               {"always_spin", settings.always_spin},
               {"fail_open", settings.fail_open},
+              {"kernel_fallback", settings.kernel_fallback},
               {"log_level", kLevelNames[level]},
               {"metrics", or_null(config.metrics_address)},
               {"eal_args", settings.eal_arguments},

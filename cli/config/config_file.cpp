@@ -171,6 +171,7 @@ constexpr Key<Config> kKeys[] = {
     {"cpus", read_cpus},
     {"always_spin", setting<&protocol::Settings::always_spin>},
     {"fail_open", setting<&protocol::Settings::fail_open>},
+    {"kernel_fallback", setting<&protocol::Settings::kernel_fallback>},
     {"log_level", read_log_level},
     {"metrics", read_metrics},
     {"eal_args", setting<&protocol::Settings::eal_arguments>},

@@ -150,14 +150,21 @@ std::string format_status(const std::string& status_json) {
                                             {"TYPE", "type"},
                                             {"FROM", "compiled_from"},
                                             {"MAPS", "map_ids"},
-                                            {"CONTAINER", "container"}});
+                                            {"CONTAINER", "container"},
+                                            {"RUNS IN", "runs_in"}});
+  for (const Json& program : status["programs"]) {
+    if (!program.contains("fallback")) continue;
+    text += fmt::format("XDP program {} runs in the KERNEL: {}\n", cell(program["id"]),
+                        cell(program["fallback"]));
+  }
   text += list_objects(status["maps"], {{"MAP", "id"},
                                         {"NAME", "name"},
                                         {"TYPE", "type"},
                                         {"KEY", "key_size"},
                                         {"VALUE", "value_size"},
                                         {"ENTRIES", "max_entries"},
-                                        {"CONTAINER", "container"}});
+                                        {"CONTAINER", "container"},
+                                        {"SHARED", "shared_with_kernel"}});
   text += list_objects(status["clients"],
                        {{"CLIENT", "pid"}, {"CONTAINER", "container"}, {"CALLS", "calls"}});
   return text + list_objects(status.value("refusals", Json::array()), {{"REFUSED", "time"},

@@ -55,6 +55,29 @@ TEST_CASE_METHOD(Attaching, "netlink cannot touch a link's program, but BPF_LINK
   CHECK(xdp_of(v0) == XdpReport::native(second));
 }
 
+TEST_CASE_METHOD(Attaching, "a program that is bound to a device runs only there, and natively") {
+  SKIP_BEFORE_LINUX(6, 3, "programs that are bound to a device");
+  const auto load_for = [](int ifindex) {
+    const Code code = returning(XDP_PASS);
+    abi::Attr attr{};
+    attr.prog_load.prog_type = BPF_PROG_TYPE_XDP;
+    attr.prog_load.insns = address_of(code.instructions.data());
+    attr.prog_load.insn_cnt = code.size();
+    attr.prog_load.license = address_of("GPL");
+    attr.prog_load.prog_flags = abi::kProgXdpDevBoundOnly;
+    attr.prog_load.prog_ifindex = ifindex;
+    return Handle(bpf(BPF_PROG_LOAD, attr));
+  };
+  CHECK_THAT(load_for(1000), FailsWith(EINVAL));
+  CHECK_THAT(load_for(kLoopback), FailsWith(EOPNOTSUPP));
+  const Handle bound = load_for(v0);
+  check_refusal(set_xdp(kLoopback, bound), EINVAL, "Program bound to different device");
+  CHECK_THAT(link_xdp(bound, v0, XDP_FLAGS_SKB_MODE), FailsWith(EINVAL));
+  CHECK_THAT(test_run(bound), FailsWith(EINVAL));
+  CHECK_THAT(update(create_map({.type = BPF_MAP_TYPE_PROG_ARRAY}), 0, bound.fd()), FailsWith(EINVAL));
+  CHECK_THAT(link_xdp(bound, v0), Succeeds());
+}
+
 TEST_CASE_METHOD(Attaching, "a link's program can be updated") {
   const Handle link = link_xdp(first, v0, XDP_FLAGS_SKB_MODE);
   CHECK_THAT(update_link(link, second, second.fd()), FailsWith(EPERM));

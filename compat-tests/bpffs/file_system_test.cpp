@@ -200,6 +200,16 @@ TEST_CASE("an fd's link in procfs names the kind of object") {
         "anon_inode:bpf-map");
 }
 
+TEST_CASE("a mappable array's fd cannot be read or written") {
+  const Handle map = create_mmapable(GENERATE(0, BPF_F_RDONLY_PROG));
+  REQUIRE_THAT(freeze(map), Succeeds());
+  u64 word = 1;
+  CHECK_THAT(outcome_of(::write(map, &word, sizeof(word))), FailsWith(EINVAL));
+  CHECK_THAT(outcome_of(::read(map, &word, sizeof(word))), FailsWith(EINVAL));
+  (void)outcome_of(::pwrite(map, &word, sizeof(word), 0));
+  CHECK(value_at<u64>(map, 0) == 0);
+}
+
 TEST_CASE("fdinfo describes a map, and the mount table names bpffs", "[.procfs]") {
   Handle map = GENERATE(true, false) ? create_mmapable() : create_hash();
   REQUIRE_THAT(freeze(map), Succeeds());

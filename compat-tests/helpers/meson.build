@@ -1,5 +1,6 @@
 compat_sources = files(
   'control_test.cpp',
+  'cookies_test.cpp',
   'dynptrs_test.cpp',
   'frames_test.cpp',
   'metadata_test.cpp',
@@ -11,6 +12,7 @@ compat_sources = files(
 )
 compat_bpf_sources = files(
   'control.bpf.c',
+  'cookies.bpf.c',
   'dynptrs.bpf.c',
   'frames.bpf.c',
   'metadata.bpf.c',

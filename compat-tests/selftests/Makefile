@@ -15,7 +15,7 @@ HELPERS := btf_helpers cap_helpers cgroup_helpers disasm disasm_helpers jit_disa
 
 # The files of one kind that the chosen tests name.
 named = $(sort $(shell grep -sohE '\w+\.$(1)' $(PROG_SOURCES)))
-SKELETONS := $(call named,skel\.h)
+SKELETONS := $(call named,l?skel\.h)
 OBJECTS := $(call named,bpf\.o) test_map_in_map.bpf.o test_map_in_map_invalid.bpf.o
 
 BPFTOOL := bpftool/bootstrap/bpftool
@@ -55,6 +55,10 @@ vmlinux.h: $(BPFTOOL)
 %.skel.h: %.bpf.o
 	$(BPFTOOL) gen object $*.linked.o $<
 	$(BPFTOOL) gen skeleton $*.linked.o name $* > $@
+
+%.lskel.h: %.bpf.o
+	$(BPFTOOL) gen object $*.light.o $<
+	$(BPFTOOL) gen skeleton -L $*.light.o name $*_lskel > $@
 
 prog_tests/tests.h: $(HERE)prog_tests.txt
 	mkdir -p $(@D)

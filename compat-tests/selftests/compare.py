@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from report import Case, Verdict, read_expected_failures, table, totals, write_docs, write_reports
+from report import Case, Runs, Verdict, read_expected_failures, table, totals, write_docs, write_reports
 from suites import HUGE, SLOW, Status, Test, all_tests
 
 HERE = Path(__file__).resolve().parent
@@ -46,18 +46,20 @@ class Runner:
             print(f"{test.name} ({side}) was stopped after {test.timeout} s", flush=True)
         return test.results(log.read_text(errors="replace"), status == 0)
 
-    def compare(self, test: Test) -> tuple[list[Case], float]:
+    def compare(self, test: Test) -> tuple[list[Case], Runs, float]:
         started = time.monotonic()
         native = self.run_side(test, "native", []) or {test.name: Status.NO_RESULT}
-        prefix = [str(self.broker), "run", "--private", "--exact-procfs", "--"]
-        broker = self.run_side(test, "broker", prefix)
+        trace = self.output / "logs" / f"{test.name.replace('/', '.')}.trace"
+        prefix = ["sh", "-c", 'exec "$@" 2>"$0"', str(trace), str(self.broker), "run", "--private"]
+        prefix += ["--exact-procfs", *(["--trace"] if test.runs_programs else [])]
+        broker = self.run_side(test, "broker", [*prefix, "--", "sh", "-c", 'exec "$@" 2>&1', "sh"])
         cases = [
             Case(
                 name, test.suite, status, broker.get(name, Status.NO_RESULT), self.reasons.get(name)
             )
             for name, status in native.items()
         ]
-        return cases, time.monotonic() - started
+        return cases, Runs.in_trace(test.suite, trace.read_text(errors="replace")), time.monotonic() - started
 
 
 def choose(tests: list[Test], patterns: list[str], quick: bool) -> list[Test]:
@@ -99,21 +101,23 @@ def main() -> int:
     runner = Runner(options.tests, output, options.build / "xdp-broker", reasons)
 
     cases: list[Case] = []
+    runs: list[Runs] = []
     with ThreadPoolExecutor(options.jobs) as pool:
-        for index, (found, seconds) in enumerate(pool.map(runner.compare, tests)):
+        for index, (found, ran, seconds) in enumerate(pool.map(runner.compare, tests)):
             cases += found
+            runs.append(ran)
             compared = [case for case in found if case.verdict != Verdict.NOT_COMPARED]
             agreed = sum(case.verdict == Verdict.AGREES for case in compared)
             progress = f"[{index + 1}/{len(tests)}] {tests[index].name}"
             print(f"{progress}: {agreed} of {len(compared)} ({seconds:.1f} s)", flush=True)
 
-    write_reports(cases, output)
+    write_reports(cases, runs, output)
     if options.write_docs:
-        write_docs(cases, ROOT / "docs" / "selftests.md")
+        write_docs(cases, runs, ROOT / "docs" / "selftests.md")
     for case in cases:
         if case.fails_the_run:
             print(f"{case.verdict} ({case.broker}): {case.name}")
-    print(f"\n{table(cases)}\nLogs and reports are in {output}\n{totals(cases)}")
+    print(f"\n{table(cases, runs)}\nLogs and reports are in {output}\n{totals(cases)}")
     if all(case.verdict == Verdict.NOT_COMPARED for case in cases):
         sys.exit("nothing passed natively, so nothing was compared")
     return int(any(case.fails_the_run for case in cases))

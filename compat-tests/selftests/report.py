@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import json
 import platform
+import re
 from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
@@ -42,6 +43,26 @@ class Case:
         return self.verdict in (Verdict.NEW_FAILURE, Verdict.UNEXPECTED_PASS)
 
 
+@dataclasses.dataclass(frozen=True)
+class Runs:
+    """Where one test's programs ran under the broker."""
+
+    suite: str
+    by_engine: int  # Test runs.
+    by_kernel: int
+    on_kernel_hooks: int  # Attachments.
+
+    @staticmethod
+    def in_trace(suite: str, trace: str) -> "Runs":
+        def count(calls: str, result: str) -> int:
+            return len(re.findall(rf"\] BPF_(?:{calls})\b.* = {result}$", trace, re.MULTILINE))
+
+        in_kernel = r"\? \(in the kernel\)"
+        attaching = "LINK_CREATE|RAW_TRACEPOINT_OPEN|PROG_ATTACH"
+        run = "PROG_TEST_RUN"
+        return Runs(suite, count(run, "0"), count(run, in_kernel), count(attaching, in_kernel))
+
+
 def read_expected_failures(path: Path) -> dict[str, str]:
     reasons: dict[str, str] = {}
     reason = ""
@@ -55,22 +76,28 @@ def read_expected_failures(path: Path) -> dict[str, str]:
     return reasons
 
 
-def _row(title: str, cases: list[Case]) -> str:
+def _row(title: str, cases: list[Case], runs: list[Runs]) -> str:
     compared = [case for case in cases if case.verdict != Verdict.NOT_COMPARED]
     passed = sum(case.verdict in (Verdict.AGREES, Verdict.UNEXPECTED_PASS) for case in compared)
     wrong = sum(case.broker == Status.WRONG_VALUE for case in compared)
     share = f"{passed / len(compared):.1%}" if compared else "-"
-    return f"| {title} | {len(cases)} | {len(compared)} | {passed} | {share} | {wrong} |\n"
-
-
-def table(cases: list[Case]) -> str:
-    text = (
-        "| Suite | Subtests | Pass natively | Of those, under the broker | Share | Wrong values |\n"
+    places = (
+        f"{sum(each.by_engine for each in runs)} | {sum(each.by_kernel for each in runs)} | "
+        f"{sum(each.on_kernel_hooks for each in runs)}"
     )
-    text += "|---|--:|--:|--:|--:|--:|\n"
+    return f"| {title} | {len(cases)} | {len(compared)} | {passed} | {share} | {wrong} | {places} |\n"
+
+
+def table(cases: list[Case], runs: list[Runs]) -> str:
+    text = (
+        "| Suite | Subtests | Pass natively | Of those, under the broker | Share | Wrong values "
+        "| Test runs by our engine | By the kernel | Attached in the kernel |\n"
+    )
+    text += "|---" + "|--:" * 8 + "|\n"
     for suite in dict.fromkeys(case.suite for case in cases):
-        text += _row(suite, [case for case in cases if case.suite == suite])
-    return text + _row("All", cases)
+        own_cases = [case for case in cases if case.suite == suite]
+        text += _row(suite, own_cases, [each for each in runs if each.suite == suite])
+    return text + _row("All", cases, runs)
 
 
 def totals(cases: list[Case]) -> str:
@@ -91,16 +118,16 @@ def _junit(cases: list[Case]) -> ElementTree.ElementTree:
     return ElementTree.ElementTree(root)
 
 
-def write_docs(cases: list[Case], page: Path) -> None:
+def write_docs(cases: list[Case], runs: list[Runs], page: Path) -> None:
     before, marker, rest = page.read_text().partition("<!-- scripts/selftests -->\n")
     version = ".".join(platform.release().split(".")[:2])
     after = rest[rest.index("<!-- end -->") :]
-    page.write_text(f"{before}{marker}On Linux {version}:\n\n{table(cases)}{after}")
+    page.write_text(f"{before}{marker}On Linux {version}:\n\n{table(cases, runs)}{after}")
 
 
-def write_reports(cases: list[Case], directory: Path) -> None:
+def write_reports(cases: list[Case], runs: list[Runs], directory: Path) -> None:
     entries = [dataclasses.asdict(case) | {"verdict": case.verdict} for case in cases]
     document = {"version": 1, "kernel": platform.release(), "cases": entries}
     (directory / "results.json").write_text(json.dumps(document, indent=1) + "\n")
-    (directory / "results.md").write_text(table(cases))
+    (directory / "results.md").write_text(table(cases, runs))
     _junit(cases).write(directory / "results.xml", encoding="utf-8", xml_declaration=True)

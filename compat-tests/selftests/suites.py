@@ -32,6 +32,10 @@ class Test:
     parse: Parser
     timeout: int = 300
 
+    @property
+    def runs_programs(self) -> bool:
+        return self.command[-1] == "./test_verifier" or self.command[0] == "./test_progs"
+
     def results(self, output: str, succeeded: bool) -> dict[str, Status]:
         found: dict[str, Status] = {}
         for subtest, status in self.parse(output, succeeded):

@@ -24,7 +24,8 @@ class SocketOutlet final : public Outlet {
   // Sends every parcel on this interface, whichever it names.
   void send_all_on(u32 ifindex) { only_ifindex_ = ifindex; }
 
-  // Puts a header before each frame that names its interface. See protocol::Bypass.
+  // Puts a header before each frame that starts with its parcel's `ifindex`. See protocol::Bypass
+  // and protocol::ClientSocket.
   void label_frames() { labels_frames_ = true; }
 
   void send(std::span<const Parcel> batch, QueueCounters& counters) override;

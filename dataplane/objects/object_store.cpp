@@ -8,6 +8,7 @@
 
 #include "base/files.hpp"
 #include "dataplane/objects/native_code.hpp"
+#include "dataplane/objects/ring_feed.hpp"
 #include "protocol/native_object.hpp"
 #include "runtime/helpers/timers.hpp"
 #include "runtime/maps/kinds.hpp"
@@ -21,6 +22,8 @@ struct ObjectStore::LoadedMap {
   Mapping memory;
   runtime::Map view;
   ino_t inode = 0;
+  bool has_half = false;
+  std::unique_ptr<RingFeed> feed;
 };
 
 struct ObjectStore::LoadedProgram {
@@ -96,6 +99,12 @@ runtime::Function ObjectStore::find_callback(CallbackId id) const {
 Result<std::shared_ptr<ObjectStore::LoadedMap>> ObjectStore::open_map(
     const protocol::LoadMap& request) {
   auto map = std::make_shared<LoadedMap>();
+  if (request.half && !request.memory) {
+    map->memory = TRY(Mapping::shared(request.half->get(), runtime::memory_size(request.shape)));
+    map->view = {request.shape, map->memory.data(), 0, request.id};
+    map->has_half = true;
+    return map;
+  }
   const bool may_be_short = (request.shape.flags & BPF_F_MMAPABLE) != 0;  // Mapping it mends that.
   map->inode =
       TRY(check_memory(request.memory, may_be_short ? 0 : runtime::memory_size(request.shape)))
@@ -106,7 +115,10 @@ Result<std::shared_ptr<ObjectStore::LoadedMap>> ObjectStore::open_map(
 }
 
 Result<> ObjectStore::apply(const protocol::LoadMap& request) {
+  if (const auto known = maps_.find(request.id); known != maps_.end() && request.half)
+    return take_on_half(*known->second, request.half);
   std::shared_ptr<LoadedMap> map = TRY(open_map(request));
+  if (request.half) TRY(take_on_half(*map, request.half));
   std::shared_ptr<LoadedMap>& loaded = maps_[request.id];
   if (loaded != nullptr && loaded->inode == map->inode) return {};
   if (released_code_reaches_all_maps_) admit_released_code(map->view);
@@ -114,6 +126,27 @@ Result<> ObjectStore::apply(const protocol::LoadMap& request) {
   reclaimer_.retire(std::exchange(loaded, map));
   if (host_.timers != nullptr) host_.timers->on_map_loaded(map->view);
   return {};
+}
+
+Result<> ObjectStore::take_on_half(LoadedMap& map, const SharedFd& half) {
+  if (map.has_half) return {};
+  if (structure_of(map.view.shape) == runtime::Structure::stream) {
+    map.feed = TRY(RingFeed::start(half, runtime::Ring(map.view), host_));
+  } else {
+    const auto paused = pause_programs();
+    const ByteSpan memory(map.memory.data(), map.memory.size());
+    TRY(runtime::copy_to_kernel_array(memory, half->get()));
+    TRY(runtime::remap_to_kernel_array(memory, half->get()));
+  }
+  map.has_half = true;
+  return {};
+}
+
+std::vector<std::unique_ptr<CpuSlots::Held>> ObjectStore::pause_programs() {
+  std::vector<std::unique_ptr<CpuSlots::Held>> paused;
+  for (u32 cpu = 0; cpu < slots_.count(); ++cpu)
+    paused.emplace_back(new CpuSlots::Held(slots_.hold(cpu)));
+  return paused;
 }
 
 Result<> ObjectStore::apply(const protocol::DropMap& request) {
@@ -192,15 +225,17 @@ Result<std::shared_ptr<ObjectStore::LoadedProgram>> ObjectStore::link_program(
 void ObjectStore::admit_released_code(const runtime::Map& map) {
   // No program may point at a value while it moves.
   std::vector<std::unique_ptr<CpuSlots::Held>> paused;
-  for (u32 cpu = 0; cpu < slots_.count() && runtime::released_code_moves_values(map); ++cpu) {
-    paused.emplace_back(new CpuSlots::Held(slots_.hold(cpu)));
-  }
+  if (runtime::released_code_moves_values(map)) paused = pause_programs();
   runtime::admit_released_code(map);
 }
 
 Result<> ObjectStore::apply(const protocol::LoadProgram& request) {
   const std::shared_ptr<LoadedProgram> program = TRY(link_program(request));
   add_callbacks(*program);
+  if (request.cookie_program && !cookie_program_) {
+    cookie_program_ = request.cookie_program;
+    host_.cookie_program = cookie_program_->get();
+  }
   if (program->reads_own_memory) {
     std::vector<const runtime::Map*> maps;
     for (const std::shared_ptr<LoadedMap>& map : program->maps) maps.push_back(&map->view);

@@ -72,6 +72,8 @@ class ObjectStore {
 
   static Result<std::shared_ptr<LoadedMap>> open_map(const protocol::LoadMap& request);
   Result<std::shared_ptr<LoadedProgram>> link_program(const protocol::LoadProgram& request);
+  Result<> take_on_half(LoadedMap& map, const SharedFd& half);
+  [[nodiscard]] std::vector<std::unique_ptr<CpuSlots::Held>> pause_programs();
   void admit_released_code(const runtime::Map& map);
   void add_callbacks(const LoadedProgram& program);
   void remove_callbacks(const LoadedProgram& program);
@@ -89,6 +91,7 @@ class ObjectStore {
   Published<std::vector<Callback>> callbacks_;  // The newest code comes first.
   bool released_code_reaches_all_maps_ = false;
   SharedFd doorbell_;
+  SharedFd cookie_program_;
   std::shared_ptr<LoadedMap> trace_;
   std::shared_ptr<Mapping> run_stats_;
 };

@@ -76,6 +76,12 @@ Result<> PortTable::handle(const protocol::CloseNetwork& request) {
   return {};
 }
 
+Result<> PortTable::handle(const protocol::SetClientSockets& request) {
+  client_sockets_ = request;
+  rewire();
+  return {};
+}
+
 Result<std::vector<protocol::XskPlan>> PortTable::handle(const protocol::PlanXskPort& request) {
   close({request.port});
   auto port = std::make_unique<XskPort>(xsk_memory_, workers_);
@@ -190,6 +196,22 @@ void PortTable::stop(Port& port) {
   if (std::exchange(port.config, std::nullopt)) rewire();
 }
 
+void PortTable::wire_client_sockets(Wiring& wiring) const {
+  for (const protocol::ClientSocket& socket : client_sockets_.sockets) {
+    for (const Inlet& inlet : wiring.inlets) {
+      if (inlet.config.network != socket.network || inlet.config.ifindex != socket.ifindex ||
+          inlet.queue_index != socket.queue) {
+        continue;
+      }
+      const auto outlet = std::make_shared<SocketOutlet>(client_sockets_.senders.at(socket.sender));
+      outlet->send_all_on(socket.entrance);
+      outlet->label_frames();
+      wiring.own_outlets.push_back(outlet);
+      wiring.sockets[socket.number] = {inlet.queue, outlet.get()};
+    }
+  }
+}
+
 void PortTable::rewire() {
   for (u32 worker = 0; worker < workers_.size(); ++worker) {
     Wiring wiring;
@@ -208,6 +230,7 @@ void PortTable::rewire() {
     };
     for (const auto& entry : dpdk_ports_) add(*entry.second);
     for (const auto& entry : xsk_ports_) add(*entry.second);
+    wire_client_sockets(wiring);
     workers_[worker]->rewire(std::move(wiring));
   }
 }

@@ -19,6 +19,7 @@ class PortTable {
 
   Result<> handle(const protocol::OpenNetwork& request);
   Result<> handle(const protocol::CloseNetwork& request);
+  Result<> handle(const protocol::SetClientSockets& request);
   Result<std::vector<protocol::XskPlan>> handle(const protocol::PlanXskPort& request);
   Result<> handle(const protocol::MapXskQueue& request);
   Result<> handle(const protocol::InheritXskQueue& request);
@@ -55,6 +56,7 @@ class PortTable {
   [[nodiscard]] std::map<protocol::PortId, Port*> all() const;
   void close(const std::vector<protocol::PortId>& ids);
   void stop(Port& port);
+  void wire_client_sockets(Wiring& wiring) const;
   void rewire();
 
   CpuSlots& slots_;
@@ -65,6 +67,7 @@ class PortTable {
   std::vector<std::unique_ptr<DpdkPort>> dpdk_devices_;
   std::map<protocol::PortId, DpdkPort*> dpdk_ports_;
   std::map<protocol::PortId, std::unique_ptr<XskPort>> xsk_ports_;
+  protocol::SetClientSockets client_sockets_;
   SharedFd lifeline_;
 };
 

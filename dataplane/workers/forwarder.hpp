@@ -60,6 +60,7 @@ class Forwarder {
   void broadcast(Packet& packet, const runtime::Map& map, u32 flags, runtime::Execution& execution);
   void to_device(Packet& packet, const runtime::RedirectEntry& device,
                  runtime::Execution& execution);
+  void to_socket(Packet& packet, u32 number);
   const Egress* find_egress(protocol::NetworkId network, u32 ifindex);
   void finish_cpu_hops();
   void finish_cpu_hop(const CpuHop& hop);

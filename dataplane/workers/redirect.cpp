@@ -1,5 +1,6 @@
 #include "runtime/maps/redirect.hpp"
 
+#include "dataplane/frames/checksum.hpp"
 #include "dataplane/objects/program_run.hpp"
 #include "dataplane/workers/forwarder.hpp"
 
@@ -53,6 +54,8 @@ void Forwarder::redirect(Packet& packet, runtime::Redirect chosen, runtime::Exec
     case Kind::broadcast:
       return broadcast(packet, *chosen.map, chosen.flags, execution);
     case Kind::map_entry:
+      if (chosen.map->shape.type == BPF_MAP_TYPE_XSKMAP)
+        return to_socket(packet, runtime::find_redirect_entry(*chosen.map, chosen.target).target);
       if (chosen.map->shape.type == BPF_MAP_TYPE_CPUMAP) {
         return cpu_hops_.push_back({&packet, chosen.target, chosen.program_id});
       }
@@ -95,6 +98,17 @@ void Forwarder::to_device(Packet& packet, const runtime::RedirectEntry& device,
     }
   }
   to_wire(*egress->outlet, packet, device.target);
+}
+
+void Forwarder::to_socket(Packet& packet, u32 number) {
+  const auto way = wiring_.sockets.find(number);
+  if (way == wiring_.sockets.end() || way->second.queue != inlet_->queue)
+    return drop(DropCause::bad_redirect);
+  if (packet.partial_checksum) finish_checksum(packet);
+  xdp_md& bounds = packet.frame.md;
+  const u32 metadata_size = bounds.data - bounds.data_meta;
+  bounds.data = bounds.data_meta;
+  dispatch_.add(*way->second.outlet, packet, protocol::socket_label(number, metadata_size));
 }
 
 const Egress* Forwarder::find_egress(protocol::NetworkId network, u32 ifindex) {

@@ -79,6 +79,12 @@ struct Egress {
   bool up = true;
 };
 
+// The way to a client's AF_XDP socket, from the one queue that it is bound to.
+struct SocketWay {
+  const RxQueue* queue = nullptr;
+  Outlet* outlet = nullptr;
+};
+
 // One worker's queues and outlets. The control thread replaces it as a whole.
 struct Wiring {
   static u64 key(protocol::NetworkId network, u32 ifindex) {
@@ -88,6 +94,7 @@ struct Wiring {
   std::vector<Inlet> inlets;
   // By key. The entry for ifindex 0 serves all other interfaces of its namespace.
   std::unordered_map<u64, Egress> egresses;
+  std::unordered_map<u32, SocketWay> sockets;        // By number.
   std::vector<std::shared_ptr<Outlet>> own_outlets;  // Those that only this wiring has.
 };
 

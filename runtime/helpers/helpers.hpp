@@ -53,6 +53,12 @@ void xb_critical_section(Execution*);
 // jiffies.cpp
 u64 xb_jiffies64(Execution* execution);
 
+// syn_cookies.cpp
+i64 xb_tcp_raw_gen_syncookie_ipv4(Execution*, const u8* ip, const u8* tcp, u32 size);
+i64 xb_tcp_raw_gen_syncookie_ipv6(Execution*, const u8* ip, const u8* tcp, u32 size);
+i64 xb_tcp_raw_check_syncookie_ipv4(Execution*, const u8* ip, const u8* tcp);
+i64 xb_tcp_raw_check_syncookie_ipv6(Execution*, const u8* ip, const u8* tcp);
+
 // probe_read.cpp
 i64 xb_probe_read_kernel(Execution*, void* to, u32 size, u64 address);
 i64 xb_probe_read_kernel_str(Execution*, char* to, u32 size, u64 address);

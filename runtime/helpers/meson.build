@@ -21,6 +21,7 @@ runtime_native_sources += files(
   'skb/packet.cpp',
   'skb/resize.cpp',
   'skb/sockets.cpp',
+  'syn_cookies.cpp',
   'table.cpp',
   'timers.cpp',
 )

@@ -14,6 +14,10 @@ void* find_native_symbol(std::string_view name) {
   static const std::pair<std::string_view, void*> kSymbols[] = {
       XB_NATIVE(xb_xdp_pull_data),
       XB_NATIVE(xb_jiffies64),
+      XB_NATIVE(xb_tcp_raw_gen_syncookie_ipv4),
+      XB_NATIVE(xb_tcp_raw_gen_syncookie_ipv6),
+      XB_NATIVE(xb_tcp_raw_check_syncookie_ipv4),
+      XB_NATIVE(xb_tcp_raw_check_syncookie_ipv6),
       XB_NATIVE(xb_probe_read_kernel),
       XB_NATIVE(xb_probe_read_kernel_str),
       XB_NATIVE(xb_strtol),

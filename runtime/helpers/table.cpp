@@ -38,7 +38,7 @@ constexpr Helper with(Ahead ahead, Helper helper) {
 constexpr const char* kOwnMemory = "reads only the program's stack, frame and maps";
 constexpr const char* kNoSymbols = "`%ps`, `%pS` and `%pB` print an address";
 constexpr const char* kSockets = "sockets live in the kernel";
-constexpr const char* kSynCookies = "the cookies' secret is the kernel's";
+constexpr const char* kSynCookies = "exact, but each call is a system call";
 constexpr const char* kTasks = "a packet has no task or cgroup here";
 constexpr const char* kKernelMemory = "needs the kernel's memory or types";
 constexpr const char* kAllocated = "allocated objects and kptrs are not implemented";
@@ -76,6 +76,12 @@ constexpr Helper kHelpers[] = {
            "gives NOT_FWDED for VRFs, for rules on more than addresses, interfaces and mark, and "
            "for some choices of a source address; multipath has its own hash before Linux 6.11"),
     XB_EACH(HELPER, check_mtu),
+
+    // SYN cookies.
+    partly(XB_XDP(HELPER, tcp_raw_gen_syncookie_ipv4), kSynCookies),
+    partly(XB_XDP(HELPER, tcp_raw_gen_syncookie_ipv6), kSynCookies),
+    partly(XB_XDP(HELPER, tcp_raw_check_syncookie_ipv4), kSynCookies),
+    partly(XB_XDP(HELPER, tcp_raw_check_syncookie_ipv6), kSynCookies),
 
     // Control flow.
     {XB_HELPER(tail_call), "xb_tail_call_target", "xb_tail_call_target"},
@@ -177,12 +183,8 @@ constexpr Helper kHelpers[] = {
     XB_SKB_SOCKET(skc_to_udp6_sock, "xb_skb_cast_socket"),
     XB_SKB_SOCKET(skc_to_unix_sock, "xb_skb_cast_socket"),
     XB_SKB_SOCKET(skc_to_mptcp_sock, "xb_skb_cast_socket"),
-    XB_ABSENT(HELPER, tcp_gen_syncookie, kSynCookies),
-    XB_ABSENT(HELPER, tcp_check_syncookie, kSynCookies),
-    XB_ABSENT(HELPER, tcp_raw_gen_syncookie_ipv4, kSynCookies),
-    XB_ABSENT(HELPER, tcp_raw_gen_syncookie_ipv6, kSynCookies),
-    XB_ABSENT(HELPER, tcp_raw_check_syncookie_ipv4, kSynCookies),
-    XB_ABSENT(HELPER, tcp_raw_check_syncookie_ipv6, kSynCookies),
+    XB_ABSENT(HELPER, tcp_gen_syncookie, kSockets),
+    XB_ABSENT(HELPER, tcp_check_syncookie, kSockets),
     XB_ABSENT(HELPER, get_current_pid_tgid, kTasks),
     XB_ABSENT(HELPER, get_ns_current_pid_tgid, kTasks),
     XB_ABSENT(HELPER, get_current_uid_gid, kTasks),

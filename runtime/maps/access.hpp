@@ -15,7 +15,8 @@ XB_INLINE u8* lookup(const Map& map, const void* key, u32 cpu = 0) {
     case Structure::array: {
       const u32 index = read_unaligned<u32>(key);
       if (is_sparse_array(map.shape) && array::id_at(map, index) == 0) return nullptr;
-      return array::value_at(map, index, cpu);
+      u8* value = array::value_at(map, index, cpu);
+      return map.shape.type == BPF_MAP_TYPE_XSKMAP ? value + offsetof(SocketValue, queue) : value;
     }
     case Structure::hash:
       return hash::lookup(map, key, cpu);

@@ -71,6 +71,12 @@ struct DeviceValue {
   u32 network = 0;        // The id of the namespace that the ifindex belongs to.
 };
 
+// An XSKMAP's element, which fills its stride.
+struct SocketValue {
+  u32 number = 0;
+  u32 queue = 0;  // A program's lookup points here, as at a struct bpf_xdp_sock.
+};
+
 XB_INLINE u32 stored_value_size(const MapShape& shape) {
   return is_devmap(shape) ? sizeof(DeviceValue) : shape.value_size;
 }

@@ -88,6 +88,20 @@ Result<Mapping> map_memory(int fd, const MapShape& shape) {
   return mapping;
 }
 
+Result<> copy_to_kernel_array(ByteView memory, int file) {
+  const Mapping target = TRY(Mapping::shared(file, memory.size()));
+  std::copy(memory.begin(), memory.end(), target.data());
+  return {};
+}
+
+Result<> remap_to_kernel_array(ByteSpan memory, int file) {
+  if (::mmap(memory.data(), memory.size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+             0) == MAP_FAILED) {
+    return fail_errno("map an array of the kernel's");
+  }
+  return {};
+}
+
 void back_with_huge_pages(u8* start, u64 size) {
   for (u64 offset = distance_to_huge_page(start); offset + kHugePageSize <= size;
        offset += kHugePageSize) {

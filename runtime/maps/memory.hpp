@@ -10,6 +10,10 @@ namespace xb::runtime {
 // Maps a map's memory for reading and writing, placed so that it can use huge pages.
 Result<Mapping> map_memory(int fd, const MapShape& shape);
 
+// The two steps that move an array into a mappable one of the kernel's. No address changes.
+Result<> copy_to_kernel_array(ByteView memory, int file);
+Result<> remap_to_kernel_array(ByteSpan memory, int file);
+
 // A stretch of a map's memory, in whole pages.
 struct Extent {
   u64 offset;
