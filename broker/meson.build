@@ -7,7 +7,7 @@ foreach layer, names : {
   'objects': 'kernel_objects registry',
   'peers': 'bpffs_link dataplane_link',
   'network': '''egress_chains ethtool holders interface namespace netlink_message networks
-    rtnetlink search''',
+    rtnetlink search sysfs''',
   'records': 'disk_records kept_file',
   'tenants': 'tenants',
   'maps': 'btf_fields free_memory map print references storage',

@@ -15,6 +15,7 @@ Result<> ControlLoop::run(const Channel& supervisor) {
                        pollfd{.fd = broker_.fd(), .events = POLLIN}};
     pulse::beat();
     const int until_links_ms = ports_.watch_links();
+    if (ports_.needs_privileges()) return {};
     const int timeout_ms = std::min<u32>(until_links_ms, pulse::kPeriodMs);
     TRY(checked(TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), timeout_ms)), "poll"));
 

@@ -14,7 +14,8 @@ class ControlLoop {
   ControlLoop(ObjectStore& store, TestRunner& test_runner, PortTable& ports, TimerThread& timers)
       : store_(store), test_runner_(test_runner), ports_(ports), timers_(timers) {}
 
-  // Returns when the supervisor closes its channel, which asks us to end.
+  // Returns when the supervisor closes its channel, which asks us to end, or when a device needs a
+  // new dataplane.
   Result<> run(const Channel& supervisor);
 
  private:

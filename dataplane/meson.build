@@ -9,6 +9,7 @@ dataplane_sources = files(
   'frames/low_memory.cpp',
   'frames/scratch.cpp',
   'frames/tcp_train.cpp',
+  'kernel/offloads.cpp',
   'kernel/socket_outlet.cpp',
   'kernel/tap.cpp',
   'ports/lasting_counters.cpp',
@@ -36,4 +37,9 @@ dataplane = declare_dependency(
 )
 dataplane_main = files('main.cpp')
 unit_test_dependencies += dataplane
-unit_test_sources += files('tests/cpu_slots_test.cpp', 'tests/frames_test.cpp', 'tests/forwarder_test.cpp')
+unit_test_sources += files(
+  'tests/cpu_slots_test.cpp',
+  'tests/forwarder_test.cpp',
+  'tests/frames_test.cpp',
+  'tests/nic_test.cpp',
+)

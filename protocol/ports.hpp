@@ -2,6 +2,7 @@
 
 #include "base/wire.hpp"
 #include "protocol/capture.hpp"
+#include "protocol/device_state.hpp"
 #include "protocol/port_counters.hpp"
 
 // Requests about the dataplane's ports. Each is answered with Done unless it says otherwise.
@@ -81,8 +82,9 @@ struct SetClientSockets {
 struct PlanXskPort {
   PortId port = 0;
   u32 queues = 0;
+  u32 device_ring = 0;  // The buffers that a queue of the NIC takes, if it may get zero-copy.
   SharedFd counters;
-  XB_WIRE_FIELDS(port, queues, counters)
+  XB_WIRE_FIELDS(port, queues, device_ring, counters)
 };
 
 struct XskPlan {
@@ -125,8 +127,9 @@ struct ConnectDpdkPort {
   XB_WIRE_FIELDS(port, device, tap, counters)
 };
 
+// As it was before it followed an interface.
 struct DpdkDevice {
-  std::array<u8, 6> address{};
+  MacAddress address{};
   u32 mtu = 0;
 };
 
@@ -141,20 +144,32 @@ struct XskBinding {
   XB_WIRE_FIELDS(ifindex, queue, zero_copy, busy_poll, multi_buffer)
 };
 
+// A VLAN tag that a veth got beside a frame, which AF_XDP would lose. The steering program puts
+// this before such a frame, and one with no tag before a frame that happens to start with the mark.
+struct TagPrefix {
+  static constexpr u32 kMark = 0x6e'62'78'fe;
+  u32 mark = kMark;
+  u32 tag = 0;  // As on a wire.
+};
+
 struct XskConfig {
   XskBinding binding;
+  u32 master = 0;
+  u32 device_ring = 0;    // As in PlanXskPort. ENODEV if it has outgrown the socket.
   bool can_send = false;  // If not, XDP_TX goes by the port's interface.
   bool partial_checksums = false;
+  bool gro = false;
+  bool has_tag_prefixes = false;
   bool operator==(const XskConfig&) const = default;
 };
 
 struct PortConfig {
   NetworkId network = 0;
   u32 ifindex = 0;
+  u32 master = 0;
   u32 mtu = 0;
   bool up = false;
-  bool promiscuous = false;
-  std::array<u8, 6> address{};
+  bool gro = false;
   // Frames may come from a local sender that left their checksum for a device to finish.
   bool partial_checksums = false;
   u32 program_id = 0;  // Without a program, every frame passes.
@@ -169,7 +184,18 @@ struct ConfigurePort {
   // For an AF_XDP port.
   u32 pass_device = 0;
   std::vector<XskConfig> queues;
-  XB_WIRE_FIELDS(port, config, pass_device, queues)
+  // For a DPDK port. EPIPE if the dataplane ends so that the next can make the change.
+  DeviceState device;
+  std::vector<MacAddress> further_addresses;  // Of groups, and of the devices above it.
+  XB_WIRE_FIELDS(port, config, pass_device, queues, device, further_addresses)
+};
+
+// The count of frames that an AF_XDP port's NICs have had no room for, of which no socket learns.
+// The port has lost what it has grown by.
+struct NoteNicLosses {
+  PortId port = 0;
+  bool is_first = false;  // For these NICs.
+  u64 total = 0;
 };
 
 struct ClosePort {
@@ -203,8 +229,9 @@ struct PortCounters {
   XB_WIRE_FIELDS(queues, from_stack)
 };
 
-using PortRequest = std::variant<OpenNetwork, CloseNetwork, SetClientSockets, PlanXskPort,
-                                 MapXskQueue, InheritXskQueue, ConnectDpdkPort, ConfigurePort,
-                                 ClosePort, KeepPorts, HoldLifeline, ReadCounters, CapturePort>;
+using PortRequest =
+    std::variant<OpenNetwork, CloseNetwork, SetClientSockets, PlanXskPort, MapXskQueue,
+                 InheritXskQueue, ConnectDpdkPort, ConfigurePort, ClosePort, KeepPorts,
+                 HoldLifeline, NoteNicLosses, ReadCounters, CapturePort>;
 
 }  // namespace xb::protocol

@@ -1,4 +1,4 @@
-"""Tables and the chart, and putting them into docs/performance.md."""
+"""Tables and the chart, and putting them into the docs."""
 
 import os
 import platform
@@ -29,8 +29,9 @@ def describe_machine() -> str:
 
 
 def replace_section(name: str, text: str) -> None:
-    page = DOCS / "performance.md"
-    before, marker, rest = page.read_text().partition(f"<!-- bench/run {name} -->\n")
+    marker = f"<!-- bench/run {name} -->\n"
+    (page,) = (page for page in DOCS.glob("*.md") if marker in page.read_text())
+    before, _, rest = page.read_text().partition(marker)
     page.write_text(f"{before}{marker}{text}{rest[rest.index('<!-- end -->') :]}")
 
 

@@ -4,6 +4,7 @@ import argparse
 
 import dpdk
 import pages
+import restarts
 import swaps
 import veth
 
@@ -15,6 +16,7 @@ PARTS = {
     "latency": veth.latency_table,
     "cpu": veth.cpu_table,
     "swaps": swaps.swaps_table,
+    "restarts": restarts.pauses_table,
 }
 
 
@@ -24,7 +26,7 @@ def main() -> None:
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help="(all)")
     parser.add_argument("--seconds", type=float, default=2, help="of each measurement (2)")
-    parser.add_argument("--write-docs", action="store_true", help="update docs/performance.md")
+    parser.add_argument("--write-docs", action="store_true", help="update the tables in docs/")
     options = parser.parse_args()
     for name in set(options.parts) - set(PARTS):
         parser.error(f"no part is named {name}")

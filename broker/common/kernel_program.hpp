@@ -77,6 +77,10 @@ inline Code store(u8 size, Register base, i16 offset, Register source) {
 
 inline Code call(bpf_func_id helper) { return instruction(BPF_JMP | BPF_CALL, 0, 0, 0, helper); }
 
+inline Code call_kfunc(i32 btf_id) {
+  return instruction(BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_KFUNC_CALL, 0, btf_id);
+}
+
 inline Code return_r0() { return instruction(BPF_JMP | BPF_EXIT, 0, 0, 0, 0); }
 
 // Runs `body` unless the comparison, such as BPF_JNE, holds.
@@ -92,10 +96,11 @@ inline Code repeat_while(Register left, u8 comparison, Register right, const Cod
 }
 
 inline Result<Fd> load_into_kernel(bpf_prog_type type, const char* name, const Code& code,
-                                   u32 flags = 0) {
+                                   u32 flags = 0, u32 ifindex = 0) {
   bpf_prog_load_opts options{};
   clear_options(options);
   options.prog_flags = flags;
+  options.prog_ifindex = ifindex;
   const int program = bpf_prog_load(type, name, "GPL", code.data(), code.size(), &options);
   if (program < 0) return fail_errno("load our program {} into the kernel", name);
   return Fd(program);

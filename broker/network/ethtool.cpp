@@ -5,6 +5,8 @@
 #include <net/if.h>
 #include <sys/ioctl.h>
 
+#include "base/shared_memory.hpp"
+
 namespace xb::broker {
 namespace {
 
@@ -76,6 +78,34 @@ Result<> Ethtool::set_feature(const std::string& name, bool on) const {
   const u32 mask = 1U << feature->second.bit % kFeaturesInBlock;
   change.items.at(feature->second.bit / kFeaturesInBlock) = {mask, on ? mask : 0};
   return ask(&change);
+}
+
+bool Ethtool::has_gro() const {
+  ethtool_value gro{.cmd = ETHTOOL_GGRO};
+  return ask(&gro) && gro.data != 0;
+}
+
+Result<std::map<std::string, u64>> Ethtool::statistics() const {
+  // Older kernels write as many as there are by then, whatever the room, and each new queue adds
+  // some. So there is far more room than any driver needs; it costs only what is touched.
+  constexpr size_t kMost = 1 << 18;
+  const Mapping names = TRY(Mapping::anonymous(sizeof(ethtool_gstrings) + kMost * ETH_GSTRING_LEN));
+  const Mapping values = TRY(Mapping::anonymous(sizeof(ethtool_stats) + kMost * sizeof(u64)));
+  auto* strings = names.as<ethtool_gstrings>();
+  auto* counts = values.as<ethtool_stats>();
+  strings->cmd = ETHTOOL_GSTRINGS;
+  strings->string_set = ETH_SS_STATS;
+  counts->cmd = ETHTOOL_GSTATS;
+  TRY(ask(strings));
+  TRY(ask(counts));
+  if (strings->len != counts->n_stats) return fail(EAGAIN);
+
+  std::map<std::string, u64> all;
+  for (size_t index = 0; index < strings->len; ++index) {
+    const auto* name = reinterpret_cast<const char*>(&strings->data[index * ETH_GSTRING_LEN]);
+    all[std::string(name, ::strnlen(name, ETH_GSTRING_LEN))] += counts->data[index];
+  }
+  return all;
 }
 
 }  // namespace xb::broker

@@ -24,6 +24,9 @@ class Ethtool {
   // By the kernel's names, such as "rx-vlan-hw-parse".
   [[nodiscard]] Result<std::map<std::string, Feature>> features() const;
   Result<> set_feature(const std::string& name, bool on) const;
+  [[nodiscard]] bool has_gro() const;
+  // What `ethtool -S` shows.
+  [[nodiscard]] Result<std::map<std::string, u64>> statistics() const;
 
  private:
   Fd socket_;

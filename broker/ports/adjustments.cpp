@@ -5,8 +5,10 @@
 
 #include <algorithm>
 
+#include "base/files.hpp"
 #include "base/log.hpp"
 #include "broker/network/ethtool.hpp"
+#include "broker/network/sysfs.hpp"
 
 namespace xb::broker {
 namespace {
@@ -41,32 +43,45 @@ std::vector<std::string> features_in_the_way(const Interface& details) {
   return {"rx-vlan-hw-parse", "rx-vlan-stag-hw-parse"};
 }
 
-Result<> set_feature(const InterfaceRef& port, const Adjustments::Feature& feature, bool on) {
+// Without these, the NIC's interrupt comes back after each busy poll. The timeout, in nanoseconds,
+// is also how long a frame may wait just after a worker has gone to sleep.
+std::map<std::string, std::string> busy_polling_settings() {
+  return {{"napi_defer_hard_irqs", "2"}, {"gro_flush_timeout", "50000"}};
+}
+
+enum class As { found, needed };
+
+Result<> set_feature(const InterfaceRef& port, const Adjustments::Feature& feature, As wanted) {
   const Interface details =
       TRY(port.network->interface(feature.slave != 0 ? feature.slave : port.index));
-  return TRY(Ethtool::open(*port.network, details)).set_feature(feature.name, on);
+  const auto in_sysfs = busy_polling_settings();
+  if (in_sysfs.contains(feature.name)) {
+    const std::string value = wanted == As::needed ? in_sysfs.at(feature.name) : "0";
+    return write_all(TRY(open_in_sysfs(*port.network, details, feature.name)).get(),
+                     contents_of(value));
+  }
+  return TRY(Ethtool::open(*port.network, details)).set_feature(feature.name, wanted == As::found);
 }
 
 }  // namespace
 
 Result<> Adjustments::plan(const InterfaceRef& port, const std::vector<Receiver>& receivers) {
-  std::erase_if(disabled_features, [&](const Feature& feature) {
+  std::erase_if(features, [&](const Feature& feature) {
     const auto has_it = [&](const Receiver& each) { return each.details.index == feature.slave; };
     if (feature.slave == 0 || std::any_of(receivers.begin(), receivers.end(), has_it)) return false;
-    (void)set_feature(port, feature, true);
+    (void)set_feature(port, feature, As::found);
     return true;
   });
 
-  for (const auto& [details, queues] : receivers) {
+  for (const Receiver& receiver : receivers) {
+    const Interface& details = receiver.details;
     for (const std::string& name : features_in_the_way(details)) {
       const Ethtool::Feature state =
           TRY(TRY(Ethtool::open(*port.network, details)).features())[name];
       const Feature feature{details.index != port.index ? details.index : 0, name};
-      if (!state.is_on ||
-          std::count(disabled_features.begin(), disabled_features.end(), feature) != 0)
-        continue;
+      if (!state.is_on || std::count(features.begin(), features.end(), feature) != 0) continue;
       if (state.can_change) {
-        disabled_features.push_back(feature);
+        features.push_back(feature);
       } else {
         log::warning("{}: {} cannot be turned off, so frames lose their VLAN tags", details.name,
                      name);
@@ -85,16 +100,32 @@ Result<> Adjustments::plan(const InterfaceRef& port, const std::vector<Receiver>
   return {};
 }
 
+void Adjustments::plan_busy_polling(const InterfaceRef& port, const Interface& receiver) {
+  for (const auto& setting : busy_polling_settings()) {
+    const Feature feature{receiver.index != port.index ? receiver.index : 0, setting.first};
+    const Result<std::string> value =
+        open_in_sysfs(*port.network, receiver, feature.name).and_then([](const Fd& file) {
+          return read_all(file.get());
+        });
+    if (!value) {
+      log::warning("{}: set {} yourself, or interrupts disturb busy polling: {}", receiver.name,
+                   feature.name, value.error().text());
+    } else if (*value == "0\n" && std::count(features.begin(), features.end(), feature) == 0) {
+      features.push_back(feature);
+    }
+  }
+}
+
 Result<> Adjustments::apply(const InterfaceRef& port) const {
   for (const u32 setting : enabled_settings) TRY(set_ipv4_setting(port, setting, 1));
-  for (const Feature& feature : disabled_features) TRY(set_feature(port, feature, false));
+  for (const Feature& feature : features) TRY(set_feature(port, feature, As::needed));
   return {};
 }
 
 // Failures mean that the interface has gone.
 void Adjustments::undo(const InterfaceRef& port) const {
   for (const u32 setting : enabled_settings) (void)set_ipv4_setting(port, setting, 0);
-  for (const Feature& feature : disabled_features) (void)set_feature(port, feature, true);
+  for (const Feature& feature : features) (void)set_feature(port, feature, As::found);
 }
 
 }  // namespace xb::broker

@@ -86,10 +86,9 @@ Result<> Port::provide_counters(SharedFd& counters, u32 queues) {
 protocol::PortConfig Port::config_for(const Interface& details) const {
   return {.network = static_cast<protocol::NetworkId>(interface_.network->id()),
           .ifindex = details.index,
+          .master = details.master,
           .mtu = details.mtu,
           .up = (details.flags & IFF_UP) != 0,
-          .promiscuous = details.promiscuity != 0 || details.master != 0,
-          .address = std::to_array(details.address),
           .program_id = program_.id,
           .program_has_frags = program_.has_frags};
 }

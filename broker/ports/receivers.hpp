@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "broker/ports/sockets.hpp"
 
 namespace xb::broker {
@@ -8,6 +10,8 @@ namespace xb::broker {
 struct Receiver {
   Interface details;
   QueueCounts queues;
+  u32 ring_size = 0;  // Of each RX queue, if it is a NIC.
+  bool has_gro = false;
 };
 
 // Whether the interface's driver puts its XDP program on its slaves, as a bond's does.
@@ -15,5 +19,9 @@ bool runs_xdp_on_slaves(const NetworkNamespace& network, const Interface& detail
 
 Result<std::vector<Receiver>> find_receivers(const NetworkNamespace& network,
                                              const Interface& details, bool with_slaves);
+
+// The frames that a NIC has had no room for, by its driver's `ethtool -S`.
+u64 losses_among(const std::map<std::string, u64>& statistics, std::string_view driver);
+Result<u64> count_nic_losses(const NetworkNamespace& network, const Interface& details);
 
 }  // namespace xb::broker

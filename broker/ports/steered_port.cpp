@@ -137,7 +137,7 @@ Result<> SteeredPort::run(const PortProgram& program, bool generic) {
 Result<> SteeredPort::replace_steering_program(const Interface& link, bool has_frags) {
   if (!record_.steering.link) return fail(EAGAIN, "the interface is being set up again");
   TRY(record_.steering.replace_program(
-      link, {commons_.lifeline, TRY(commons_.networks.return_tag())}, has_frags));
+      interface_, link, {commons_.lifeline, TRY(commons_.networks.return_tag())}, has_frags));
   return keep();
 }
 
@@ -186,7 +186,7 @@ bool SteeredPort::drops_large_frames(const Interface& link) const {
 
 Result<std::vector<protocol::XskConfig>> SteeredPort::queue_configs(const Interface& link) const {
   std::vector<protocol::XskConfig> configs;
-  for (const auto& [details, queues] :
+  for (const auto& [details, queues, ring_size, has_gro] :
        TRY(find_receivers(*interface_.network, link, has_slaves()))) {
     for (u32 queue = 0; queue < queues.rx; ++queue) {
       if (configs.size() == record_.queues.size()) return fail(ENODEV);
@@ -199,8 +199,12 @@ Result<std::vector<protocol::XskConfig>> SteeredPort::queue_configs(const Interf
       // What a NIC's own hook sees came off a wire, and the stack must verify it.
       configs.push_back(
           {.binding = binding,
+           .master = details.master,
+           .device_ring = binding.zero_copy ? ring_size : 0,
            .can_send = queue < queues.tx && !stands_by,
-           .partial_checksums = !details.kind.empty() || steering() == Steering::generic});
+           .partial_checksums = !details.kind.empty() || steering() == Steering::generic,
+           .gro = has_gro && steering() == Steering::native,
+           .has_tag_prefixes = record_.steering.adds_tag_prefixes(link)});
     }
   }
   if (configs.size() != record_.queues.size()) return fail(ENODEV);
@@ -211,12 +215,16 @@ Result<> SteeredPort::open_sockets(const Interface& link) {
   release_sockets();
   const auto receivers = TRY(find_receivers(*interface_.network, link, has_slaves()));
   u32 count = 0;
-  for (const Receiver& receiver : receivers) count += receiver.queues.rx;
+  u32 nic_ring = 0;
+  for (const Receiver& receiver : receivers) {
+    count += receiver.queues.rx;
+    if (steering() == Steering::native) nic_ring = std::max(nic_ring, receiver.ring_size);
+  }
   const u32 most = has_slaves() ? SteeringHook::kMaxSlaveQueues : std::max(link.rx_queues, count);
   if (count > most) return fail(E2BIG, "the slaves have more than {} queues together", most);
   TRY(provide_counters(record_.counters, most));
   const auto plans = TRY(around_.dataplane.call<std::vector<protocol::XskPlan>>(
-      protocol::PlanXskPort{id_, count, record_.counters}));
+      protocol::PlanXskPort{id_, count, nic_ring, record_.counters}));
   if (plans.size() != count) return fail(EPROTO, "the dataplane has planned other queues");
 
   ScopeGuard undo([&] { release_sockets(); });
@@ -230,6 +238,7 @@ Result<> SteeredPort::open_sockets(const Interface& link) {
   TRY(keep());
   TRY(configure_for(link));
   undo.dismiss();
+  note_nic_losses(true);
   for (const std::string& outcome : outcomes) log::info("{}", outcome);
   return {};
 }
@@ -248,13 +257,35 @@ Result<std::string> SteeredPort::open_sockets_on(const Receiver& receiver,
     queue.binding = TRY(binder.bind(queue.files.socket->get(), index));
     TRY(record_.steering.add_socket(position, queue.binding, queue.files.socket->get()));
   }
+  const protocol::XskBinding& last = record_.queues.back().binding;
+  if (last.busy_poll) record_.adjustments.plan_busy_polling(interface_, receiver.details);
+  if (last.zero_copy && plans.back().rx_ring_size <= receiver.ring_size) {
+    log::warning("{}: {} buffers cannot fill its rings of {}; shorten those with `ethtool -G`",
+                 receiver.details.name, plans.back().rx_ring_size, receiver.ring_size);
+  }
   return fmt::format(
       "{}: steered in {} mode to {} AF_XDP socket(s), {}", receiver.details.name,
       kSteeringNames[static_cast<size_t>(steering())], plans.size(),
       binder.why_copying().empty() ? "zero-copy" : "copying: " + binder.why_copying());
 }
 
+void SteeredPort::note_nic_losses(bool is_first) const {
+  if (is_astray() || pass_device_ == 0 || steering() != Steering::native) return;
+  std::optional<u64> total;
+  for (const Queue& queue : record_.queues) {
+    if (queue.binding.queue != 0) continue;
+    const Result<Interface> details = interface_.network->interface(queue.binding.ifindex);
+    if (details && !details->kind.empty()) continue;
+    const Result<u64> losses =
+        details ? count_nic_losses(*interface_.network, *details) : fail(ENODEV);
+    if (!losses) return;
+    total = total.value_or(0) + *losses;
+  }
+  if (total) (void)around_.dataplane.call(protocol::NoteNicLosses{id_, is_first, *total});
+}
+
 void SteeredPort::release_sockets() {
+  note_nic_losses(false);
   for (u32 position = 0; position < record_.queues.size(); ++position) {
     record_.steering.remove_socket(position, record_.queues[position].binding);
   }
@@ -325,6 +356,7 @@ void SteeredPort::close() {
 }
 
 void SteeredPort::describe(PortStatus& status) const {
+  note_nic_losses(false);
   status.zero_copy = status.busy_poll = !record_.queues.empty();
   for (const Queue& queue : record_.queues) {
     status.zero_copy &= queue.binding.zero_copy;

@@ -68,6 +68,7 @@ class SteeredPort final : public Port {
   // Returns a line for the log.
   Result<std::string> open_sockets_on(const Receiver& receiver,
                                       std::span<const protocol::XskPlan> plans);
+  void note_nic_losses(bool is_first) const;
   [[nodiscard]] bool drops_large_frames(const Interface& link) const;
   // ENODEV if the sockets do not suit the interface as it is now.
   [[nodiscard]] Result<std::vector<protocol::XskConfig>> queue_configs(const Interface& link) const;

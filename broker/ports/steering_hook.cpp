@@ -1,9 +1,11 @@
 #include "broker/ports/steering_hook.hpp"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <linux/if_ether.h>
 #include <linux/if_link.h>
 
+#include "base/files.hpp"
 #include "base/log.hpp"
 #include "broker/ports/receivers.hpp"
 
@@ -11,6 +13,50 @@ namespace xb::broker {
 namespace {
 
 constexpr const char* kSteeringProgramName = "xb_steer";
+constexpr u32 kBoundToDevice = 1U << 6;  // BPF_F_XDP_DEV_BOUND_ONLY
+
+// From Linux 6.8, and for a program that is bound to its device. Negative if there is none.
+i32 vlan_tag_kfunc() {
+  static const i32 kId = [] {
+    // The kernel's interpreter calls no kfuncs.
+    if (read_file("/proc/sys/net/core/bpf_jit_enable") == "0\n") return -EOPNOTSUPP;
+    const std::unique_ptr<btf, decltype(&btf__free)> types(btf__load_vmlinux_btf(), btf__free);
+    return types
+               ? btf__find_by_name_kind(types.get(), "bpf_xdp_metadata_rx_vlan_tag", BTF_KIND_FUNC)
+               : -ENOENT;
+  }();
+  return kId;
+}
+
+// r6 holds the context.
+assembly::Code add_tag_prefix(bool reads_tags) {
+  using namespace assembly;
+  using protocol::TagPrefix;
+  constexpr i16 kSize = sizeof(TagPrefix);
+  constexpr i16 kType = -4;
+  constexpr i16 kControl = -2;
+  // The kfunc gives the tag's second half in the host's byte order.
+  const Code read_tag = sequence({set(r2, 0), store(BPF_W, r10, kType, r2), copy(r1, r6),
+                                  copy(r2, r10), add(r2, kType), copy(r3, r10), add(r3, kControl),
+                                  call_kfunc(vlan_tag_kfunc()), load(BPF_H, r2, r10, kControl),
+                                  instruction(BPF_ALU | BPF_END | BPF_TO_BE, r2, 0, 0, 16),
+                                  store(BPF_H, r10, kControl, r2), load(BPF_W, r7, r10, kType)});
+  // With the frame in r2, and the mark in r3.
+  const auto with_frame = [](const Code& body) {
+    return sequence({load(BPF_W, r2, r6, offsetof(xdp_md, data)),
+                     load(BPF_W, r5, r6, offsetof(xdp_md, data_end)), copy(r4, r2), add(r4, kSize),
+                     set(r3, TagPrefix::kMark), unless(r4, BPF_JGT, r5, body)});
+  };
+  const Code prepend =
+      sequence({copy(r1, r6), set(r2, -kSize), call(BPF_FUNC_xdp_adjust_head), set(r2, 0),
+                unless(r0, BPF_JEQ, r2, sequence({set(r0, XDP_DROP), return_r0()})),
+                with_frame(sequence({store(BPF_W, r2, offsetof(TagPrefix, mark), r3),
+                                     store(BPF_W, r2, offsetof(TagPrefix, tag), r7)}))});
+  return sequence(
+      {reads_tags ? read_tag : set(r7, 0), copy(r8, r7),
+       with_frame(sequence({load(BPF_W, r4, r2, 0), unless(r4, BPF_JNE, r3, set(r8, 1))})),
+       set(r2, 0), unless(r8, BPF_JEQ, r2, prepend)});
+}
 
 // Passes a frame that StackHook has wrapped in a header that starts with the tag.
 assembly::Code unwrap_returning_frame(u64 tag) {
@@ -40,19 +86,29 @@ assembly::Code find_position(const SteeringHook& hook) {
 }
 
 // `engaged` is the switch, or -1 for a program that steers from the start.
-Result<Fd> load_steering(const SteeringHook& hook, const SteeringHook::Parts& parts, int engaged) {
+Result<Fd> load_steering(const SteeringHook& hook, const InterfaceRef& interface,
+                         const Interface& details, const SteeringHook::Parts& parts, int engaged) {
   using namespace assembly;
   const Code pass = sequence({set(r0, XDP_PASS), return_r0()});
   const Code pass_until_engaged = sequence({set_map_value(r2, engaged), load(BPF_W, r2, r2, 0),
                                             set(r3, 0), unless(r2, BPF_JNE, r3, pass)});
   const bool unwraps = hook.mode == Steering::generic && parts.return_tag != 0;
+  const bool prefixes = hook.adds_tag_prefixes(details);
+  const bool reads_tags = prefixes && vlan_tag_kfunc() > 0;
   const Code code = sequence(
       {copy(r6, r1), unwraps ? unwrap_returning_frame(parts.return_tag) : Code(),
        engaged >= 0 ? pass_until_engaged : Code(), TRY(parts.lifeline.when_failing_open(pass)),
-       find_position(hook), set_map(r1, hook.sockets->get()), set(r3, XDP_DROP),
-       call(BPF_FUNC_redirect_map), return_r0()});
-  return load_into_kernel(BPF_PROG_TYPE_XDP, kSteeringProgramName, code,
-                          hook.has_frags ? BPF_F_XDP_HAS_FRAGS : 0);
+       prefixes ? add_tag_prefix(reads_tags) : Code(), find_position(hook),
+       set_map(r1, hook.sockets->get()), set(r3, XDP_DROP), call(BPF_FUNC_redirect_map),
+       return_r0()});
+  const u32 flags = (hook.has_frags ? BPF_F_XDP_HAS_FRAGS : 0) | (reads_tags ? kBoundToDevice : 0);
+  Fd program;
+  TRY(interface.network->run_inside([&]() -> Result<> {
+    program = TRY(load_into_kernel(BPF_PROG_TYPE_XDP, kSteeringProgramName, code, flags,
+                                   reads_tags ? interface.index : 0));
+    return {};
+  }));
+  return program;
 }
 
 Result<Fd> create_map(bpf_map_type type, const char* name, u32 entries) {
@@ -111,8 +167,8 @@ Result<Fd> SteeringHook::install(const InterfaceRef& interface, const Interface&
     mode = wanted;
     has_slaves = mode == Steering::native && runs_xdp_on_slaves(*interface.network, details);
     TRY(create_socket_maps(*this, details));
-    link = TRY(
-        link_to_hook(interface, details, mode, TRY(load_steering(*this, parts, engaged.get()))));
+    link = TRY(link_to_hook(interface, details, mode,
+                            TRY(load_steering(*this, interface, details, parts, engaged.get()))));
     return {};
   };
   const Result<> native = take_hook(Steering::native);
@@ -134,13 +190,13 @@ Result<> SteeringHook::engage(const Fd& engaged) {
   return {};
 }
 
-Result<> SteeringHook::replace_program(const Interface& details, const Parts& parts,
-                                       bool with_frags) {
+Result<> SteeringHook::replace_program(const InterfaceRef& interface, const Interface& details,
+                                       const Parts& parts, bool with_frags) {
   SteeringHook next = *this;
   next.has_frags = with_frags;
   if (!has_its_maps()) TRY(create_socket_maps(next, details));
-  const int updated =
-      bpf_link_update(link->get(), TRY(load_steering(next, parts, -1)).get(), nullptr);
+  const int updated = bpf_link_update(
+      link->get(), TRY(load_steering(next, interface, details, parts, -1)).get(), nullptr);
   // An update has no extended ACK, and netlink cannot be asked beside our link.
   if (updated == -ERANGE && details.kind == "veth") {
     return fail(ERANGE, "veth: Peer MTU is too large to set XDP");

@@ -30,7 +30,8 @@ struct SteeringHook {
                      bool any_mode);
   static Result<> engage(const Fd& engaged);
   // Atomically. The driver judges it anew.
-  Result<> replace_program(const Interface& details, const Parts& parts, bool with_frags);
+  Result<> replace_program(const InterfaceRef& interface, const Interface& details,
+                           const Parts& parts, bool with_frags);
 
   // Sockets have positions, in the order of their interfaces and queues. The entry goes by itself
   // when the socket closes.
@@ -38,6 +39,10 @@ struct SteeringHook {
   void remove_socket(u32 position, const protocol::XskBinding& binding) const;
   [[nodiscard]] Result<Place> place() const;
   void remove() const;
+  // See protocol::TagPrefix.
+  [[nodiscard]] bool adds_tag_prefixes(const Interface& details) const {
+    return mode == Steering::native && details.kind == "veth";
+  }
   [[nodiscard]] bool has_its_maps() const { return sockets && (first_positions || !has_slaves); }
 
   Steering mode = Steering::native;

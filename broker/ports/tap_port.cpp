@@ -9,6 +9,8 @@
 
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "base/replace_file.hpp"
+#include "broker/network/ethtool.hpp"
 #include "broker/network/search.hpp"
 #include "broker/ports/taps.hpp"
 
@@ -33,6 +35,21 @@ FindInterface with_mark(u32 mark) {
     }
     return fail(ENODEV);
   };
+}
+
+// Of the groups that it has joined, and of the devices above it.
+Result<std::vector<protocol::MacAddress>> further_addresses_of(const InterfaceRef& interface) {
+  std::vector<protocol::MacAddress> addresses;
+  const ifinfomsg link{.ifi_family = AF_BRIDGE, .ifi_index = static_cast<int>(interface.index)};
+  TRY(interface.network->request(
+      NetlinkRequest(RTM_GETNEIGH, NLM_F_DUMP, link), [&](const NetlinkMessage& entry) {
+        const auto address = entry.attributes<ndmsg>().value<protocol::MacAddress>(NDA_LLADDR);
+        // The others are what a bridge above it has learnt.
+        if (address && (entry.fixed<ndmsg>().value_or(ndmsg{}).ndm_flags & NTF_SELF) != 0) {
+          addresses.push_back(*address);
+        }
+      }));
+  return addresses;
 }
 
 void delete_tap(const TapPort::Record& record) {
@@ -111,15 +128,39 @@ Result<> TapPort::sync_to(const Interface& details) {
   if (record_.device != setting_->device) TRY(match(details, device));
   // Only now, so that a `serve` whose device does not open leaves nothing behind.
   TRY(checked(::ioctl(record_.tap->get(), TUNSETPERSIST, 1), "make a tap persistent"));
-  const protocol::PortConfig config = config_for(TRY(verify_place()));
-  TRY(around_.dataplane.call(protocol::ConfigurePort{id_, config}));
-  is_promiscuous_ = config.promiscuous;
+  const protocol::ConfigurePort request = TRY(request_for(TRY(verify_place())));
+  TRY(keep_device_state(request.device));
+  TRY(around_.dataplane.call(request));
+  configured_ = request;
   return {};
 }
 
-// An upper device's address makes a tap promiscuous without a notification.
+// Only a change is written, so that a full disk keeps no port from coming back after a restart.
+Result<> TapPort::keep_device_state(const protocol::DeviceState& state) const {
+  const Bytes next =
+      encode(protocol::DeviceStateFile{.device = setting_->device, .state = state}).bytes;
+  if (read_file(device_file()) == std::string(next.begin(), next.end())) return {};
+  return replace_file(device_file(), next);
+}
+
+Result<protocol::ConfigurePort> TapPort::request_for(const Interface& details) const {
+  protocol::PortConfig config = config_for(details);
+  config.gro = TRY(Ethtool::open(*interface_.network, details)).has_gro();
+  return protocol::ConfigurePort{
+      .port = id_,
+      .config = config,
+      .device = {.mtu = details.mtu,
+                 .up = config.up,
+                 .promiscuous = details.promiscuity != 0 || details.master != 0,
+                 .address = std::to_array(details.address)},
+      .further_addresses = TRY(further_addresses_of(interface_))};
+}
+
+// No notification tells of a further address, or that it has made the tap promiscuous.
 Result<bool> TapPort::suits(const Interface& details) const {
-  return config_for(details).promiscuous == is_promiscuous_;
+  const protocol::ConfigurePort request = TRY(request_for(details));
+  return request.device == configured_.device &&
+         request.further_addresses == configured_.further_addresses;
 }
 
 Result<> TapPort::reopen(const Interface& details) {
@@ -178,6 +219,7 @@ Result<InterfaceRef> TapPort::search() {
 void TapPort::close() {
   close_in_dataplane();
   delete_tap(record_);
+  ::unlink(device_file().c_str());
   around_.vault.forget(Record::kType, id_);
 }
 

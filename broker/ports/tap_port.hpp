@@ -44,14 +44,19 @@ class TapPort final : public Port {
   Result<InterfaceRef> search() override;
   void describe(PortStatus& status) const override;
 
+  [[nodiscard]] std::string device_file() const {
+    return protocol::DeviceStateFile::path(around_.settings.directory, record_.name);
+  }
   Result<> create();
+  Result<> keep_device_state(const protocol::DeviceState& state) const;
+  [[nodiscard]] Result<protocol::ConfigurePort> request_for(const Interface& details) const;
   Result<> reopen(const Interface& details);
   Result<> match(const Interface& details, const protocol::DpdkDevice& device);
 
   Record record_;
   const protocol::DpdkPortSetting* setting_ = nullptr;  // Null if the settings have dropped it.
   bool is_deleted_ = false;
-  bool is_promiscuous_ = false;  // As the dataplane knows it.
+  protocol::ConfigurePort configured_;  // As the dataplane knows it.
 };
 
 }  // namespace xb::broker

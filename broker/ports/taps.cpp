@@ -13,7 +13,7 @@ Result<Fd> open_tap(const std::string& name, u16 flags) {
   Fd tap = TRY(open_file("/dev/net/tun", O_RDWR | O_NONBLOCK));
   ifreq request{};
   name.copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_flags = static_cast<i16>(IFF_TAP | IFF_NO_PI | flags);
+  request.ifr_flags = static_cast<i16>(IFF_TAP | IFF_NO_PI | IFF_VNET_HDR | flags);
   if (::ioctl(tap.get(), TUNSETIFF, &request) < 0) return fail_errno("open the tap {}", name);
   return tap;
 }

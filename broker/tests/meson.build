@@ -11,6 +11,7 @@ broker_test_sources = files(
   '../netlink/tests/requests_test.cpp',
   '../network/tests/netlink_message_test.cpp',
   '../objects/tests/registry_test.cpp',
+  '../ports/tests/receivers_test.cpp',
   '../publish/tests/publisher_test.cpp',
   '../source_ir/tests/binding_test.cpp',
   '../state/tests/vault_test.cpp',

@@ -12,6 +12,7 @@
 
 #include "base/bytes.hpp"
 #include "base/files.hpp"
+#include "base/kernel_version.hpp"
 #include "broker/network/ethtool.hpp"
 #include "broker/ports/receivers.hpp"
 #include "broker/ports/steering_hook.hpp"
@@ -27,8 +28,10 @@ using enum Finding::Grade;
 constexpr u8 kNetdevGetDevice = 1;
 constexpr u16 kNetdevIfindex = 1;
 constexpr u16 kNetdevXdpFeatures = 3;
+constexpr u16 kNetdevZeroCopySegments = 4;
 constexpr u64 kFeatureBasicXdp = 1 << 0;
 constexpr u64 kFeatureZeroCopy = 1 << 3;
+constexpr u64 kFeatureFragments = 1 << 5;
 
 struct GenericQuestion {
   u16 family;
@@ -52,13 +55,18 @@ std::optional<T> ask_generic_netlink(const GenericQuestion& question, u16 wanted
   return replies.front().attributes<genlmsghdr>().value<T>(wanted);
 }
 
-std::optional<u64> xdp_features(u32 ifindex) {
+template <typename T>
+std::optional<T> ask_about_device(u32 ifindex, u16 wanted) {
   const auto family = ask_generic_netlink<u16>(
       {GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_NAME, bytes_of("netdev")},
       CTRL_ATTR_FAMILY_ID);
   if (!family) return std::nullopt;
-  return ask_generic_netlink<u64>({*family, kNetdevGetDevice, kNetdevIfindex, bytes_of(ifindex)},
-                                  kNetdevXdpFeatures);
+  return ask_generic_netlink<T>({*family, kNetdevGetDevice, kNetdevIfindex, bytes_of(ifindex)},
+                                wanted);
+}
+
+std::optional<u64> xdp_features(u32 ifindex) {
+  return ask_about_device<u64>(ifindex, kNetdevXdpFeatures);
 }
 
 // Nothing if the kernel does not tell.
@@ -78,6 +86,7 @@ std::optional<u32> count_xdp_sockets(u32 ifindex) {
 bool has_xdp_socket(const broker::NetworkNamespace& network, const broker::Interface& details) {
   if (const std::optional<u32> count = count_xdp_sockets(details.index)) return *count != 0;
   const bool may_probe =
+      !details.kind.empty() ||
       (xdp_features(details.index).value_or(kFeatureZeroCopy) & kFeatureZeroCopy) == 0;
   return may_probe && broker::has_bound_queue(network, details).value_or(false);
 }
@@ -168,6 +177,9 @@ class InterfaceExam {
                    "tags stay in the frame while a program is attached", note,
                    "the driver always strips tags, and they are lost; attach to the VLAN instead");
     }
+    if (details_.kind == "veth" && kernel_is_at_least(6, 8)) {
+      return {ok, subject, "tags reach the stack"};
+    }
     if (details_.kind == "veth") {
       return judge(
           subject, !stripping.is_on, "tags stay in the frame, if its peer has txvlan off", note,
@@ -185,6 +197,19 @@ class InterfaceExam {
     if (!features) {
       return {note, subject,
               "kernels before 6.3 do not tell; attach a program and see `xdp-broker status`"};
+    }
+    if (details_.kind == "bond") {
+      return judge(subject, (*features & kFeatureBasicXdp) != 0, "native, on each slave", note,
+                   "only with `xdpgeneric`, since it has no slave, or a mode or slave without XDP");
+    }
+    if (details_.mtu > broker::kLargestOneBufferMtu && (*features & kFeatureBasicXdp) != 0) {
+      const std::string cure = fmt::format("run `ip link set dev {} mtu 1500`", name_);
+      if ((*features & kFeatureFragments) == 0) {
+        return {problem, subject, "the driver has no XDP at this MTU; " + cure};
+      }
+      if (ask_about_device<u32>(details_.index, kNetdevZeroCopySegments) == 1U) {
+        return {note, subject, "native, but at this MTU every frame is copied; " + cure};
+      }
     }
     return judge(subject, (*features & kFeatureZeroCopy) != 0, "native, with zero-copy", note,
                  fmt::format("{}, and every frame is copied; for full speed use a NIC with "
@@ -223,9 +248,13 @@ Result<Findings> examine_interface(const std::string& name) {
   const broker::Interface details = TRY(network->interface(ifindex));
   const InterfaceExam exam(*network, details);
   Findings findings{exam.driver(), exam.state(), exam.hook(), exam.mtu()};
-  // A bond's mode and sockets are those of its slaves.
+  // A bond's sockets are on its slaves.
   std::vector<broker::Interface> receivers;
-  if (details.kind != "bond") receivers.push_back(details);
+  if (details.kind == "bond") {
+    findings.push_back(exam.xdp());
+  } else {
+    receivers.push_back(details);
+  }
   if (broker::runs_xdp_on_slaves(*network, details)) {
     for (const broker::Interface& other : TRY(network->interfaces())) {
       if (other.master == ifindex) receivers.push_back(other);

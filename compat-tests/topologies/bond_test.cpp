@@ -5,34 +5,30 @@ namespace {
 
 // bond0 over s0 and s1, whose far ends are s0-far and s1-far.
 struct Bonding : Topology {
-  void add_slave(const std::string& name) const {
-    Branch::create(veth, name, "1500");
+  void add_slave(const std::string& name) {
+    cables.add(name);
     shell("ip link set " + name + " down && ip link set " + name + " master bond0");
-    wait_for_carrier(veth.host, name);
+    Cables::wait_for_carrier(veth.host, name);
   }
 
-  void make_bond(const std::string& options) const {
+  void make_bond(const std::string& options) {
     shell("ip link add bond0 address 02:00:00:00:00:01 up type bond miimon 50 " + options);
     add_slave("s0");
     add_slave("s1");
-    wait_for_carrier(veth.host, "bond0");
+    Cables::wait_for_carrier(veth.host, "bond0");
   }
 
-  // The broker needs a moment to follow a change of slaves, and drops frames meanwhile.
-  void wait_until_served(const RawSocket& wire, const RawSocket& stack) const {
+  // The bond refuses until it has seen the slave's carrier.
+  static void activate(const std::string& slave) {
     REQUIRE(wait_until([&] {
-      wire.send(test_frame(64, ORDER_WITNESS));
-      return stack.receive(20ms).has_value();
+      return shell("ip link set bond0 type bond active_slave " + slave + "; :").empty();
     }));
-    while (stack.receive(20ms)) {
-    }
   }
 
   void check_slave(const std::string& name) const {
     CAPTURE(name);
     const RawSocket wire(veth.peer, name + "-far");
     const RawSocket stack("bond0");
-    wait_until_served(wire, stack);
     check_verdicts(wire, stack);
     CHECK(seen().ingress_ifindex == static_cast<u32>(ifindex_of(name)));
   }
@@ -46,25 +42,31 @@ TEST_CASE_METHOD(Bonding, "the verdicts hold on a bond through failover and chan
   SKIP_WITHOUT_BONDS();
   make_bond("mode active-backup");
   const Handle link = attach("bond0");
+  activate("s0");
   check_slave("s0");
 
   // What a backup slave receives goes back out by the active one.
   const RawSocket active(veth.peer, "s0-far");
   set({.verdict = XDP_TX});
+  Cables::wait_for_carrier(veth.host, "s1");
   RawSocket(veth.peer, "s1-far").send(test_frame());
   CHECK(active.receive() == test_frame());
 
-  shell("ip link set bond0 type bond active_slave s1");
+  activate("s1");
   check_slave("s1");
   add_slave("s2");
-  shell("ip link del s0 && ip link set s1 nomaster");
+  shell("ip link set s0 nomaster && ip link set s1 nomaster");
   check_slave("s2");
+  shell("ip link set s0 master bond0 && ip link del s2");
+  check_slave("s0");
 
   // A slave that has left has no program.
   shell("ip link set s1 up promisc on");
-  wait_for_carrier(veth.peer, "s1-far");
+  Cables::wait_for_carrier(veth.peer, "s1-far");
   const RawSocket stack("s1");
-  RawSocket(veth.peer, "s1-far").send(test_frame());
+  const RawSocket wire(veth.peer, "s1-far");
+  wait_until_served(wire, stack);
+  wire.send(test_frame());
   CHECK(stack.receive() == test_frame());
 }
 
@@ -83,7 +85,6 @@ TEST_CASE_METHOD(Bonding, "the verdicts hold on an 802.3ad bond, which negotiate
         return shell("grep -c 'port state: 63' /proc/thread-self/net/bonding/bond0; :") == "4\n";
       },
       20s));
-  wait_until_served(wire, stack);
   check_verdicts(wire, stack);
 }
 
@@ -92,11 +93,30 @@ TEST_CASE_METHOD(Bonding, "a program runs on a bond or on its slave, never on bo
   make_bond("mode active-backup");
   {
     const Handle link = attach("s0");
+    activate("s0");
     check_slave("s0");
     CHECK_THAT(link_xdp(object.program("obey"), ifindex_of("bond0")), FailsWith(EOPNOTSUPP));
   }
   const Handle link = attach("bond0");
   CHECK_THAT(link_xdp(object.program("obey"), ifindex_of("s0")), FailsWith(EEXIST));
+}
+
+TEST_CASE_METHOD(Bonding, "a broadcast that leaves out the ingress leaves out its bond") {
+  SKIP_WITHOUT_BONDS();
+  make_bond("mode active-backup");
+  const Handle link = attach("bond0");
+  activate("s0");
+  const RawSocket wire(veth.peer, "s0-far");
+  wait_until_served(wire, RawSocket("bond0"));
+  for (const u32 target : {static_cast<u32>(ifindex_of("bond0")), out}) {
+    must(update(object.map("hashed_devices"), target, bpf_devmap_val{.ifindex = target}), "update");
+  }
+  set({.flags = BPF_F_BROADCAST | BPF_F_EXCLUDE_INGRESS});
+  wire.send(test_frame(64, ORDER_DEVMAP_HASH));
+  CHECK(beyond.receive() == test_frame(64, ORDER_DEVMAP_HASH));
+  set({.verdict = XDP_TX});
+  wire.send(test_frame());
+  CHECK(wire.receive() == test_frame());
 }
 
 TEST_CASE_METHOD(Bonding, "a bond in a mode without XDP refuses a program") {

@@ -7,11 +7,11 @@
 namespace compat {
 namespace {
 
-// Each chain counts test frames, and those on an egress drop them.
+// The chain on the ingress counts large frames, and those on an egress drop test frames.
 void add_chains() {
   shell(
       "nft -f - <<E\ntable netdev t {\n"
-      "chain in { type filter hook ingress device v0 priority 0; ether type 0x88b5 counter; }\n"
+      "chain in { type filter hook ingress device v0 priority 0; meta length > 1000 counter; }\n"
       "chain back { type filter hook egress device v0 priority 0; ether type 0x88b5 drop; }\n"
       "chain on { type filter hook egress device out priority 0; ether type 0x88b5 drop; }\n"
       "}\nE");
@@ -24,12 +24,27 @@ TEST_CASE_METHOD(Topology, "frames meet nftables' ingress chain once, and no egr
   add_chains();
   const Handle link = attach("v0", mode);
   check_verdicts(veth.peer_socket(), veth.host_socket());
-  CHECK_THAT(shell("nft list chain netdev t in"), Catch::Contains("packets 2 "));
+  CHECK_THAT(shell("nft list chain netdev t in"), Catch::Contains("packets 1 "));
+}
+
+TEST_CASE_METHOD(Topology, "frames meet tc's ingress once, and no egress") {
+  const auto add_filter = [](const std::string& where, const std::string& action) {
+    return shell("tc filter add dev " + where + " protocol 0x88b5 u32 match " + action + "; :");
+  };
+  shell("tc qdisc add dev v0 clsact; tc qdisc add dev out clsact; :");
+  SKIP_UNLESS(add_filter("v0 ingress", "u8 0 0xff at 0 action pass").empty(),
+              "this kernel has no u32 filters");
+  REQUIRE(add_filter("v0 egress", "u8 0 0 action drop").empty());
+  REQUIRE(add_filter("out egress", "u8 0 0 action drop").empty());
+  const Handle link = attach("v0");
+  check_verdicts(veth.peer_socket(), veth.host_socket());
+  CHECK_THAT(shell("tc -s filter show dev v0 ingress"), Catch::Contains(" 1 pkt"));
 }
 
 TEST_CASE_METHOD(Topology, "redirected frames pass an egress chain that is added later") {
   const Handle link = attach("v0");
   const RawSocket wire = veth.peer_socket();
+  wait_until_served(wire, veth.host_socket());
   set({.target = out});
   add_chains();
   CHECK(wait_until([&] {
@@ -41,6 +56,7 @@ TEST_CASE_METHOD(Topology, "redirected frames pass an egress chain that is added
 TEST_CASE_METHOD(Topology, "a frame passes whatever the interface's MTU") {
   const Handle link = attach("v0");
   const RawSocket stack = veth.host_socket();
+  wait_until_served(veth.peer_socket(), stack);
   set({.verdict = XDP_PASS, .tail = 100});
   veth.peer_socket().send(test_frame(1514));
   CHECK(stack.receive().value_or(Bytes()).size() == 1614);

@@ -1,21 +1,17 @@
 #pragma once
 
-#include "compat-tests/traffic/rig.hpp"
+#include <sys/socket.h>
+
+#include "compat-tests/topologies/cables.hpp"
 
 namespace compat {
 
-// A veth pair to build on, and the interface `out` to redirect to.
+// A cable from v0 to v1 to build on, and the interface `out` to redirect to.
 struct Topology {
   // Whether the kernel has that kind of device, such as "type bond".
   [[nodiscard]] static bool can_make(const std::string& kind) {
     return shell("ip link add name trial " + kind +
                  " 2>/dev/null && ip link del trial && echo y; :") != "";
-  }
-
-  static void wait_for_carrier(const NetworkNamespace& where, const std::string& interface) {
-    REQUIRE(wait_until([&] {
-      return where.run("ip link show dev " + interface).find("state UP") != std::string::npos;
-    }));
   }
 
   [[nodiscard]] Handle attach(const std::string& interface, u32 flags = 0) const {
@@ -27,8 +23,20 @@ struct Topology {
   void set(const plan& next) const { object.write("plan", next); }
   [[nodiscard]] sighting seen() const { return object.read<sighting>("at_ingress"); }
 
+  // Many NICs reset their link for a program, and the broker needs a moment to follow a change of
+  // slaves.
+  static void wait_until_served(const RawSocket& wire, const RawSocket& stack) {
+    const Bytes witness = test_frame(64, ORDER_WITNESS);
+    REQUIRE(wait_until([&] {
+      return ::send(wire.fd(), witness.data(), witness.size(), 0) > 0 && stack.receive(20ms);
+    }));
+    while (stack.receive(20ms)) {
+    }
+  }
+
   // What `wire` sends meets the program, and on XDP_PASS reaches `stack`.
   void check_verdicts(const RawSocket& wire, const RawSocket& stack) const {
+    wait_until_served(wire, stack);
     const u32 runs = seen().runs;
     set({.verdict = XDP_PASS});
     wire.send(test_frame(1514));
@@ -50,6 +58,7 @@ struct Topology {
   }
 
   VethPair veth;
+  Cables cables{veth};
   Object object = Object::load("traffic");
   u32 out = Branch::create(veth, "out", "1500");
   RawSocket beyond{veth.peer, "out-far"};

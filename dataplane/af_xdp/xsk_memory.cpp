@@ -1,5 +1,7 @@
 #include "dataplane/af_xdp/xsk_memory.hpp"
 
+#include <bit>
+
 namespace xb::dataplane {
 namespace {
 
@@ -17,9 +19,18 @@ constexpr Sizing kShallow{.ring = 1024, .rings_in_pool = 4, .spare = protocol::k
 constexpr Sizing kSlim{.ring = 512, .rings_in_pool = 4, .spare = 512};
 constexpr u32 kMaxDeepQueues = 4;
 constexpr u32 kQueuesBeforeSlim = 16;
-static_assert(kDeep.ring * kDeep.rings_in_pool + kDeep.spare <= Ledger::kMaxChunks);
+constexpr u32 kMostChunksForRings = kDeep.ring * kDeep.rings_in_pool;
+static_assert(kMostChunksForRings + kDeep.spare <= Ledger::kMaxChunks);
 
 }  // namespace
+
+// With zero-copy the NIC's own ring takes its buffers from ours, and a driver that cannot fill it
+// asks for more all the time. So ours is half as large again, as far as the port's fit in 2 GiB.
+u32 XskMemory::least_ring_for(u32 device_ring, u32 queues_of_port) {
+  constexpr u32 kMostForPort = 48 * kMostChunksForRings;
+  return std::min(std::bit_ceil(std::min(device_ring + device_ring / 2, kMostChunksForRings)),
+                  std::bit_floor(kMostForPort / queues_of_port));
+}
 
 u32 XskMemory::idlest_worker() const {
   std::vector<u32> queues(workers_.size());
@@ -27,11 +38,14 @@ u32 XskMemory::idlest_worker() const {
   return std::min_element(queues.begin(), queues.end()) - queues.begin();
 }
 
-Result<XskMemory::Share> XskMemory::reserve(u32 worker, u32 queues_of_port) {
+Result<XskMemory::Share> XskMemory::reserve(u32 worker, u32 queues_of_port, u32 device_ring) {
   u32 queues = 0;
   for (const Pool& pool : pools_) queues += pool.queues;
   Sizing sizing = std::max(queues + 1, queues_of_port) <= kMaxDeepQueues ? kDeep : kShallow;
   if (queues_of_port == 1 && queues >= kQueuesBeforeSlim) sizing = kSlim;
+  if (const u32 ring = least_ring_for(device_ring, queues_of_port); ring > sizing.ring) {
+    sizing = {.ring = ring, .rings_in_pool = kMostChunksForRings / ring, .spare = kDeep.spare};
+  }
 
   auto pool = std::find_if(pools_.begin(), pools_.end(), [&](const Pool& candidate) {
     return candidate.worker == worker && room_in(candidate, sizing.ring);

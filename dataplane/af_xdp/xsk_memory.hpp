@@ -23,9 +23,10 @@ class XskMemory {
 
   explicit XskMemory(const Workers& workers) : workers_(workers) {}
 
+  static u32 least_ring_for(u32 device_ring, u32 queues_of_port);
   // The worker with the fewest queues.
   [[nodiscard]] u32 idlest_worker() const;
-  Result<Share> reserve(u32 worker, u32 queues_of_port);
+  Result<Share> reserve(u32 worker, u32 queues_of_port, u32 device_ring);
 
   // The share of an earlier dataplane's socket. It stays with its worker, unless their number has
   // changed: then it goes to `worker`.

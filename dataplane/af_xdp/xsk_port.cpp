@@ -55,12 +55,14 @@ Result<> XskPort::open(Queue& queue, const protocol::XskFiles& files) {
   return queue.socket->map(files.socket);
 }
 
-Result<std::vector<protocol::XskPlan>> XskPort::plan(u32 queues, const SharedFd& counters) {
-  counters_ = TRY(LastingCounters::map(counters, queues));
+Result<std::vector<protocol::XskPlan>> XskPort::plan(const protocol::PlanXskPort& request) {
+  const u32 queues = request.queues;
+  counters_ = TRY(LastingCounters::map(request.counters, queues));
   counters_.merge_queues_from(queues, counters_.of(0).by_worker);
   std::vector<protocol::XskPlan> plans;
   for (u32 index = 0; index < queues; ++index) {
-    const XskMemory::Share share = add(TRY(memory_.reserve(next_worker(), queues))).share;
+    const XskMemory::Share share =
+        add(TRY(memory_.reserve(next_worker(), queues, request.device_ring))).share;
     counters_.of(index).change_device();
     plans.push_back({.memory = share.pool->memory()->file(),
                      .memory_size = share.pool->memory()->size(),
@@ -94,12 +96,23 @@ Result<> XskPort::inherit(const protocol::XskFiles& files, const SharedFd& count
   return {};
 }
 
+// NICs do not count these by queue.
+void XskPort::note(const protocol::NoteNicLosses& losses) {
+  counters_.of(0).note_nic_losses(losses.total, losses.is_first);
+}
+
 Result<> XskPort::prepare_for(const protocol::ConfigurePort& next,
                               const std::function<void()>& pause) {
   const auto is_bound = [](const Queue& queue) { return queue.socket->is_bound(); };
   if (next.queues.size() != queues_.size() ||
       !std::all_of(queues_.begin(), queues_.end(), is_bound)) {
     return fail(ENODEV, "the port's sockets are not bound");
+  }
+  for (size_t index = 0; index < queues_.size(); ++index) {
+    if (queues_[index].share.entry().ring_size <
+        XskMemory::least_ring_for(next.queues[index].device_ring, queues_.size())) {
+      return fail(ENODEV, "the NIC's rings have outgrown the port's");
+    }
   }
   for (size_t index = 0; index < queues_.size(); ++index)
     queues_[index].config = next.queues[index];
@@ -108,7 +121,7 @@ Result<> XskPort::prepare_for(const protocol::ConfigurePort& next,
   has_started_ = true;
   pass_device_ = next.pass_device;
   for (const Queue& queue : queues_) {
-    queue.socket->set_binding(queue.config.binding);
+    queue.socket->configure(queue.config);
     queue.stack->send_all_on(pass_device_);
   }
   return {};
@@ -129,7 +142,9 @@ void XskPort::wire(u32 worker, Outlet* network, Wiring& wiring) {
                 .stack = queue.stack.get(),
                 .capture = capture.as<protocol::CaptureRing>()};
     inlet.config.ifindex = binding.ifindex;
+    inlet.config.master = queue.config.master;
     inlet.config.partial_checksums = queue.config.partial_checksums;
+    inlet.config.gro = queue.config.gro;
     if (queue.config.can_send) {
       add_egress(binding.ifindex, *queue.socket, wiring);
     } else {

@@ -16,10 +16,11 @@ class XskPort final : public Port {
   ~XskPort() override;
 
   // Spreads new queues over the workers and sets memory aside for them. Each is then mapped.
-  Result<std::vector<protocol::XskPlan>> plan(u32 queues, const SharedFd& counters);
+  Result<std::vector<protocol::XskPlan>> plan(const protocol::PlanXskPort& request);
   Result<> map(u32 index, const protocol::XskFiles& files);
   // Or else: adds an earlier dataplane's next queue.
   Result<> inherit(const protocol::XskFiles& files, const SharedFd& counters);
+  void note(const protocol::NoteNicLosses& losses);
 
   Result<> prepare_for(const protocol::ConfigurePort& next,
                        const std::function<void()>& pause) override;

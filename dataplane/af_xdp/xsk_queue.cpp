@@ -1,12 +1,18 @@
 #include "dataplane/af_xdp/xsk_queue.hpp"
 
+#include <poll.h>
 #include <sys/socket.h>
+
+#include <bit>
 
 namespace xb::dataplane {
 namespace {
 
 constexpr u32 kPacketContinues = 1;  // XDP_PKT_CONTD, from Linux 6.6.
 constexpr u32 kChunkSize = FramePool::kChunkSize;
+// Asking the driver costs a system call, which an idle queue must not take from each burst of a
+// busy one. If a worker stays away for long, the NIC's interrupt comes back.
+constexpr u32 kMostPollsBetweenCalls = 64;
 constexpr auto kReceiving = Ledger::Purpose::receiving;
 constexpr auto kSending = Ledger::Purpose::sending;
 
@@ -105,13 +111,14 @@ QueueCounters XskQueue::missed() const {
   QueueCounters total;
   total.miss(DropCause::no_buffer, statistics.rx_dropped);
   total.miss(DropCause::ring_full, statistics.rx_ring_full);
+  total.drop(DropCause::refused, statistics.tx_invalid_descs);
   return total;
 }
 
 void XskQueue::receive(Burst& burst) {
   if (std::exchange(has_unsaved_counts_, false)) saved_counters_ = counters;
   if (in_flight_ != 0) {
-    if (!binding_.zero_copy) kick(counters);
+    if (has_unsent()) kick(counters);
     reap_completions();
   }
   if (posted_ < rx_ring_size_) refill();
@@ -119,12 +126,8 @@ void XskQueue::receive(Burst& burst) {
   // The kernel publishes whole packets, so all that is there ends with one.
   u32 first = 0;
   const u32 available = xsk_ring_cons__peek(&rx_, rx_ring_size_, &first);
-  if (available == 0) {
-    if (binding_.busy_poll || xsk_ring_prod__needs_wakeup(&fill_) != 0) {
-      ::recv(socket_->get(), nullptr, 0, MSG_DONTWAIT);
-    }
-    return;
-  }
+  if (available == 0) return drive_reception();
+  empty_polls_ = 0;
   burst.home = &pool_;
   has_unsaved_counts_ = true;
   u32 index = first;
@@ -133,6 +136,22 @@ void XskQueue::receive(Burst& burst) {
   xsk_ring_cons__cancel(&rx_, available - consumed);
   xsk_ring_cons__release(&rx_, consumed);
   posted_ -= consumed;
+  if (has_tag_prefixes_) burst.take_tag_prefixes();
+}
+
+void XskQueue::drive_reception() {
+  if (!binding_.zero_copy) return;
+  ++empty_polls_;
+  if (!std::has_single_bit(empty_polls_) && empty_polls_ % kMostPollsBetweenCalls != 0) return;
+  if (binding_.busy_poll) ::recv(socket_->get(), nullptr, 0, MSG_DONTWAIT);
+  if (xsk_ring_prod__needs_wakeup(&fill_) != 0) wake_driver();
+}
+
+// On a socket that polls busily, send() and recv() only poll the NAPI instance that it met first.
+// Drivers such as mlx5 make new ones when the link bounces. poll() reaches the driver regardless.
+void XskQueue::wake_driver() const {
+  pollfd socket{.fd = socket_->get()};
+  ::poll(&socket, 1, 0);
 }
 
 XB_INLINE void XskQueue::read_frame(u32& index, Burst& burst) {
@@ -270,9 +289,8 @@ bool XskQueue::has_unsent() const {
 
 void XskQueue::kick(QueueCounters& origin) {
   if (binding_.zero_copy) {
-    if (binding_.busy_poll || xsk_ring_prod__needs_wakeup(&tx_) != 0) {
-      ::send(socket_->get(), nullptr, 0, MSG_DONTWAIT);
-    }
+    if (binding_.busy_poll) ::send(socket_->get(), nullptr, 0, MSG_DONTWAIT);
+    if (has_unsent() && xsk_ring_prod__needs_wakeup(&tx_) != 0) wake_driver();
     return;
   }
   // When it copies, the kernel sends a few frames for each call, and stops at one that is dropped.

@@ -25,7 +25,10 @@ class XskQueue final : public RxQueue, public Outlet {
   // Corrects the ledger for an earlier dataplane that ended at any point, and goes on from there.
   void resume();
   void refill();
-  void set_binding(const protocol::XskBinding& binding) { binding_ = binding; }
+  void configure(const protocol::XskConfig& config) {
+    binding_ = config.binding;
+    has_tag_prefixes_ = config.has_tag_prefixes;
+  }
   // Sends what waits in the TX ring, as far as the device takes it.
   void finish();
 
@@ -42,6 +45,8 @@ class XskQueue final : public RxQueue, public Outlet {
   bool take(Burst& burst, FrameSet frames, QueueCounters& origin) override;
 
  private:
+  void drive_reception();
+  void wake_driver() const;
   void read_frame(u32& index, Burst& burst);
   void read_fragments(u32& index, Burst& burst);
   void submit(u32 parts, QueueCounters& origin);
@@ -63,6 +68,8 @@ class XskQueue final : public RxQueue, public Outlet {
   u32 posted_ = 0;     // Chunks in the fill and RX rings.
   u32 in_flight_ = 0;  // Chunks in the TX and completion rings.
   protocol::XskBinding binding_;
+  bool has_tag_prefixes_ = false;
+  u32 empty_polls_ = 0;  // Since the last frame.
   xsk_ring_cons rx_{};
   xsk_ring_prod fill_{};
   xsk_ring_prod tx_{};

@@ -1,10 +1,12 @@
 #include "dataplane/dpdk/dpdk_port.hpp"
 
 #include <linux/if_tun.h>
+#include <rte_timer.h>
 #include <sys/ioctl.h>
 
 #include <deque>
 
+#include "base/files.hpp"
 #include "base/log.hpp"
 #include "dataplane/dpdk/eal.hpp"
 #include "dataplane/dpdk/ethdev.hpp"
@@ -26,7 +28,8 @@ class EthdevPort final : public DpdkPort {
         first_worker_(first_worker % workers.size()),
         tx_locks_(device_.tx_queues()) {}
 
-  Result<> start(const std::vector<rte_mempool*>& pools) {
+  Result<> start(const std::vector<rte_mempool*>& pools,
+                 const std::optional<protocol::DeviceState>& state) {
     std::vector<rte_mempool*> rx_pools;
     for (u16 queue = 0; queue < device_.rx_queues(); ++queue) {
       rx_queues_.emplace_back(device_.id(), queue);
@@ -38,7 +41,10 @@ class EthdevPort final : public DpdkPort {
       outlets_.emplace_back(device_.id(), queue, pools[worker],
                             shared ? &tx_locks_[queue] : nullptr);
     }
-    return device_.start(std::move(rx_pools));
+    TRY(device_.start(std::move(rx_pools)));
+    state_ = state.value_or(protocol::DeviceState{.address = device_.describe().address});
+    report(device_.follow(state_));
+    return {};
   }
 
   Result<protocol::DpdkDevice> connect(const SharedFd& tap, const SharedFd& counters) override {
@@ -55,7 +61,7 @@ class EthdevPort final : public DpdkPort {
       device_.reset_missed();
       for (size_t worker = 0; worker < workers_.size(); ++worker) to_stack_.emplace_back(tap);
       tap_ = tap;
-      report_carrier();
+      watch();
     }
     return device_.describe();
   }
@@ -73,27 +79,28 @@ class EthdevPort final : public DpdkPort {
     if (tap_) read_counters();
   }
 
-  void report_carrier() override {
+  void watch() override {
+    rte_timer_manage();  // ENA's watchdog is such a timer.
+    if (device_.asks_for_reset() && !std::exchange(needs_privileges_, true)) {
+      log::warning("{}: the device needs a reset, so the dataplane starts again", name_);
+    }
     const int carrier = device_.has_carrier() ? 1 : 0;
     if (tap_ && std::exchange(carrier_, carrier) != carrier) {
       ::ioctl(tap_->get(), TUNSETCARRIER, &carrier);
     }
   }
 
+  [[nodiscard]] bool needs_privileges() const override { return needs_privileges_; }
+
   Result<> prepare_for(const protocol::ConfigurePort& request,
                        const std::function<void()>& pause) override {
     const protocol::PortConfig& next = request.config;
-    const auto device_state = [](const protocol::PortConfig& of) {
-      return std::tie(of.mtu, of.up, of.address, of.promiscuous);
-    };
-    if (config && device_state(*config) == device_state(next)) return {};
-    pause();
-    // The kernel has accepted the change already, so a refusal can only be logged.
-    for (const Result<>& changed :
-         {device_.set_mtu(next.mtu), device_.set_address(next.address),
-          device_.set_promiscuous(next.promiscuous), device_.set_up(next.up)}) {
-      if (!changed) log::error("{}: the device cannot follow: {}", name_, changed.error().text());
+    if (const Result<> listed = device_.receive_also(request.further_addresses); !listed) {
+      report({listed.error()});
     }
+    if (config && request.device == state_) return {};
+    pause();
+    if (request.device != state_) TRY(change_to(request.device));
     for (EthdevRxQueue& queue : rx_queues_) queue.follow(next);
     for (EthdevOutlet& outlet : outlets_) outlet.follow(device_);
     if (max_frame_size(next.mtu) > device_.longest_sendable_frame()) {
@@ -139,6 +146,30 @@ class EthdevPort final : public DpdkPort {
   }
 
  private:
+  // The kernel has accepted the change already, so a refusal can only be logged.
+  void report(const std::vector<Error>& refusals) const {
+    for (const Error& each : refusals)
+      log::error("{}: the device cannot follow: {}", name_, each.text());
+  }
+
+  Result<> change_to(const protocol::DeviceState& next) {
+    // Without privileges, DPDK's heap cannot grow either.
+    const auto lacks_privilege = [](const Error& refusal) {
+      return refusal.code == EPERM || refusal.code == EACCES || refusal.code == ENOMEM;
+    };
+    if (!device_.is_changed_through_the_kernel()) {
+      const std::vector<Error> refusals = device_.follow(next);
+      if (std::none_of(refusals.begin(), refusals.end(), lacks_privilege)) {
+        report(refusals);
+        state_ = next;
+        return {};
+      }
+    }
+    log::warning("{}: this change takes privileges, so the dataplane starts again", name_);
+    needs_privileges_ = true;
+    return fail(EPIPE, "the dataplane has ended");
+  }
+
   [[nodiscard]] u32 worker_of(u32 queue) const { return (first_worker_ + queue) % workers_.size(); }
   [[nodiscard]] u32 queue_of(u32 worker) const {
     return (worker + workers_.size() - first_worker_) % workers_.size();
@@ -156,7 +187,18 @@ class EthdevPort final : public DpdkPort {
   SharedFd tap_;
   LastingCounters lasting_;  // Brought up to date whenever the counters are read.
   std::optional<int> carrier_;
+  protocol::DeviceState state_;  // What the device was last asked for.
+  bool needs_privileges_ = false;
 };
+
+std::optional<protocol::DeviceState> last_state_of(const protocol::DpdkPortSetting& port,
+                                                   const std::string& directory) {
+  using File = protocol::DeviceStateFile;
+  const std::string bytes = read_file(File::path(directory, port.name)).value_or("");
+  const Result<File> file = decode<File>({Bytes(bytes.begin(), bytes.end())});
+  if (!file || file->version != File::kVersion || file->device != port.device) return std::nullopt;
+  return file->state;
+}
 
 template <typename T>
 Result<T> about_port(const protocol::DpdkPortSetting& port, Result<T> result) {
@@ -182,14 +224,15 @@ Result<std::vector<std::unique_ptr<DpdkPort>>> open_dpdk_ports(const protocol::S
   }
 
   // Every ring of a worker may be full at once, while it copies a burst of the largest frames.
-  const u32 mbufs_each = (2 * devices.size() + 1) * Ethdev::kRingSize;
+  u32 mbufs_each = Ethdev::kRingSize;
+  for (const Ethdev& device : devices) mbufs_each += device.mbufs_in_rings();
   const std::vector<rte_mempool*> pools = TRY(create_mbuf_pools(workers, mbufs_each, bus_devices));
 
   std::vector<std::unique_ptr<DpdkPort>> ports;
   for (u32 index = 0; index < devices.size(); ++index) {
     const protocol::DpdkPortSetting& setting = settings.ports[index];
     auto port = std::make_unique<EthdevPort>(setting.name, devices[index], workers, index);
-    TRY(about_port(setting, port->start(pools)));
+    TRY(about_port(setting, port->start(pools, last_state_of(setting, settings.directory))));
     ports.push_back(std::move(port));
   }
   return ports;

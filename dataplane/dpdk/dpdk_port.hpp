@@ -13,8 +13,10 @@ class DpdkPort : public Port {
   virtual Result<protocol::DpdkDevice> connect(const SharedFd& tap, const SharedFd& counters) = 0;
   // No worker uses the port any longer.
   virtual void disconnect() = 0;
-  // Makes the tap's carrier follow the device's.
-  virtual void report_carrier() = 0;
+  // Runs the driver's timers, and makes the tap's carrier follow the device's.
+  virtual void watch() = 0;
+  // For a reset or a change. Only a new dataplane has them, while it starts.
+  [[nodiscard]] virtual bool needs_privileges() const = 0;
 };
 
 // Starts DPDK and the devices of `settings.ports`, once in a process's life.

@@ -3,13 +3,10 @@
 #include <rte_devargs.h>
 #include <rte_ethdev.h>
 #include <rte_kvargs.h>
-#include <sysexits.h>
-#include <unistd.h>
 
 #include <bit>
 #include <cstdlib>
 
-#include "base/log.hpp"
 #include "dataplane/dpdk/eal.hpp"
 #include "dataplane/dpdk/mbuf_pool.hpp"
 
@@ -37,11 +34,16 @@ Result<> where_supported(int returned, const char* what) {
   return dpdk_checked(returned == -ENOTSUP ? 0 : returned, what);
 }
 
-// A virtual function asks for this when its parent has been reset, and is dead until then. Opening
-// it again takes the privileges that only a new dataplane has.
-int end_for_reset(u16 /*id*/, rte_eth_event_type /*event*/, void* /*ours*/, void* /*theirs*/) {
-  log::warning("a DPDK device needs a reset, so the dataplane starts again");
-  ::_exit(EX_TEMPFAIL);
+// DPDK calls this on any thread.
+int note_reset(u16 /*id*/, rte_eth_event_type /*event*/, void* asks_for_reset, void* /*theirs*/) {
+  *static_cast<std::atomic<bool>*>(asks_for_reset) = true;
+  return 0;
+}
+
+protocol::MacAddress address_of(u16 id) {
+  rte_ether_addr address{};
+  rte_eth_macaddr_get(id, &address);
+  return std::to_array(address.addr_bytes);
 }
 
 }  // namespace
@@ -49,9 +51,13 @@ int end_for_reset(u16 /*id*/, rte_eth_event_type /*event*/, void* /*ours*/, void
 Result<Ethdev> Ethdev::open(u16 id, u32 workers) {
   rte_eth_dev_info info{};
   TRY(dpdk_checked(rte_eth_dev_info_get(id, &info), "describe the device"));
-  rte_eth_dev_callback_register(id, RTE_ETH_EVENT_INTR_RESET, end_for_reset, nullptr);
+  static std::array<std::atomic<bool>, RTE_MAX_ETHPORTS> resets;
   Ethdev device;
   device.id_ = id;
+  device.driver_ = info.driver_name;
+  device.own_address_ = address_of(id);
+  device.asks_for_reset_ = &resets.at(id);
+  rte_eth_dev_callback_register(id, RTE_ETH_EVENT_INTR_RESET, note_reset, device.asks_for_reset_);
   device.bus_device_ = info.device;
   device.rx_queues_ = std::min<u32>(workers, info.max_rx_queues);
   device.tx_queues_ = std::min<u32>(workers, info.max_tx_queues);
@@ -98,7 +104,7 @@ Result<> Ethdev::configure_and_start(u32 mtu) {
   TRY(dpdk_checked(rte_eth_dev_start(id_), "start the device"));
   running_ = true;
   mtu_ = mtu;
-  // The kernel cannot tell the device which groups it has joined.
+  // We learn of a new group only after a while.
   rte_eth_allmulticast_enable(id_);
   return {};
 }
@@ -121,21 +127,56 @@ Result<> Ethdev::set_mtu(u32 mtu) {
   return restarted;
 }
 
-Result<> Ethdev::set_address(const std::array<u8, 6>& address) const {
-  if (address == describe().address) return {};
+Result<> Ethdev::set_address(const protocol::MacAddress& address) const {
+  if (address == address_of(id_)) return {};
   auto wanted = std::bit_cast<rte_ether_addr>(address);
   return where_supported(rte_eth_dev_default_mac_addr_set(id_, &wanted), "set the address");
 }
 
-Result<> Ethdev::set_up(bool up) const {
-  return where_supported(up ? rte_eth_dev_set_link_up(id_) : rte_eth_dev_set_link_down(id_),
-                         "change the link's state");
+std::vector<Error> Ethdev::follow(const protocol::DeviceState& state) {
+  std::vector<Error> refusals;
+  for (const Result<>& changed :
+       {set_mtu(state.mtu), set_address(state.address),
+        where_supported(
+            state.promiscuous ? rte_eth_promiscuous_enable(id_) : rte_eth_promiscuous_disable(id_),
+            "change promiscuous mode"),
+        where_supported(state.up ? rte_eth_dev_set_link_up(id_) : rte_eth_dev_set_link_down(id_),
+                        "change the link's state")}) {
+    if (!changed) refusals.push_back(changed.error());
+  }
+  return refusals;
 }
 
-Result<> Ethdev::set_promiscuous(bool promiscuous) const {
-  return where_supported(
-      promiscuous ? rte_eth_promiscuous_enable(id_) : rte_eth_promiscuous_disable(id_),
-      "change promiscuous mode");
+Result<> Ethdev::receive_also(const std::vector<protocol::MacAddress>& addresses) {
+  if (addresses == further_addresses_ || is_changed_through_the_kernel()) return {};
+  for (const protocol::MacAddress& each : std::exchange(further_addresses_, addresses)) {
+    auto address = std::bit_cast<rte_ether_addr>(each);
+    if (std::count(addresses.begin(), addresses.end(), each) == 0) {
+      rte_eth_dev_mac_addr_remove(id_, &address);
+    }
+  }
+  std::vector<rte_ether_addr> groups;
+  int added = 0;
+  for (const protocol::MacAddress& each : addresses) {
+    auto address = std::bit_cast<rte_ether_addr>(each);
+    if (rte_is_multicast_ether_addr(&address) != 0) {
+      groups.push_back(address);
+    } else {
+      added = std::min(added, rte_eth_dev_mac_addr_add(id_, &address, 0));
+    }
+  }
+  TRY(where_supported(rte_eth_dev_set_mc_addr_list(id_, groups.data(), groups.size()),
+                      "set the multicast list"));
+  return where_supported(rte_eth_promiscuous_get(id_) == 1 ? 0 : added, "add an address");
+}
+
+bool Ethdev::is_changed_through_the_kernel() const {
+  return driver_.find("mlx") != std::string_view::npos;
+}
+
+u32 Ethdev::mbufs_in_rings() const {
+  // For frames that span buffers, bnxt fills a further ring of four times the size.
+  return (driver_ == "net_bnxt" ? 6 : 2) * kRingSize;
 }
 
 // A device that cannot scatter is a virtual one, which may not survive a restart to change this.
@@ -150,9 +191,7 @@ bool Ethdev::has_carrier() const {
 }
 
 protocol::DpdkDevice Ethdev::describe() const {
-  rte_ether_addr address{};
-  rte_eth_macaddr_get(id_, &address);
-  return {.address = std::to_array(address.addr_bytes), .mtu = mtu_};
+  return {.address = own_address_, .mtu = RTE_ETHER_MTU};
 }
 
 void Ethdev::reset_missed() const { rte_eth_stats_reset(id_); }

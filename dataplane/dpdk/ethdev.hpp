@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <vector>
 
 #include "protocol/ports.hpp"
@@ -26,23 +27,36 @@ class Ethdev {
   [[nodiscard]] u32 longest_sendable_frame() const { return longest_sendable_frame_; }
   [[nodiscard]] bool has_carrier() const;
   [[nodiscard]] protocol::DpdkDevice describe() const;
+  // A virtual function does when its parent has been reset, and is dead until it is opened again.
+  [[nodiscard]] bool asks_for_reset() const { return *asks_for_reset_; }
+  // Mellanox's are. Their driver stops receiving first, and cannot go on without privileges.
+  [[nodiscard]] bool is_changed_through_the_kernel() const;
+  // The most that one RX and one TX queue hold.
+  [[nodiscard]] u32 mbufs_in_rings() const;
   // The frames that the device had no room for.
   [[nodiscard]] protocol::QueueCounters missed() const;
   void reset_missed() const;
 
   // Nobody may use its queues during these. `rx_pools` has a pool for each RX queue.
   Result<> start(std::vector<rte_mempool*> rx_pools);
-  Result<> set_mtu(u32 mtu);
-  Result<> set_address(const std::array<u8, 6>& address) const;
-  Result<> set_up(bool up) const;
-  Result<> set_promiscuous(bool promiscuous) const;
+  // Does what it can, and returns what was refused.
+  std::vector<Error> follow(const protocol::DeviceState& state);
+
+  // For a device that may not receive everything, such as a virtual function that is not trusted.
+  Result<> receive_also(const std::vector<protocol::MacAddress>& addresses);
 
  private:
+  Result<> set_mtu(u32 mtu);
+  Result<> set_address(const protocol::MacAddress& address) const;
   [[nodiscard]] bool sends_chains_at(u32 mtu) const;
   Result<> configure_and_start(u32 mtu);
 
   u16 id_ = 0;
   rte_device* bus_device_ = nullptr;
+  std::string_view driver_;
+  protocol::MacAddress own_address_{};
+  std::vector<protocol::MacAddress> further_addresses_;
+  std::atomic<bool>* asks_for_reset_ = nullptr;
   u16 rx_queues_ = 0;
   u16 tx_queues_ = 0;
   u64 rss_fields_ = 0;

@@ -6,6 +6,7 @@
 
 #include "dataplane/frames/frame_set.hpp"
 #include "dataplane/frames/packet.hpp"
+#include "protocol/ports.hpp"
 
 namespace xb::dataplane {
 
@@ -17,7 +18,7 @@ class Burst : public runtime::Burst {
  public:
   void clear() {
     count = longest = scouted_rounds = 0;
-    resized_frames = taken = partial_checksums = unpacked_ = fragmented_ = 0;
+    resized_frames = taken = partial_checksums = unpacked_ = fragmented_ = tagged_ = 0;
     home = nullptr;
   }
 
@@ -40,6 +41,19 @@ class Burst : public runtime::Burst {
     unpacked_ &= all();
   }
 
+  void take_tag_prefixes() {
+    for (const u32 index : Each(all())) {
+      protocol::TagPrefix prefix;
+      std::memcpy(&prefix, runtime::frame_pointer(received[index].data), sizeof(prefix));
+      if (prefix.mark != protocol::TagPrefix::kMark) continue;
+      received[index].data += sizeof(prefix);
+      xdp_md& md = packets_[index].frame.md;
+      md.data = md.data_meta = received[index].data;
+      tags_[index] = prefix.tag;
+      tagged_ |= only(index);
+    }
+  }
+
   // The frame as it is now. One with fragments lives in its Packet, and any other is made anew.
   Packet& unpack(u32 index) {
     Packet& packet = packets_[index];
@@ -57,6 +71,7 @@ class Burst : public runtime::Burst {
     }
     describe_queue(packet.frame);
     packet.partial_checksum = (partial_checksums & only(index)) != 0;
+    if ((tagged_ & only(index)) != 0) packet.vlan_tag = tags_[index];
     return packet;
   }
 
@@ -120,6 +135,8 @@ class Burst : public runtime::Burst {
  private:
   FrameSet unpacked_ = 0;
   FrameSet fragmented_ = 0;
+  FrameSet tagged_ = 0;
+  std::array<u32, kBurstSize> tags_{};
   std::array<Packet, kBurstSize> packets_;
 };
 

@@ -29,6 +29,8 @@ struct alignas(64) Packet {
     received_fragments = 0;
     taken = false;
     partial_checksum = false;
+    gro = false;
+    vlan_tag = 0;
   }
 
   void append(const runtime::Fragment& fragment) {
@@ -50,6 +52,16 @@ struct alignas(64) Packet {
   // Whether an outlet that uses this kind of buffer may send them as they are.
   [[nodiscard]] XB_INLINE bool can_move_to(const void* buffer_kind) const {
     return home == buffer_kind && frame.fragment_count == received_fragments;
+  }
+
+  // There is room, since no program can use all of the headroom.
+  void put_tag_back() {
+    constexpr u32 kAddressesSize = 12;
+    const u8* addresses = runtime::frame_pointer(frame.md.data);
+    frame.md.data -= sizeof(vlan_tag);
+    std::memmove(runtime::frame_pointer(frame.md.data), addresses, kAddressesSize);
+    std::memcpy(runtime::frame_pointer(frame.md.data + kAddressesSize), &vlan_tag,
+                sizeof(vlan_tag));
   }
 
   template <typename Visit>
@@ -77,6 +89,8 @@ struct alignas(64) Packet {
   u8 received_fragments = 0;
   bool taken = false;
   bool partial_checksum = false;  // Its sender left the checksum for a device to finish.
+  bool gro = false;               // It may be joined with the segments that follow it.
+  u32 vlan_tag = 0;               // One that came beside it, as on a wire. Only the stack gets it.
   runtime::Fragment fragments[runtime::kMaxFragments];
 };
 

@@ -24,6 +24,7 @@ Packet& Scratch::copy(const Packet& original) {
   packet.frame.fragments = packet.fragments;
   packet.reset(data, original.size(), start + kCopySpace, nullptr);
   packet.partial_checksum = original.partial_checksum;
+  packet.vlan_tag = original.vlan_tag;
   original.copy_out(0, packet.linear_part());
 
   const xdp_md& md = original.frame.md;

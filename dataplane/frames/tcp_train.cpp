@@ -34,7 +34,8 @@ TcpTrain::TcpTrain(Packet& first, const Transport& transport)
       headers_size_(transport.offset + transport.header_size),
       segment_size_(transport.length - transport.header_size),
       payload_size_(segment_size_) {
-  const bool is_plain = transport.protocol == IPPROTO_TCP && transport.partial &&
+  const bool is_plain = transport.protocol == IPPROTO_TCP &&
+                        (first.partial_checksum ? transport.partial : first.gro) &&
                         !transport.tunnelled && headers_size_ <= sizeof(Headers);
   if (!is_plain) return;
   last_flags_ = header_at<Tcp>(first.linear_part().data(), transport.offset).header.th_flags;
@@ -45,7 +46,7 @@ TcpTrain::TcpTrain(Packet& first, const Transport& transport)
 
 std::optional<TcpTrain::Headers> TcpTrain::fixed_headers_of(const Packet& packet) const {
   const ByteView bytes = packet.linear_part();
-  if (!packet.partial_checksum || packet.frame.fragment_count != 0 ||
+  if (packet.partial_checksum != first_.partial_checksum || packet.frame.fragment_count != 0 ||
       bytes.size() <= headers_size_) {
     return std::nullopt;
   }
@@ -71,6 +72,31 @@ std::optional<TcpTrain::Headers> TcpTrain::fixed_headers_of(const Packet& packet
   return headers;
 }
 
+u16 TcpTrain::pseudo_header_sum(u32 payload_size) const {
+  const ByteView network = first_.linear_part().subspan(transport_.network_offset);
+  const ByteView addresses = transport_.ipv6
+                                 ? network.subspan(offsetof(ip6_hdr, ip6_src), 2 * sizeof(in6_addr))
+                                 : network.subspan(offsetof(iphdr, saddr), 2 * sizeof(in_addr));
+  const std::array<u16, 3> terms{sum_of(addresses), htons(IPPROTO_TCP),
+                                 htons(transport_.header_size + payload_size)};
+  return sum_of(contents_of(terms));
+}
+
+bool TcpTrain::has_right_checksum(const Packet& segment) const {
+  const std::array<u16, 2> terms{pseudo_header_sum(segment.linear_size() - headers_size_),
+                                 sum_of(segment.linear_part().subspan(transport_.offset))};
+  return sum_of(contents_of(terms)) == 0xffff;
+}
+
+// A router splits the train again and counts the ids up, which matters if it may be fragmented.
+bool TcpTrain::keeps_its_ip_id(const Packet& next) const {
+  if (transport_.ipv6) return true;
+  const auto& first = header_at<Ipv4>(first_.linear_part().data(), transport_.network_offset);
+  const auto& ip = header_at<Ipv4>(next.linear_part().data(), transport_.network_offset);
+  const u16 step = ntohs(ip.header.id) - ntohs(first.header.id);
+  return (ntohs(ip.header.frag_off) & IP_DF) != 0 || step == payload_size_ / segment_size_;
+}
+
 ByteSpan TcpTrain::append(const Packet& next) {
   if (!fixed_headers_ || last_flags_ != TH_ACK || payload_size_ % segment_size_ != 0 ||
       fixed_headers_of(next) != fixed_headers_) {
@@ -82,6 +108,11 @@ ByteSpan TcpTrain::append(const Packet& next) {
   if (payload.size() > segment_size_ ||
       headers_size_ + payload_size_ + payload.size() > kMaxTrainSize ||
       ntohl(tcp.header.th_seq) - ntohl(first.header.th_seq) != payload_size_) {
+    return {};
+  }
+  const bool is_second = payload_size_ == segment_size_;
+  if (!first_.partial_checksum && (!keeps_its_ip_id(next) || !has_right_checksum(next) ||
+                                   (is_second && !has_right_checksum(first_)))) {
     return {};
   }
   payload_size_ += payload.size();
@@ -103,9 +134,7 @@ void TcpTrain::seal() const {
   }
   auto& tcp = header_at<Tcp>(frame, transport_.offset);
   tcp.header.th_flags = last_flags_;
-  // The pseudo-header's sum includes the length.
-  const std::array<u16, 2> terms{tcp.header.th_sum, htons(payload_size_ - segment_size_)};
-  tcp.header.th_sum = sum_of(contents_of(terms));
+  tcp.header.th_sum = pseudo_header_sum(payload_size_);
 }
 
 }  // namespace xb::dataplane

@@ -4,15 +4,9 @@
 #include <netpacket/packet.h>
 #include <sys/socket.h>
 
-#include "dataplane/workers/wiring.hpp"
+#include "dataplane/kernel/offloads.hpp"
 
 namespace xb::dataplane {
-
-// struct virtio_net_hdr, whose own header is not valid C++.
-struct Offloads {
-  u8 flags, segmentation;
-  u16 header_size, segment_size, checksum_start, checksum_offset;
-};
 
 // Sends through a packet socket, to any interface of the socket's namespace, with one system call
 // for a burst. Whether frames leave by the interface or enter its stack is the socket's matter.
@@ -40,16 +34,13 @@ class SocketOutlet final : public Outlet {
 
   // Takes one or more parcels from the front of `batch`.
   msghdr wrap(std::span<const Parcel> batch, Envelope& envelope);
-  void restore_offloads(std::span<const Parcel> batch, Envelope& envelope);
-  void add_part(ByteSpan part) { parts_[part_count_++] = {part.data(), part.size()}; }
 
   SharedFd socket_;
   u32 only_ifindex_ = 0;
   bool labels_frames_ = false;
   std::array<Envelope, kBurstSize> envelopes_{};
   std::array<mmsghdr, kBurstSize> messages_{};
-  std::array<iovec, (3 + runtime::kMaxFragments) * kBurstSize> parts_{};
-  size_t part_count_ = 0;
+  Parts parts_;
 };
 
 }  // namespace xb::dataplane

@@ -13,15 +13,16 @@ constexpr u32 kPollsBetweenTapReads = 64;
 }  // namespace
 
 void TapOutlet::send(std::span<const Parcel> batch, QueueCounters& counters) {
-  for (const Parcel& parcel : batch) {
-    std::array<iovec, 1 + runtime::kMaxFragments> parts;
-    int count = 0;
-    parcel.packet->for_each_part([&](ByteSpan part) {
-      parts[count++] = {part.data(), part.size()};
-    });
-    if (::writev(tap_->get(), parts.data(), count) < 0) {
-      counters.drop(errno == EIO || errno == EBADFD ? DropCause::link_down : DropCause::refused);
+  while (!batch.empty()) {
+    Offloads offloads{};
+    parts_.clear();
+    parts_.add(writable_bytes_of(offloads));
+    const u32 frames = parts_.add_packet(batch, offloads);
+    if (::writev(tap_->get(), parts_.from(0).data(), static_cast<int>(parts_.count())) < 0) {
+      counters.drop(errno == EIO || errno == EBADFD ? DropCause::link_down : DropCause::refused,
+                    frames);
     }
+    batch = batch.subspan(frames);
   }
 }
 
@@ -35,12 +36,14 @@ void TapQueue::receive(Burst& burst) {
   u32 count = 0;
   for (; count < kTapBurstSize; ++count) {
     const u32 data = buffers_.address() + count * kTapBufferSize + runtime::kXdpHeadroom;
-    const ssize_t size = ::read(tap_->get(), runtime::frame_pointer(data), kMaxFrameSize);
+    // The tap offers the stack no offloads, so these say nothing.
+    const ssize_t size = ::read(tap_->get(), runtime::frame_pointer(data - sizeof(Offloads)),
+                                sizeof(Offloads) + kMaxFrameSize);
     if (size <= 0) {
       deleted_ = size < 0 && errno == EBADFD;
       break;
     }
-    burst.add(data, size, data + kMaxFrameSize);
+    burst.add(data, size - sizeof(Offloads), data + kMaxFrameSize);
   }
   polls_to_skip_ = count == 0 ? kPollsBetweenTapReads : 0;
 }

@@ -1,9 +1,10 @@
 #pragma once
 
 #include "dataplane/frames/low_memory.hpp"
-#include "dataplane/workers/wiring.hpp"
+#include "dataplane/kernel/offloads.hpp"
 
-// The tap device that stands for a DPDK port in the kernel. Its fd does not block.
+// The tap device that stands for a DPDK port in the kernel. Its fd does not block, and each packet
+// has Offloads before it.
 namespace xb::dataplane {
 
 // Hands frames to the stack.
@@ -15,6 +16,7 @@ class TapOutlet final : public Outlet {
 
  private:
   SharedFd tap_;
+  Parts parts_;
 };
 
 // Yields what the stack sends.

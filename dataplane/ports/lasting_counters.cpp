@@ -11,6 +11,13 @@ protocol::QueueCounters LastingCounters::Queue::total() const {
   return sum;
 }
 
+void LastingCounters::Queue::note_nic_losses(u64 total, bool is_first) {
+  const u64 before = std::exchange(nic_losses, total);
+  // Some drivers count from 0 again after a reset.
+  const u64 more = total >= before ? total - before : total;
+  if (!is_first) by_earlier_devices.miss(protocol::DropCause::no_buffer, more);
+}
+
 Result<LastingCounters> LastingCounters::map(const SharedFd& file, u32 queues) {
   const off_t size = TRY(checked(::lseek(file->get(), 0, SEEK_END), "examine a port's counters"));
   LastingCounters counters;

@@ -15,7 +15,9 @@ class LastingCounters {
     protocol::QueueCounters by_worker;
     protocol::QueueCounters by_device;  // What its socket or device said last.
     protocol::QueueCounters by_earlier_devices;
+    u64 nic_losses = 0;  // See protocol::NoteNicLosses.
 
+    void note_nic_losses(u64 total, bool is_first);
     // The next socket or device counts from 0.
     void change_device() { by_earlier_devices += std::exchange(by_device, {}); }
     [[nodiscard]] protocol::QueueCounters total() const;

@@ -85,7 +85,7 @@ Result<> PortTable::handle(const protocol::SetClientSockets& request) {
 Result<std::vector<protocol::XskPlan>> PortTable::handle(const protocol::PlanXskPort& request) {
   close({request.port});
   auto port = std::make_unique<XskPort>(xsk_memory_, workers_);
-  auto plans = TRY(port->plan(request.queues, request.counters));
+  auto plans = TRY(port->plan(request));
   xsk_ports_[request.port] = std::move(port);
   return plans;
 }
@@ -162,13 +162,25 @@ Result<protocol::HoldLifeline> PortTable::handle(const protocol::HoldLifeline& r
   return protocol::HoldLifeline{lifeline_};
 }
 
+Result<> PortTable::handle(const protocol::NoteNicLosses& request) {
+  const auto port = xsk_ports_.find(request.port);
+  if (port == xsk_ports_.end()) return fail(ENODEV, "the dataplane has no port {}", request.port);
+  port->second->note(request);
+  return {};
+}
+
 Result<protocol::PortCounters> PortTable::handle(const protocol::ReadCounters& request) {
   return TRY(find(request.port))->read_counters();
 }
 
 int PortTable::watch_links() {
-  for (const auto& [id, port] : dpdk_ports_) port->report_carrier();
+  for (const auto& [id, port] : dpdk_ports_) port->watch();
   return dpdk_ports_.empty() ? -1 : kLinkCheckIntervalMs;
+}
+
+bool PortTable::needs_privileges() const {
+  return std::any_of(dpdk_devices_.begin(), dpdk_devices_.end(),
+                     [](const auto& device) { return device->needs_privileges(); });
 }
 
 Result<Port*> PortTable::find(protocol::PortId id) {

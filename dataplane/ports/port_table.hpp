@@ -29,11 +29,14 @@ class PortTable {
   Result<> handle(const protocol::CapturePort& request);
   Result<protocol::KeepPorts> handle(const protocol::KeepPorts& request);
   Result<protocol::HoldLifeline> handle(const protocol::HoldLifeline& request);
+  Result<> handle(const protocol::NoteNicLosses& request);
   Result<protocol::PortCounters> handle(const protocol::ReadCounters& request);
 
-  // Tells the kernel of the DPDK ports' carriers. Returns the milliseconds until it should be
+  // Looks after the DPDK devices. Returns the milliseconds until it should be
   // called again, or -1.
   int watch_links();
+  // If so, this dataplane should end.
+  [[nodiscard]] bool needs_privileges() const;
 
   // The workers end their bursts, and all that has a verdict is sent. Once this returns, the next
   // dataplane may take the ports over.

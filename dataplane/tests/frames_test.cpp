@@ -183,6 +183,28 @@ TEST_CASE("a train takes only the segment that continues it") {
   CHECK(train.append(frames.add(Segment{.sequence = 100}.frame())).size() == 100);
 }
 
+TEST_CASE("segments from a wire are joined only with GRO, and only if their checksums are right") {
+  const bool ipv6 = GENERATE(false, true);
+  const auto [gro, damaged] =
+      GENERATE(table<bool, int>({{true, -1}, {false, -1}, {true, 0}, {true, 1}}));
+  Frames frames;
+  const auto from_wire = [&, damaged = damaged](u16 number) -> Packet& {
+    Bytes frame =
+        Segment{.ipv6 = ipv6, .sequence = static_cast<u16>(100 * number), .partial = false}.frame();
+    if (number == damaged) frame.back() ^= 1;
+    return frames.add(frame);
+  };
+  Packet& first = from_wire(0);
+  first.gro = gro;
+  TcpTrain train(first, *find_transport(first));
+  const ByteSpan rest = train.append(from_wire(1));
+  REQUIRE(rest.size() == (gro && damaged < 0 ? 100 : 0));
+  if (rest.empty()) return;
+  train.seal();
+  CHECK(contents(first) + Bytes(rest.begin(), rest.end()) ==
+        Segment{.ipv6 = ipv6, .size = 200}.frame());
+}
+
 TEST_CASE("a train ends before its length overflows") {
   Frames frames;
   Packet& first = frames.add(Segment{.size = 1400}.frame());

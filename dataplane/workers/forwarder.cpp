@@ -120,13 +120,16 @@ void Forwarder::forward() {
 void Forwarder::forward_without_program() {
   const xdp_action verdict = inlet_->verdict_without_program;
   inlet_->queue->counters.verdicts[verdict] += burst_->count;
-  Outlet& outlet = verdict == XDP_TX ? *inlet_->wire : *inlet_->stack;
   for (const u32 index : Each(burst_->all())) {
     Packet& packet = burst_->unpack(index);
     if (inlet_->capture != nullptr) {
       captured(inlet_->capture[cpu_], packet, [&](Packet& /*packet*/) { return verdict; });
     }
-    dispatch_.add(outlet, packet, inlet_->config.ifindex);
+    if (verdict == XDP_TX) {
+      to_wire(*inlet_->wire, packet, inlet_->config.ifindex);
+    } else {
+      to_stack(packet);
+    }
   }
 }
 
@@ -237,6 +240,8 @@ void Forwarder::carry_out(xdp_action verdict, Packet& packet, const runtime::Red
 }
 
 void Forwarder::to_stack(Packet& packet) {
+  if (packet.vlan_tag != 0) packet.put_tag_back();
+  packet.gro = inlet_->config.gro;
   dispatch_.add(*inlet_->stack, packet, inlet_->config.ifindex);
 }
 

@@ -57,6 +57,7 @@ void Forwarder::redirect(Packet& packet, runtime::Redirect chosen, runtime::Exec
       if (chosen.map->shape.type == BPF_MAP_TYPE_XSKMAP)
         return to_socket(packet, runtime::find_redirect_entry(*chosen.map, chosen.target).target);
       if (chosen.map->shape.type == BPF_MAP_TYPE_CPUMAP) {
+        packet.vlan_tag = 0;  // As in the kernel.
         return cpu_hops_.push_back({&packet, chosen.target, chosen.program_id});
       }
       return to_device(
@@ -72,8 +73,9 @@ void Forwarder::broadcast(Packet& packet, const runtime::Map& map, u32 flags,
   packet.home = nullptr;
   const bool exclude_ingress = (flags & BPF_F_EXCLUDE_INGRESS) != 0;
   runtime::for_each_device(map, [&](const runtime::RedirectEntry& device) {
-    if (exclude_ingress && device.target == inlet_->config.ifindex &&
-        device.network == inlet_->config.network) {
+    const protocol::PortConfig& ingress = inlet_->config;
+    if (exclude_ingress && device.network == ingress.network &&
+        (device.target == ingress.ifindex || device.target == ingress.master)) {
       return;
     }
     if (device.program_id == 0) return to_device(packet, device, execution);

@@ -31,6 +31,7 @@ class Namespace:
             ["unshare", "--mount", "--net", "sh", "-ec", f"{setup}; echo ready; exec cat"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            start_new_session=True,  # After Ctrl-C, there is still something to clean up.
         )
         assert self._holder.stdout and self._holder.stdout.readline() == b"ready\n"
         self.pid = self._holder.pid
