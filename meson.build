@@ -51,6 +51,7 @@ endif
 subdir('dataplane')
 subdir('bpffs')
 subdir('shim')
+subdir('oci')
 subdir('supervisor')
 subdir('broker')
 subdir('cli')
@@ -70,13 +71,19 @@ foreach name, part : parts
     install_dir: get_option('sbindir'),
   )
 endforeach
-executables += executable(
-  'xdp-broker-launcher',
-  launcher_sources,
-  kwargs: launcher_options,
-  install: true,
-  install_dir: get_option('sbindir'),
-)
+foreach name, sources : {
+  'xdp-broker-launcher': launcher_sources,
+  'xdp-broker-runtime': oci_runtime_sources,
+}
+  executables += executable(
+    name,
+    sources,
+    link_with: standalone_shim,
+    kwargs: standalone_options,
+    install: true,
+    install_dir: get_option('sbindir'),
+  )
+endforeach
 
 subdir('examples')
 subdir('packaging')

@@ -6,11 +6,24 @@
 #include <climits>
 #include <cstdlib>
 #include <memory>
+#include <sstream>
 
 #include "base/files.hpp"
 #include "base/numbers.hpp"
 
 namespace xb {
+namespace {
+
+// Numbered as in proc(5), from 3 up.
+Result<u64> stat_field(int process, int number) {
+  const std::string text = TRY(read_file(fmt::format("/proc/{}/stat", process)));
+  std::istringstream fields(text.substr(text.rfind(')') + 1));
+  std::string field;
+  for (int at = 3; at <= number; ++at) fields >> field;
+  return std::strtoull(field.c_str(), nullptr, 10);
+}
+
+}  // namespace
 
 std::string link_target(const std::string& path) {
   char target[PATH_MAX];
@@ -27,6 +40,10 @@ Result<std::vector<int>> numbered_entries(const std::string& directory) {
   }
   return numbers;
 }
+
+Result<u64> start_time_of(int process) { return stat_field(process, 22); }
+
+Result<int> parent_of(int process) { return static_cast<int>(TRY(stat_field(process, 4))); }
 
 Result<u64> read_meminfo(std::string_view field) {
   const std::string text = "\n" + TRY(read_file("/proc/meminfo"));

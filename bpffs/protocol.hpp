@@ -57,6 +57,12 @@ struct CreateMount {
   bool as_context = false;  // Not a mount, but the file system context for fsmount().
 };
 
+// Answered with a SharedFd: a file system context of that bpffs. It keeps the bpffs alive, and
+// fsmount() makes a mount of it.
+struct OpenContext {
+  dev_t device = 0;
+};
+
 // Answered with a bool: whether the device is one of the bpffs mounts.
 struct IsBpffs {
   dev_t device = 0;
@@ -111,7 +117,7 @@ struct Answer {
   XB_WIRE_FIELDS(ticket, error, text, poll_events)
 };
 
-using Request = std::variant<Hello, TakeReleased, CreateMount, IsBpffs, Pin, FindPin,
+using Request = std::variant<Hello, TakeReleased, CreateMount, OpenContext, IsBpffs, Pin, FindPin,
                              BackWithMemory, WakePollers, TakeQuestions, Answer>;
 
 }  // namespace xb::bpffs

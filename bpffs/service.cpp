@@ -185,6 +185,12 @@ Result<SharedFd> Service::handle(const CreateMount& request) {
   return share(std::move(*mount));
 }
 
+Result<SharedFd> Service::handle(const OpenContext& request) {
+  const auto mount = mounts_.find(request.device);
+  if (mount == mounts_.end()) return fail(ENODEV, "that bpffs has gone");
+  return mount->second->connection().another_context().map(share);
+}
+
 Result<bool> Service::handle(const IsBpffs& request) { return mounts_.contains(request.device); }
 
 Result<> Service::handle(const Pin& request) {

@@ -33,6 +33,7 @@ class Service {
   Result<Welcome> handle(const Hello& request);
   Result<std::vector<ObjectRef>> handle(const TakeReleased& request);
   Result<SharedFd> handle(const CreateMount& request);
+  Result<SharedFd> handle(const OpenContext& request);
   Result<bool> handle(const IsBpffs& request);
   Result<> handle(const Pin& request);
   Result<ObjectRef> handle(const FindPin& request);

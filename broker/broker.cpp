@@ -77,7 +77,10 @@ class Broker {
       perf_arrays_.forget(object);
       loader_.forget(object);
       publisher_.withdraw(object);
-      tenants_.release(object);
+      const Map* map = object.as<Map>();
+      const bool is_mappable =
+          map != nullptr && (map->is_mappable_array() || map->type().is_ring_buffer());
+      tenants_.release(object, is_mappable ? map->memory() : nullptr);
     });
     handles_.last_user_reference_gone.listen(
         [this](const Object& object) { perf_arrays_.on_last_user_reference(object); });
@@ -162,6 +165,7 @@ class Broker {
     TRY(netlink_receiver_.restore(vault_));
     TRY(handles_.restore());
     TRY(sessions_.restore());
+    TRY(kept_pins_.restore());
     TRY(mirrors_.restore());
     return vault_.check_all_restored();
   }
@@ -182,6 +186,7 @@ class Broker {
     in_background([this] { sharing_.mend_mirrors(); });
     sessions_.resume();
     in_background([this] { containers_.serve_runtimes(inheritance_.oci_socket); });
+    in_background([this] { containers_.collect_forever(); });
     for (int count = 0; inheritance_.metrics_socket && count < kMaxScrapes; ++count) {
       in_background([this] { serve_metrics(status_, inheritance_.metrics_socket); });
     }
@@ -217,6 +222,7 @@ class Broker {
       log::info("stopping");
       attachments_.detach_all();
       ports_.close_all();
+      containers_.collect();
     } else if (end.successor_follows) {
       ports_.prepare_handover();
     }
@@ -283,12 +289,15 @@ class Broker {
   NetlinkSender netlink_sender_{
       networks_, refusals_, {tenants_, handles_, attachments_, registry_, gateway_}};
   NetlinkReceiver netlink_receiver_{{networks_, handles_, attachments_}};
-  const Containers containers_{bpffs_, sessions_, gate_};
+  KeptPins kept_pins_{vault_, bpffs_};
+  const Containers containers_{settings_.directory, bpffs_,     tenants_, attachments_,
+                               sessions_,           kept_pins_, gate_};
   Captures captures_{networks_, dataplane_, ports_};
   const Status status_{
       settings_.directory, registry_, tenants_, dataplane_, publisher_, handles_, ports_,
       sessions_,           refusals_};
-  ControlServer control_{supervisor_, bpffs_, compiler_, trace_, sessions_, captures_, status_};
+  ControlServer control_{supervisor_, bpffs_,      compiler_, trace_,
+                         sessions_,   containers_, captures_, status_};
   std::atomic<bool> has_taken_over_ = false;
 };
 

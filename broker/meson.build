@@ -1,5 +1,5 @@
 # Each layer's sources, from the lowest up.
-broker_sources = files('broker.cpp', 'wind_up.cpp')
+broker_sources = oci_sources + files('broker.cpp', 'wind_up.cpp')
 foreach layer, names : {
   'common': 'reserves',
   'state': 'vault',
@@ -32,7 +32,7 @@ foreach layer, names : {
   'netlink': '''ack attachment_view client_socket receipts receive replies requests send
     set_xdp transfer window''',
   'files': 'attach_mount mmap mount_options mount_table mounts procfs statfs syscalls xdp_sockets',
-  'containers': 'containers  oci_state',
+  'containers': 'containers kept_pins oci_state',
   'watch': 'capture metrics metrics_server status',
   'control': 'control_server',
 }

@@ -30,6 +30,8 @@ struct ServeOptions {
   std::optional<std::string> store;
   std::optional<std::string> secret_key;
   std::vector<std::string> trusted_keys;
+  std::string ready_file;
+  bool takes_over = false;
   bool always_spin = false;
   bool fail_open = false;
   bool kernel_fallback = false;

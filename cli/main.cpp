@@ -113,6 +113,10 @@ class CommandLine {
         .add_option("--trust", serve_.trusted_keys, "Accept what this key has signed; repeatable")
         ->type_name("KEY.pub")
         ->allow_extra_args(false);
+    command.add_flag("--take-over", serve_.takes_over,
+                     "Take over from a broker that runs with this flag, and yield to the next");
+    command.add_option("--ready-file", serve_.ready_file, "Keep this file for as long as we serve")
+        ->type_name("FILE");
     command.add_flag("--check", serve_.check_only,
                      "Only check the settings, and print them as JSON");
   }

@@ -48,7 +48,7 @@ Result<> put_under_broker(const RunOptions& options) {
                                                 : get_mount_starting_broker(client));
   TRY(shim::enter_namespace_with_bpffs(mount->get()));
   TRY(client.ask(
-      control::AddSession{.listener = share(TRY(shim::install_filter(options.exact_procfs))),
+      control::AddSession{.listener = share(TRY(shim::install_filter({options.exact_procfs}))),
                           .exact_procfs = options.exact_procfs,
                           .trace_output = std::move(trace_output)}));
   return {};

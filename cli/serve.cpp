@@ -55,7 +55,10 @@ Result<> serve(const ServeOptions& options) {
   }
   open_missing_stdio();
   log::start("supervisor");
-  return cli::supervise({.config = config, .reload = std::bind_front(reload_config, options)});
+  return cli::supervise({.config = config,
+                         .takes_over = options.takes_over,
+                         .ready_file = options.ready_file,
+                         .reload = std::bind_front(reload_config, options)});
 }
 
 Result<> supervise(supervisor::Supervision supervision) {

@@ -25,7 +25,8 @@ foreach name, parsers : {
     'broker/network/interface.cpp',
     'broker/network/netlink_message.cpp',
   ],
-  'oci': ['broker/containers/oci_state.cpp', 'cli/oci/bundle.cpp'],
+  'oci': ['broker/containers/oci_state.cpp', 'cli/oci/bundle.cpp', 'oci/identity.cpp'],
+  'runtime': ['oci/config.cpp', 'oci/identity.cpp'],
 }
   sources = files('entry.cpp', name + '.cpp')
   foreach parser : parsers

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "protocol/supervisor.hpp"
+#include "protocol/workload.hpp"
 
 // What the xdp-broker command asks over the control socket: one request on each connection.
 namespace xb::control {
@@ -52,10 +53,29 @@ struct Stop {};
 // Answered with Done, by the new supervisor, once its dataplane forwards.
 struct Restart {};
 
+// From xdp-broker-runtime, which then becomes the runtime that creates the container. Answered
+// with a protocol::Admission.
+struct StartContainer {
+  SharedFd listener;
+  std::string container_key;  // The runtime's root and the container's id.
+  protocol::Workload workload;
+  bool profile_allows_bpf = true;
+  bool exact_procfs = false;
+  XB_WIRE_FIELDS(listener, container_key, workload, profile_allows_bpf, exact_procfs)
+};
+
+// The same, for a process that joins a running container. Answered with Done.
+struct EnterContainer {
+  SharedFd listener;
+  std::string container_key;
+  bool exact_procfs = false;
+  XB_WIRE_FIELDS(listener, container_key, exact_procfs)
+};
+
 struct Request {
   // Stop comes first and is taken from any version, so that a new command can end an old broker.
   using Body = std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, ListProgram, Reload,
-                            Capture, Restart>;
+                            Capture, Restart, StartContainer, EnterContainer>;
 
   u32 version = kVersion;
   Body body;

@@ -60,7 +60,7 @@ std::vector<u32> other_architectures() {
 
 // The broker speaks only the native ABI. Other programs run, but their bpf() fails, because it
 // must not reach the kernel. An ABI that the filter does not name kills the process.
-Result<> refuse_foreign_bpf(const Context& native) {
+Result<> add_foreign_rules(const Context& native, const std::vector<Rule>& trapped) {
   const std::vector<u32> architectures = other_architectures();
   if (architectures.empty()) return {};
   Context foreign = TRY(new_context());
@@ -69,19 +69,21 @@ Result<> refuse_foreign_bpf(const Context& native) {
   }
   TRY(libseccomp(::seccomp_arch_remove(foreign.get(), SCMP_ARCH_NATIVE)));
   TRY(add_rule(foreign, SCMP_ACT_ERRNO(ENOSYS), {"bpf"}));
+  for (const Rule& rule : trapped) {
+    if (std::string_view(rule.syscall) != "bpf") TRY(add_rule(foreign, SCMP_ACT_NOTIFY, rule));
+  }
   TRY(libseccomp(::seccomp_merge(native.get(), foreign.get())));
   [[maybe_unused]] const void* merged = foreign.release();  // The merge has freed it.
   return {};
 }
 
 // libseccomp 2.5 cannot load a filter with the flags that we need, so it only builds the code.
-Result<std::string> build_filter(bool exact_procfs) {
+Result<std::string> build_filter(const FilterOptions& options) {
   const Context context = TRY(new_context());
-  for (const Rule& rule : trapped_calls(exact_procfs, own_windows())) {
-    TRY(add_rule(context, SCMP_ACT_NOTIFY, rule));
-  }
+  const std::vector<Rule> rules = trapped_calls(options.exact_procfs, own_windows());
+  for (const Rule& rule : rules) TRY(add_rule(context, SCMP_ACT_NOTIFY, rule));
   TRY(add_rule(context, SCMP_ACT_ERRNO(kMarkerErrno), marker_call()));
-  TRY(refuse_foreign_bpf(context));
+  TRY(add_foreign_rules(context, options.traps_other_architectures ? rules : std::vector<Rule>()));
   const Fd file = TRY(owned(::memfd_create("filter", MFD_CLOEXEC), "memfd_create"));
   TRY(libseccomp(::seccomp_export_bpf(context.get(), file.get())));
   return read_all(file.get());
@@ -89,8 +91,8 @@ Result<std::string> build_filter(bool exact_procfs) {
 
 }  // namespace
 
-Result<Fd> install_filter(bool exact_procfs) {
-  std::string code = TRY(build_filter(exact_procfs));
+Result<Fd> install_filter(const FilterOptions& options) {
+  std::string code = TRY(build_filter(options));
   const sock_fprog program{static_cast<u16>(code.size() / sizeof(sock_filter)),
                            reinterpret_cast<sock_filter*>(code.data())};
   // no_new_privs would disarm setuid programs, so it is set only where the kernel insists.

@@ -15,7 +15,7 @@ namespace {
 Result<Fd> install_filter_once_alone() {
   constexpr int kAttempts = 5000;
   for (int attempt = 1;; ++attempt) {
-    Result<Fd> listener = install_filter(false);
+    Result<Fd> listener = install_filter({.traps_other_architectures = true});
     if (listener || listener.error().code != EBUSY || attempt == kAttempts) return listener;
     // This waits until the runtime's listener has closed, or asks again that it be.
     const Fd unused(static_cast<int>(::syscall(protocol::kHelloCall)));

@@ -10,20 +10,24 @@ shim = declare_dependency(
   dependencies: shim_dependencies,
 )
 
-# It runs inside containers, which need not have any library. Debian has no static fmt.
-launcher_sources = filter_sources + files(
-  '../base/channel.cpp',
-  '../base/files.cpp',
-  '../base/process/privileges.cpp',
-  '../base/result.cpp',
-  '../base/shared_memory.cpp',
-  '../base/truncation.cpp',
-  'launcher_main.cpp',
-)
-launcher_options = {
+# For executables that run where none of our libraries need be. Debian has no static fmt.
+standalone_options = {
   'include_directories': source_root,
-  'dependencies': dependency('libseccomp', static: true),
+  'dependencies': [dependency('libseccomp', static: true), json],
   'cpp_args': '-DFMT_HEADER_ONLY',
   'link_args': '-static',
   'override_options': ['b_sanitize=none'],
 }
+standalone_shim = static_library(
+  'standalone_shim',
+  filter_sources + files(
+    '../base/channel.cpp',
+    '../base/files.cpp',
+    '../base/process/privileges.cpp',
+    '../base/result.cpp',
+    '../base/shared_memory.cpp',
+    '../base/truncation.cpp',
+  ),
+  kwargs: standalone_options,
+)
+launcher_sources = files('launcher_main.cpp')

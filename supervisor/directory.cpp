@@ -14,6 +14,8 @@ namespace {
 
 constexpr const char* kDefaultDirectory = "/run/xdp-broker";
 constexpr const char* kSocketName = "control";
+// Ends with the version of what is said on it.
+constexpr const char* kTakeoverSocketName = "takeover-1";
 constexpr const char* kLockName = "lock";
 constexpr const char* kMountPointName = "bpffs";
 
@@ -76,12 +78,16 @@ Result<Directory> Directory::create(const std::string& path) {
 
 std::string Directory::mount_point() const { return path_ + "/" + kMountPointName; }
 
-Result<Channel> Directory::connect() const {
+Result<Channel> Directory::connect() const { return connect_to(kSocketName); }
+
+Result<Channel> Directory::connect_for_takeover() const { return connect_to(kTakeoverSocketName); }
+
+Result<Channel> Directory::connect_to(const char* name) const {
   Fd socket = TRY(new_unix_socket(SOCK_SEQPACKET));
-  const sockaddr_un address = address_in(fd_, kSocketName);
+  const sockaddr_un address = address_in(fd_, name);
   if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
     if (errno == ENOENT) errno = ECONNREFUSED;
-    return fail_errno("{}/{}", path_, kSocketName);
+    return fail_errno("{}/{}", path_, name);
   }
   return Channel(std::move(socket));
 }
@@ -108,8 +114,13 @@ Result<Fd> Directory::listen_for_commands() const {
 
 Result<Fd> Directory::listen_for_oci() const { return listen_in(fd_, kOciSocketName, SOCK_STREAM); }
 
+Result<Fd> Directory::listen_for_takeover() const {
+  return listen_in(fd_, kTakeoverSocketName, SOCK_SEQPACKET);
+}
+
 void Directory::vacate() const {
-  for (const char* name : {kSocketName, kOciSocketName}) ::unlinkat(fd_.get(), name, 0);
+  for (const char* name : {kSocketName, kOciSocketName, kTakeoverSocketName})
+    ::unlinkat(fd_.get(), name, 0);
   ::unlinkat(fd_.get(), kMountPointName, AT_REMOVEDIR);
 }
 

@@ -24,6 +24,8 @@ class Directory {
 
   // A connection for one request. ECONNREFUSED if no supervisor listens.
   Result<Channel> connect() const;
+  // The same for `serve --take-over`.
+  Result<Channel> connect_for_takeover() const;
   // The other process that has locked it: a supervisor that starts, runs or is ending. It is 0 if
   // that lies in another pid namespace.
   [[nodiscard]] std::optional<pid_t> owner() const;
@@ -33,6 +35,7 @@ class Directory {
   // Once it is locked. They replace what a killed predecessor left, and do not block.
   Result<Fd> listen_for_commands() const;
   Result<Fd> listen_for_oci() const;
+  Result<Fd> listen_for_takeover() const;
   // Removes what those made, but for the lock file, which a successor may have opened.
   void vacate() const;
   // Removes the directory too, which must never be claimed again.
@@ -40,6 +43,7 @@ class Directory {
 
  private:
   Directory(std::string path, Fd fd) : path_(std::move(path)), fd_(std::move(fd)) {}
+  Result<Channel> connect_to(const char* name) const;
 
   std::string path_;
   Fd fd_;

@@ -9,6 +9,7 @@ supervisor_sources = files(
   'state_directory.cpp',
   'succession.cpp',
   'supervisor.cpp',
+  'takeover.cpp',
   'tcp.cpp',
   'wind_up.cpp',
 )

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include "base/files.hpp"
 #include "protocol/supervised.hpp"
 
 namespace xb::supervisor {
@@ -104,6 +105,7 @@ Result<> Overseer::handle_events() {
                     readable(previous_.process.fd()),
                     readable(trial_ ? trial_->process().fd() : -1),
                     readable(parts_.signals),
+                    readable(parts_.takeover.socket()),
                     readable(number(parts_.sockets.control_socket, stands_in)),
                     readable(number(parts_.sockets.metrics_socket, stands_in)),
                     pollfd{.fd = number(parts_.succession.lifeline(), ending_ != Ending::stop)}};
@@ -112,7 +114,7 @@ Result<> Overseer::handle_events() {
       std::max(next - Clock::now(), Clock::duration::zero()));
   TRY(checked(TEMP_FAILURE_RETRY(::poll(events.data(), events.size(), wait.count())), "poll"));
   const auto& [from_broker, from_dataplane, broker_end, dataplane_end, previous_end, trial_end,
-               signal, command, scrape, hang_up] = events;
+               signal, newcomer, command, scrape, hang_up] = events;
 
   if (from_broker.revents != 0) take_report(broker_);
   if (from_dataplane.revents != 0) take_report(dataplane_);
@@ -121,6 +123,7 @@ Result<> Overseer::handle_events() {
   if (previous_end.revents != 0) reap_previous_dataplane();
   if (trial_end.revents != 0 && trial_) end_trial();
   if (signal.revents != 0) handle_signal();
+  if (newcomer.revents != 0) meet_newcomer();
   if (hang_up.revents != 0) begin_ending(Ending::stop);
   const auto outage = [this] {
     return protocol::Outage{parts_.directory.path(), shown_problem_,
@@ -255,6 +258,11 @@ void Overseer::note_readiness() {
   parts_.manager.announce_readiness();
   parts_.holder.begin_storing();
   keep_way_back();
+  parts_.takeover.dismiss_predecessor();
+  if (const std::string& path = parts_.supervision.ready_file; !path.empty()) {
+    if (const Result<Fd> file = open_file(path, O_WRONLY | O_CREAT, 0644); !file)
+      log::error("{}", file.error().text());
+  }
   if (!trial_ && !ending_) parts_.manager.show_status(parts_.succession.finish({}));
 }
 
@@ -294,8 +302,16 @@ void Overseer::tell_broker(const control::Request::Body& request) const {
   if (!sent) log::error("cannot reach the broker: {}", sent.error().text());
 }
 
+bool Overseer::is_changing() const {
+  return ending_ || parts_.succession.requester() || parts_.takeover.has_predecessor();
+}
+
+void Overseer::meet_newcomer() {
+  if (parts_.takeover.accept_newcomer(is_changing())) begin_ending(Ending::restart);
+}
+
 void Overseer::begin_restart(const SharedFd& requester) {
-  if (ending_ || parts_.succession.requester()) {
+  if (is_changing()) {
     return answer_restart(requester, fail(EBUSY, "the broker is restarting or ending already"));
   }
   Result<Inquiry> trial = Succession::start_trial(parts_.installation);
@@ -316,11 +332,12 @@ void Overseer::end_trial() {
 // the process that winds up.
 void Overseer::begin_ending(Ending ending) {
   if (ending_ == Ending::stop || ending_ == ending) return;
+  if (ending == Ending::leave && parts_.takeover.has_newcomer()) return;
   ending_ = ending;
   deadline_ = Clock::now() + kEndPatience;
   trial_.reset();
   if (ending == Ending::restart) {
-    log::info("restarting as {}", parts_.installation.path);
+    if (!parts_.takeover.has_newcomer()) log::info("restarting as {}", parts_.installation.path);
   } else {
     parts_.succession.finish(fail(ECANCELED, "the broker was told to end meanwhile"));
   }

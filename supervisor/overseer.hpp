@@ -8,6 +8,7 @@
 #include "supervisor/directory.hpp"
 #include "supervisor/holder.hpp"
 #include "supervisor/stand_in.hpp"
+#include "supervisor/takeover.hpp"
 
 namespace xb::supervisor {
 
@@ -15,7 +16,7 @@ namespace xb::supervisor {
 enum class Ending : u8 {
   stop,     // Detach everything.
   leave,    // Keep everything for a later `serve`.
-  restart,  // Become the new executable, which has passed its trial.
+  restart,  // Become the new executable, which has passed its trial, or yield to a newcomer.
 };
 
 // The supervisor's loop. It keeps a broker and a dataplane running, and waits for neither.
@@ -29,6 +30,7 @@ class Overseer {
     ServiceManager& manager;
     Holder& holder;
     Succession& succession;
+    Takeover& takeover;
     RosterFile& roster;
     bpffs::Server& bpffs;
     supervision::Welcome sockets;
@@ -65,6 +67,8 @@ class Overseer {
   void tell_broker(const control::Request::Body& request) const;
 
   void begin_restart(const SharedFd& requester);
+  void meet_newcomer();
+  [[nodiscard]] bool is_changing() const;
   void end_trial();
   void begin_ending(Ending ending);
   void reap_previous_dataplane();

@@ -81,13 +81,20 @@ Result<> Succession::inherit() {
   std::istringstream list(TRY(read_all(file.get())));
   int version = 0;
   if (!(list >> version) || version != kListVersion) return fail(EPROTO, "an unknown hand-over");
-  HeldFds held;
+  HeldFds passed;
   std::string name;
   for (int fd = 0; list >> name >> fd;) {
     TRY(set_close_on_exec(fd, true));
-    (name.starts_with(kOwnPrefix) ? own_[name.substr(kOwnPrefix.size())] : held[name]) =
-        share(Fd(fd));
+    passed[name] = share(Fd(fd));
   }
+  return adopt(std::move(passed));
+}
+
+Result<> Succession::adopt(HeldFds belongings) {
+  HeldFds held;
+  for (auto& [name, fd] : belongings)
+    (name.starts_with(kOwnPrefix) ? own_[name.substr(kOwnPrefix.size())] : held[name]) =
+        std::move(fd);
   holder_.inherit(std::move(held));
   const auto take = [this](const char* own) { return std::exchange(own_[own], nullptr); };
   if (const SharedFd failure = take("failure")) failure_ = TRY(read_all(failure->get()));
@@ -148,9 +155,14 @@ std::string Succession::finish(const Result<>& outcome) {
   return answer ? "" : answer.error().text();
 }
 
-Failure Succession::hand_over(const Installation& ours, const Config& config) {
+Result<> Succession::begin(const Installation& ours, const Config& config) {
   TRY(keep_way_back(ours, config));
   is_finished_ = false;
+  return {};
+}
+
+Failure Succession::hand_over(const Installation& ours, const Config& config) {
+  TRY(begin(ours, config));
   return become(TRY(same_command(ours.path)));
 }
 
@@ -161,20 +173,25 @@ Failure Succession::fall_back(const Error& failure) {
   return become(command);
 }
 
-Failure Succession::become(Command command) {
-  std::map<std::string, int> passed;
-  for (const auto& [name, fd] : holder_.all()) passed[name] = fd->get();
+Result<HeldFds> Succession::belongings() const {
+  HeldFds passed = holder_.all();
   for (const auto& [name, fd] : own_) {
-    if (fd) passed[fmt::format("{}{}", kOwnPrefix, name)] = fd->get();
+    if (fd) passed[fmt::format("{}{}", kOwnPrefix, name)] = fd;
   }
   if (previous_dataplane.process) {
-    passed[fmt::format("{}dataplane-process", kOwnPrefix)] = previous_dataplane.process.fd();
-    passed[fmt::format("{}dataplane-channel", kOwnPrefix)] = previous_dataplane.channel->get();
+    passed[fmt::format("{}dataplane-process", kOwnPrefix)] =
+        share(TRY(duplicate(previous_dataplane.process.fd())));
+    passed[fmt::format("{}dataplane-channel", kOwnPrefix)] = previous_dataplane.channel;
   }
+  return passed;
+}
+
+Failure Succession::become(Command command) {
+  const HeldFds passed = TRY(belongings());
   std::string list = fmt::format("{}\n", kListVersion);
   for (const auto& [name, fd] : passed) {
-    TRY(set_close_on_exec(fd, false));
-    list += fmt::format("{} {}\n", name, fd);
+    TRY(set_close_on_exec(fd->get(), false));
+    list += fmt::format("{} {}\n", name, fd->get());
   }
   const Fd file = TRY(create_sealed_file("hand-over", contents_of(list)));
   TRY(set_close_on_exec(file.get(), false));

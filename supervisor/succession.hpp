@@ -51,8 +51,14 @@ class Succession {
   // back.
   Result<> keep_failure(const Error& failure);
   std::optional<Error> take_kept_failure();
+  // Until finish(), a failure can fall back.
+  Result<> begin(const Installation& ours, const Config& config);
   // Answers `restart`, and from then on we do not fall back. Returns the answer's error, if any.
   std::string finish(const Result<>& outcome);
+
+  // All that a successor gets, by name, and how it takes that.
+  [[nodiscard]] Result<HeldFds> belongings() const;
+  Result<> adopt(HeldFds belongings);
 
   // These return only on failure.
   Failure hand_over(const Installation& ours, const Config& config);

@@ -59,7 +59,13 @@ class Supervisor {
       : supervision_(supervision), directory_(std::move(directory)) {}
 
   Result<> run(int signals) {
-    if (is_first_) {
+    if (is_first_) ::unlink(supervision_.ready_file.c_str());
+    if (is_first_ && supervision_.takes_over && directory_.owner()) {
+      TRY(state_.check_version());
+      TRY(TRY(Installation::find()).check());
+      TRY(takeover_.relieve_predecessor());
+      is_first_ = false;
+    } else if (is_first_) {
       succession_.lock() = share(TRY(directory_.lock()));
       succession_.lifeline() = supervision_.lifeline;
       holder_.inherit(manager_.take_stored_fds());
@@ -70,6 +76,14 @@ class Supervisor {
     }
     Result<Ending> ending = serve(signals);
     const bool has_served = ending.has_value();
+    if (ending == Ending::stop) takeover_.dismiss_predecessor();
+    if (takeover_.has_predecessor())
+      return takeover_.give_back(ending ? Error{ECANCELED, "it was told to end"} : ending.error());
+    if (ending == Ending::restart && takeover_.has_newcomer()) {
+      const Result<> yielded = takeover_.yield(installation_, config_);
+      if (yielded) return retire(signals);
+      ending = fail(yielded.error());
+    }
     if (ending == Ending::restart) ending = succession_.hand_over(installation_, config_);
     if (!ending && succession_.can_fall_back()) {
       if (is_first_ && !has_served) {
@@ -95,12 +109,13 @@ class Supervisor {
     if (config_.settings.log_level) log::set_level(*config_.settings.log_level);
     RosterFile roster = TRY(open_state());
     const supervision::Welcome sockets = TRY(open_sockets());
+    if (supervision_.takes_over) TRY(takeover_.listen());
     const auto bpffs = TRY(bpffs::Server::start(
         directory_.mount_point(),
         TRY(bpffs::SavedState::open(state_.paths().pins, holder_,
                                     holder_.all(bpffs::SavedState::kFdPrefix)))));
     return Overseer({supervision_, directory_, installation_, config_, manager_, holder_,
-                     succession_, roster, *bpffs, sockets, signals, is_first_})
+                     succession_, takeover_, roster, *bpffs, sockets, signals, is_first_})
         .run();
   }
 
@@ -145,7 +160,18 @@ class Supervisor {
     return sockets;
   }
 
+  // A container that exited would be started again, and take everything back.
+  Result<> retire(int signals) {
+    log::info("another broker has taken over; waiting to be ended");
+    holder_.release_all();
+    ::unlink(supervision_.ready_file.c_str());
+    for (signalfd_siginfo signal{.ssi_signo = SIGHUP}; signal.ssi_signo == SIGHUP;)
+      TRY(checked(TEMP_FAILURE_RETRY(::read(signals, &signal, sizeof(signal))), "await a signal"));
+    return {};
+  }
+
   void end(const Result<Ending>& ending) {
+    ::unlink(supervision_.ready_file.c_str());
     succession_.previous_dataplane.process.kill_and_reap();
     Detach detach = ending || state_was_unused_ ? Detach::if_empty : Detach::never;
     if (ending == Ending::stop || supervision_.role == Role::private_to_run)
@@ -164,10 +190,11 @@ class Supervisor {
   const Supervision& supervision_;
   Directory directory_;
   const StateDirectory state_{directory_.path()};
-  const bool is_first_ = !Succession::is_successor();
+  bool is_first_ = !Succession::is_successor();
   ServiceManager manager_{supervision_.role == Role::service};
   Holder holder_{manager_};
   Succession succession_{holder_};
+  Takeover takeover_{directory_, succession_};
   Installation installation_;
   Config config_;
   bool state_was_unused_ = false;

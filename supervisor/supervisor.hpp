@@ -24,6 +24,10 @@ struct Supervision {
   Role role = Role::service;
   // An error only if is_restarting(), where it brings back the previous settings.
   Result<Config> config;
+  // Whether it takes over from a supervisor that runs, and yields to the next that asks.
+  bool takes_over = false;
+  // Unless empty, this exists from when we forward until we end or have yielded.
+  std::string ready_file;
   // Everything stops when this fd hangs up.
   SharedFd lifeline;
   // Called once, when requests are first answered.

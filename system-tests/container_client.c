@@ -9,6 +9,8 @@
 //   pin PATH           pins the counter
 //   count              prints it
 //   map ENTRIES        creates a map, and keeps it
+//   mapped ENTRIES     creates a map, and keeps only a mapping of it
+//   unmap              ends the last such mapping
 //   list               prints how many maps it can list
 //   open ID            opens a map by its id
 //   storm              checks that signals never make a call run twice
@@ -20,6 +22,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -44,6 +47,21 @@ static int create_map(int type, int entries) {
   attr->value_size = sizeof(uint64_t);
   attr->max_entries = entries;
   return bpf(BPF_MAP_CREATE, attr);
+}
+
+static void* mapping = NULL;
+
+static int keep_only_mapping(int entries) {
+  union bpf_attr* attr = new_attr();
+  attr->map_type = BPF_MAP_TYPE_ARRAY;
+  attr->key_size = sizeof(uint32_t);
+  attr->value_size = sizeof(uint64_t);
+  attr->max_entries = entries;
+  attr->map_flags = BPF_F_MMAPABLE;
+  const int map = bpf(BPF_MAP_CREATE, attr);
+  if (map < 0) return -1;
+  mapping = mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, map, 0);
+  return mapping == MAP_FAILED ? -1 : close(map);
 }
 
 static int access_element(int command, int map, uint32_t key, uint64_t* value, int flags) {
@@ -175,6 +193,10 @@ int main(void) {
       report(pin(argument));
     } else if (sscanf(line, "map %d", &number) == 1) {
       report(create_map(BPF_MAP_TYPE_ARRAY, number));
+    } else if (sscanf(line, "mapped %d", &number) == 1) {
+      report(keep_only_mapping(number));
+    } else if (strcmp(line, "unmap\n") == 0) {
+      report(munmap(mapping, getpagesize()));
     } else if (sscanf(line, "open %d", &number) == 1) {
       report(open_map(number));
     } else if (strcmp(line, "list\n") == 0) {

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import pytest
-from harness import Broker, Namespace
+from harness import BUILD, Broker, Namespace
 from harness.commands import Finished, execute
 
 both_runtimes = pytest.mark.parametrize("runtime", ["crun", "runc"])
@@ -27,7 +27,7 @@ class Container:
     def __init__(self, broker: Broker, runtime: str, bundle: Path, client: Path) -> None:
         self.broker, self.bundle = broker, bundle
         self.name = f"test-{uuid.uuid4().hex[:8]}"
-        self.runtime = [runtime, "--root", bundle / "state"]
+        self.runtime: list[object] = [runtime, "--root", bundle / "state"]
         if runtime == "crun":
             self.runtime.append("--cgroup-manager=disabled")
         (bundle / "rootfs/bin").mkdir(parents=True)
@@ -56,6 +56,21 @@ class Container:
         if patch is not None:
             self.broker.cli(f"oci-patch {patch} {self.path}")
         return self
+
+    def wrap(self, name: str = "", **changes: Any) -> Self:
+        """Puts xdp-broker-runtime in front of the runtime, and adds to the config's parts."""
+        ours = [f"--broker-dir={self.broker.directory}", f"--real-runtime={self.runtime[0]}"]
+        self.runtime[:1] = [BUILD / "xdp-broker-runtime", *ours]
+        self.name = name or self.name
+        config = json.loads(self.path.read_text())
+        for key, more in changes.items():
+            old = config.get(key, type(more)())
+            config[key] = old + more if isinstance(more, list) else old | more
+        self.path.write_text(json.dumps(config))
+        return self
+
+    def stop(self) -> None:
+        self.process.communicate(timeout=30)
 
     def command(self, *arguments: object) -> list[object]:
         return [*self.runtime, *arguments]

@@ -18,6 +18,7 @@ fail_open = true
 log_level = "debug"
 metrics = 9464
 eal_args = ["--a", "b,c"]
+keep_pins_seconds = 7
 
 [ports]
 z = "net_null0,size=64"
@@ -30,6 +31,8 @@ perfmon = true
 max_map_bytes = 5_000_000_000
 max_objects = 2
 max_compile_seconds_per_minute = 3
+max_ports = 4
+max_queues = 5
 """
 
 
@@ -60,7 +63,8 @@ def test_every_key_is_read(check, text):
         "store": None,
         "sign": None,
         "trust": [],
-        "grant": tomllib.loads(FULL)["grant"],
+        "keep_pins_seconds": 7,
+        "grant": [tomllib.loads(FULL)["grant"][0] | {"namespace": None, "pod": None}],
     }
 
 
@@ -107,6 +111,10 @@ def test_the_packaged_file_changes_nothing_and_its_examples_are_valid(check, tmp
             "",
             "c.toml:3: grant: container a has a grant already",
         ),
+        ('[[grant]]\npod = "a"', "", "a pod needs its namespace"),
+        ('[[grant]]\ncontainer = "a"\nnamespace = "b"', "", "give either"),
+        ('[[grant]]\ncontainer = "pod:a/b"', "", "give either"),
+        ('[[grant]]\nnamespace = "a"\npod = "*b"', "", "may end with '*'"),
         ('[ports]\n"a b" = "net_null0"', "", "c.toml:2: a b:"),
         ("", "--store .", "--store needs --sign"),
         ('trust = ["none.pub"]', "", "none.pub"),

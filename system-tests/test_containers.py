@@ -9,6 +9,7 @@ import socket
 import pytest
 from containers import both_runtimes, client, new_container  # noqa: F401
 from harness import wait_until
+from harness.commands import execute
 
 
 @both_runtimes
@@ -72,6 +73,20 @@ def test_the_profile_alone_puts_a_container_under_the_broker(broker, new_contain
     assert container.ask("attach lo") == "ok"
     assert container.ask("pin /sys/fs/bpf/counter") == "ok"
     assert [session["container"] for session in broker.status()["clients"]] == ["web"]
+
+
+@both_runtimes
+def test_a_32_bit_program_can_read_a_link_under_the_launcher(new_container):
+    container = new_container().configure(["old"])
+    source = """char target[99];
+    void _start(void) {
+      int size;
+      __asm__ volatile("int $0x80" : "=a"(size) : "a"(85), "b"("/bin/sh"), "c"(target), "d"(99));
+      __asm__ volatile("int $0x80" : : "a"(1), "b"(size));
+    }"""
+    output = container.bundle / "rootfs/bin/old"
+    execute(f"clang-14 -m32 -static -nostdlib -x c - -o {output}", stdin=source)
+    assert container.run(check=False).returncode == len("busybox")
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,7 @@ Result<Exit> Process::reap() {
 void Process::kill_and_reap() {
   if (!pidfd_) return;
   (void)send_signal(SIGKILL);  // It may have ended already.
+  (void)await_end(-1);         // It may be another's child.
   (void)reap();
 }
 

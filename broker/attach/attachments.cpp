@@ -170,7 +170,35 @@ Result<XdpMode> Attachments::check(const InterfaceRef& interface, const Change& 
   if (find(network.id(), device.master)) {
     return fail(EEXIST, "Cannot attach when an upper device already has a program");
   }
+  if (program != nullptr) TRY(check_quota(interface, *program));
   return mode_for(device, change.flags);
+}
+
+std::vector<InterfaceRef> Attachments::places_of(const std::string& tenant) const {
+  std::unique_lock lock(mutex_);
+  const std::map<protocol::PortId, Attachment> all = attachments_;
+  lock.unlock();
+  std::vector<InterfaceRef> places;
+  for (const auto& [port, attachment] : all) {
+    if (tenants_.owner_of(*attachment.program) == tenant) places.push_back(attachment.interface);
+  }
+  return places;
+}
+
+// An interface counts with all the queues that it can be given later.
+Result<> Attachments::check_quota(const InterfaceRef& interface, const Program& program) const {
+  const std::string tenant = tenants_.owner_of(program);
+  if (!tenants_.has_grant(tenant)) return {};
+  std::vector<InterfaceRef> places = places_of(tenant);
+  places.push_back(interface);
+  u64 queues = 0;
+  for (const InterfaceRef& place : places) {
+    if (!place.network) continue;
+    // A program that replaces one of the tenant's takes nothing more.
+    if (&place != &places.back() && place.key() == interface.key()) return {};
+    queues += place.network->interface(place.index).value_or(Interface{}).rx_queues;
+  }
+  return tenants_.check_ports(tenant, places.size(), queues);
 }
 
 Result<Attachments::Attachment> Attachments::check_update(

@@ -64,6 +64,10 @@ class Attachments {
   [[nodiscard]] std::optional<XdpState> find(u64 network_id, u32 index) const;
 
   [[nodiscard]] bool empty() const;
+  // Whether a program of that tenant's is attached.
+  [[nodiscard]] bool has_any_of(const std::string& tenant) const {
+    return !places_of(tenant).empty();
+  }
 
  private:
   struct Attachment {
@@ -77,6 +81,8 @@ class Attachments {
   [[nodiscard]] const Attachment* locate(u64 network_id, u32 index) const;
   [[nodiscard]] std::optional<Attachment> attachment_of_link(u32 link_id) const;
   Result<XdpMode> check(const InterfaceRef& interface, const Change& change) const;
+  [[nodiscard]] std::vector<InterfaceRef> places_of(const std::string& tenant) const;
+  Result<> check_quota(const InterfaceRef& interface, const Program& program) const;
   Result<Attachment> check_update(u32 link_id, const Program& program,
                                   const std::shared_ptr<Program>& expected) const;
   Result<> publish(const Program& program);

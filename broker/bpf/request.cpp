@@ -18,6 +18,7 @@ Result<Reply> Request::hand_out_new(const std::shared_ptr<Object>& object, Acces
   if (!claimed) {
     // What the client has just closed must not count against its quota.
     handles.settle();
+    tenants.await_leftovers(call);
     TRY(tenants.claim(call, *object));
   }
   return hand_out(object, access);

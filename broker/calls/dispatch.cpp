@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "base/log.hpp"
+#include "base/procfs.hpp"
 #include "broker/calls/call_trace.hpp"
 #include "broker/commands/table.hpp"
 
@@ -26,6 +27,13 @@ bool is_foreign_abi(u32 arch, int number) {
 Result<Reply> answer_foreign_call(u32 arch, int number) {
   if (!is_bpf_call(arch, number)) return Reply::leave_to_kernel();
   return fail(ENOSYS, "32-bit programs cannot use bpf() under the broker");
+}
+
+// A container's runtime is behind the same listener, and needs the kernel's bpf() for cgroups.
+bool is_from_runtime(const Call& call) {
+  return call.options.runtime_started &&
+         ::syscall(SYS_tgkill, call.first_process, call.client.thread(), 0) == 0 &&
+         start_time_of(call.first_process) == *call.options.runtime_started;
 }
 
 }  // namespace
@@ -71,6 +79,7 @@ bool Dispatcher::is_repeatable(const Call& call) const {
 
 Result<Reply> Dispatcher::run_handler(Call& call) const {
   if (is_foreign_abi(call.arch, call.number)) return answer_foreign_call(call.arch, call.number);
+  if (call.number == SYS_bpf && is_from_runtime(call)) return Reply::leave_to_kernel();
   const Syscall* syscall = find(call.number);
   if (syscall == nullptr) return fail(ENOSYS, "system call {} has no handler", call.number);
   try {

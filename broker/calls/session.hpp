@@ -15,7 +15,7 @@ namespace xb::broker {
 class Session : public std::enable_shared_from_this<Session> {
  public:
   struct Record {
-    static constexpr RecordType kType{"session", 1};
+    static constexpr RecordType kType{"session", 2};
     u64 number = 0;
     pid_t first_process = 0;
     SessionOptions options;

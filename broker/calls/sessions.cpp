@@ -81,4 +81,13 @@ std::vector<Sessions::Summary> Sessions::summaries() const {
   return all;
 }
 
+std::optional<SessionOptions> Sessions::options_of(const std::string& container_key) const {
+  const std::lock_guard lock(mutex_);
+  for (auto next = sessions_.rbegin(); next != sessions_.rend(); ++next) {
+    const SessionOptions& options = next->second->record().options;
+    if (options.container_key == container_key) return options;
+  }
+  return std::nullopt;
+}
+
 }  // namespace xb::broker

@@ -23,6 +23,8 @@ class Sessions {
   [[noreturn]] void watch_for_stalls();
   Result<> add(SharedFd listener, pid_t first_process, const SessionOptions& options);
   [[nodiscard]] std::vector<Summary> summaries() const;
+  // Those of the newest session with that key.
+  [[nodiscard]] std::optional<SessionOptions> options_of(const std::string& container_key) const;
 
  private:
   Result<> enter(Session::Record record);

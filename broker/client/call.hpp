@@ -32,8 +32,15 @@ struct Reply {
 struct SessionOptions {
   bool exact_procfs = false;
   SharedFd trace_output;  // Gets a line for each emulated call, unless null.
-  std::string container;  // As its runtime names it; empty for `run`.
-  XB_WIRE_FIELDS(exact_procfs, trace_output, container)
+  std::string container;  // Its tenant; empty for `run`.
+  // The rest is for containers of xdp-broker-runtime.
+  std::string container_key;
+  // If the first process is the runtime: when it started, which tells it from a later one.
+  std::optional<u64> runtime_started;
+  // If not, only a grant lets it use bpf(), and its own capabilities do not count there.
+  bool profile_allows_bpf = true;
+  XB_WIRE_FIELDS(exact_procfs, trace_output, container, container_key, runtime_started,
+                 profile_allows_bpf)
 };
 
 // One trapped system call.

@@ -155,6 +155,8 @@ const Command* find_command(u64 argument) {
 
 Result<Reply> handle_bpf(const CommandGroups& groups, Request request) {
   const Call& call = request.call;
+  if (!call.options.profile_allows_bpf && !request.tenants.has_grant(call))
+    return fail(EPERM, "the container's seccomp profile denies bpf(), and it has no grant");
   const ByteSpan attr = writable_bytes_of(request.attr);
   TRY(read_extensible(call.client, call.args[1], request.attr_size(), attr));
 

@@ -2,16 +2,24 @@
 
 #include <linux/magic.h>
 #include <linux/openat2.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
+
+#include <csignal>
+#include <set>
+#include <thread>
 
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/passed_fds.hpp"
 #include "base/process/threads.hpp"
+#include "base/procfs.hpp"
 #include "broker/calls/sockets.hpp"
 #include "broker/containers/oci_state.hpp"
 #include "broker/files/attach_mount.hpp"
+#include "oci/identity.hpp"
 #include "protocol/launcher.hpp"
 
 namespace xb::broker {
@@ -65,14 +73,25 @@ Result<Fd> open_bpffs_path_of(pid_t process) {
   return owned(::syscall(SYS_openat2, root.get(), "/sys/fs/bpf", &how, sizeof(how)), "/sys/fs/bpf");
 }
 
-Result<> give_bpffs(const BpffsLink& bpffs, pid_t process) {
+Result<> give_bpffs(pid_t process, const std::function<Result<Fd>()>& make_mount) {
   const Fd target = TRY(open_bpffs_path_of(process));
   // A runtime hands over another listener for each process that it adds to a container.
   struct statfs present = {};
   if (::fstatfs(target.get(), &present) == 0 && present.f_type == FUSE_SUPER_MAGIC) return {};
   const Fd mount_namespace = TRY(open_file(fmt::format("/proc/{}/ns/mnt", process), O_RDONLY));
   // If the target is the host's bpffs, ours must not propagate to the host and cover that.
-  return attach_mount(mount_namespace, TRY(bpffs.create_mount({})), target, Propagation::none);
+  return attach_mount(mount_namespace, TRY(make_mount()), target, Propagation::none);
+}
+
+// The process's parent is the runtime or the engine, whose paths the state has.
+Result<protocol::Workload> workload_of(const OciState& state) {
+  const auto pod = oci::containerd_pod(state.annotations, state.bundle);
+  if (!pod) return protocol::Workload{.name = state.name};
+  const std::string root = fmt::format("/proc/{}/root", TRY(parent_of(state.process)));
+  const oci::Config config =
+      TRY(oci::parse_config(TRY(oci::read_config_file(root + state.bundle + "/config.json"))));
+  return protocol::Workload{pod->name, pod->pod_namespace, !config.host_bpffs_paths.empty(),
+                            share(TRY(open_file(root + pod->owner, O_RDONLY | O_DIRECTORY)))};
 }
 
 // The container's trapped calls wait until its session starts, so its bpffs comes first.
@@ -80,10 +99,24 @@ Result<> admit_container(const Containers& containers, const Fd& runtime) {
   TRY(trusted_peer(runtime.get()));
   const HandOver container = TRY(receive_hand_over(runtime.get()));
   const OciState& state = container.state;
-  if (const Result<> given = give_bpffs(containers.bpffs, state.process); !given) {
-    log::warning("container {} gets no bpffs: {}", state.name, given.error().text());
-  }
-  return containers.sessions.add(container.listener, state.process, {.container = state.name});
+  const protocol::Workload workload = TRY(workload_of(state));
+  const std::string tenant = TRY(containers.tenants.tenant_of(workload));
+  const Result<> given = give_bpffs(state.process, [&] {
+    return workload.owner ? containers.pins.mount_for(tenant, workload)
+                          : containers.bpffs.create_mount({});
+  });
+  if (!given) log::warning("container {} gets no bpffs: {}", tenant, given.error().text());
+  return containers.sessions.add(container.listener, state.process, {.container = tenant});
+}
+
+std::string mounts_path(const Containers& containers) {
+  return fmt::format("{}/{}", containers.directory, protocol::kRuntimeMountsName);
+}
+
+// Removing a mount point takes its mount out of every other namespace too.
+void remove_mount_point(const std::string& path) {
+  ::umount2(path.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
+  ::rmdir(path.c_str());
 }
 
 constexpr int kLauncherPatienceMs = 30'000;
@@ -108,6 +141,57 @@ Result<Reply> greet_launcher(Sessions& sessions, Gate& gate, Call& call) {
 }
 
 }  // namespace
+
+Result<protocol::Admission> Containers::start(const control::StartContainer& request,
+                                              pid_t runtime) const {
+  TRY(check_is_listener(request.listener));
+  if (runtime == 0) return fail(ESRCH, "the broker must run in the host's pid namespace");
+  const std::string tenant = TRY(tenants.tenant_of(request.workload));
+  SharedFd mount = share(TRY(pins.mount_for(tenant, request.workload)));
+  const std::string mount_point = fmt::format("{}/{}", mounts_path(*this), runtime);
+  ::mkdir(mounts_path(*this).c_str(), 0700);
+  remove_mount_point(mount_point);
+  TRY(checked(::mkdir(mount_point.c_str(), 0700), mount_point.c_str()));
+  TRY(sessions.add(request.listener, runtime,
+                   {.exact_procfs = request.exact_procfs,
+                    .container = tenant,
+                    .container_key = request.container_key,
+                    .runtime_started = TRY(start_time_of(runtime)),
+                    .profile_allows_bpf = request.profile_allows_bpf}));
+  return protocol::Admission{std::move(mount), std::to_string(runtime), tenants.has_grant(tenant)};
+}
+
+Result<> Containers::enter(const control::EnterContainer& request, pid_t runtime) const {
+  TRY(check_is_listener(request.listener));
+  std::optional<SessionOptions> options = sessions.options_of(request.container_key);
+  if (!options) {
+    return fail(ESRCH,
+                "the container does not run, or did not start under this broker; restart it");
+  }
+  options->runtime_started.reset();
+  options->exact_procfs = request.exact_procfs;
+  return sessions.add(request.listener, runtime, *options);
+}
+
+void Containers::collect() const {
+  for (const int runtime : numbered_entries(mounts_path(*this)).value_or(std::vector<int>())) {
+    if (::kill(runtime, 0) != 0 && errno == ESRCH)
+      remove_mount_point(fmt::format("{}/{}", mounts_path(*this), runtime));
+  }
+  std::set<std::string> running;
+  for (const Sessions::Summary& session : sessions.summaries()) running.insert(session.container);
+  // Without its pins, libxdp's dispatcher would stay attached and pass everything.
+  pins.collect(
+      [&](const std::string& tenant) {
+        return running.contains(tenant) || attachments.has_any_of(tenant);
+      },
+      tenants.keep_pins_for());
+  tenants.forget_freed_leftovers();
+}
+
+void Containers::collect_forever() const {
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(500))) collect();
+}
 
 void Containers::serve_runtimes(const SharedFd& listening) const {
   const auto report = [](const Result<>& admitted) {

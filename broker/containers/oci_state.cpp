@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/types.hpp"
+#include "oci/identity.hpp"
 
 namespace xb::broker {
 namespace {
@@ -19,7 +20,7 @@ bool is_container_name(const std::string& name) {
 }  // namespace
 
 Result<OciState> parse_oci_state(std::string_view text) {
-  using Document = nlohmann::ordered_json;
+  using Document = nlohmann::json;
   const Document state = Document::parse(text, nullptr, false);
   if (state.is_discarded()) return fail(EAGAIN, "the state is not JSON");
   try {
@@ -32,10 +33,12 @@ Result<OciState> parse_oci_state(std::string_view text) {
         pid.get<u64>() > std::numeric_limits<pid_t>::max()) {
       return fail(EINVAL, "the state has no valid pid");
     }
-    std::string name = state.value("metadata", "");
+    const auto annotations = state.value("/state/annotations"_json_pointer, oci::Annotations());
+    std::string name = oci::may_be_pod(annotations) ? "" : state.value("metadata", "");
     if (name.empty()) name = state.at("state").at("id").get<std::string>();
     if (!is_container_name(name)) return fail(EINVAL, "the state has no valid name");
-    return OciState{name, pid.get<pid_t>(), static_cast<size_t>(listener - fds.begin())};
+    return OciState{name, pid.get<pid_t>(), static_cast<size_t>(listener - fds.begin()),
+                    state.value("/state/bundle"_json_pointer, ""), annotations};
   } catch (const Document::exception& error) {
     return fail(EINVAL, "the state is malformed: {}", error.what());
   }

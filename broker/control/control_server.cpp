@@ -53,6 +53,16 @@ class ControlConnection {
         {.exact_procfs = request.exact_procfs, .trace_output = request.trace_output}));
   }
 
+  Result<> answer(const control::StartContainer& request) {
+    const Gate::Pass pass = server_.containers.gate.enter();
+    return channel_.answer(server_.containers.start(request, peer_));
+  }
+
+  Result<> answer(const control::EnterContainer& request) {
+    const Gate::Pass pass = server_.containers.gate.enter();
+    return channel_.answer(server_.containers.enter(request, peer_));
+  }
+
   Result<> answer(const control::Capture& request) {
     return channel_.answer(server_.captures.start(request));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/code/compiler.hpp"
+#include "broker/containers/containers.hpp"
 #include "broker/peers/supervisor_link.hpp"
 #include "broker/streams/trace_buffer.hpp"
 #include "broker/watch/capture.hpp"
@@ -15,6 +16,7 @@ struct ControlServer {
   Compiler& compiler;
   TraceBuffer& trace;
   Sessions& sessions;
+  const Containers& containers;
   Captures& captures;
   const Status& status;
 

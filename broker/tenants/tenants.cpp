@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 
 #include <algorithm>
+#include <thread>
 
 namespace xb::broker {
 namespace {
@@ -10,6 +11,21 @@ namespace {
 constexpr std::chrono::seconds kQuotaPeriod(60);
 // For a grant's programs and BTF together. The largest BTF is 16 MiB, and the longest program 8.
 constexpr u64 kMaxCodeBytes = u64{256} << 20;
+
+constexpr size_t kMaxNameLength = 255;
+
+bool is_name(const std::string& name) {
+  return !name.empty() && name.size() <= kMaxNameLength &&
+         std::none_of(name.begin(), name.end(), [](u8 letter) { return letter < ' '; });
+}
+
+// 0 if it does not, and the more the closer.
+size_t closeness(const protocol::Grant& grant, const protocol::Workload& pod) {
+  if (grant.pod_namespace != pod.pod_namespace) return 0;
+  if (grant.pod == pod.name) return SIZE_MAX;
+  const std::string_view start(grant.pod.data(), grant.pod.size() - 1);
+  return grant.pod.ends_with('*') && pod.name.starts_with(start) ? grant.pod.size() : 0;
+}
 
 bool lists(const protocol::Grant& grant, std::string_view name) {
   return std::find(grant.interfaces.begin(), grant.interfaces.end(), name) !=
@@ -19,6 +35,7 @@ bool lists(const protocol::Grant& grant, std::string_view name) {
 }  // namespace
 
 Result<> Tenants::restore() {
+  TRY(leftovers_.restore());
   return vault_.restore<Claim>([&](Claim claim) -> Result<> {
     if (!registry_.find(claim.kind, claim.id)) return fail(ESTALE);
     const std::lock_guard lock(mutex_);
@@ -32,10 +49,36 @@ void Tenants::set_policy(protocol::Policy policy) {
   policy_ = std::move(policy);
 }
 
+std::chrono::seconds Tenants::keep_pins_for() const {
+  const std::lock_guard lock(mutex_);
+  return std::chrono::seconds(policy_.keep_pins_seconds);
+}
+
+// A pod's replacement has another name. So the pods of one grant are one tenant, and so are those
+// of a namespace that have none and share the host's pins.
+Result<std::string> Tenants::tenant_of(const protocol::Workload& workload) const {
+  if (!is_name(workload.name) || workload.name.starts_with(protocol::kPodTenantPrefix)) {
+    return fail(EINVAL, "a container's name has 1 to {} printable bytes, and no '{}' in front",
+                kMaxNameLength, protocol::kPodTenantPrefix);
+  }
+  if (workload.pod_namespace.empty()) return workload.name;
+  if (!is_name(workload.pod_namespace)) return fail(EINVAL, "the pod has no valid namespace");
+  std::string tenant = protocol::pod_tenant(workload.pod_namespace,
+                                            workload.mounts_hosts_bpffs ? "*" : workload.name);
+  size_t closest = 0;
+  const std::lock_guard lock(mutex_);
+  for (const protocol::Grant& grant : policy_.grants) {
+    if (closeness(grant, workload) <= closest) continue;
+    closest = closeness(grant, workload);
+    tenant = grant.tenant();
+  }
+  return tenant;
+}
+
 const protocol::Grant* Tenants::grant_of(const std::string& tenant) const {
   const auto found =
       std::find_if(policy_.grants.begin(), policy_.grants.end(),
-                   [&](const protocol::Grant& grant) { return grant.container == tenant; });
+                   [&](const protocol::Grant& grant) { return grant.tenant() == tenant; });
   return tenant.empty() || found == policy_.grants.end() ? nullptr : &*found;
 }
 
@@ -48,10 +91,12 @@ Result<> Tenants::check_quota(const Claim& claim) const {
     return fail(EDQUOT, "container '{}' has its {} objects; raise max_objects in its grant",
                 claim.tenant, grant->max_objects);
   }
-  if (claim.kind == ObjectKind::map && used.map_bytes + claim.bytes > grant->max_map_bytes) {
+  const u64 map_bytes = used.map_bytes + leftovers_.bytes_of(claim.tenant) + claim.bytes;
+  if (claim.kind == ObjectKind::map && map_bytes > grant->max_map_bytes) {
     return fail(ENOMEM,
-                "container '{}' would have {} bytes of maps; raise max_map_bytes in its grant",
-                claim.tenant, used.map_bytes + claim.bytes);
+                "container '{}' would have {} bytes of maps, with those that it still has mapped; "
+                "raise max_map_bytes in its grant",
+                claim.tenant, map_bytes);
   }
   if (claim.kind != ObjectKind::map && used.code_bytes + claim.bytes > kMaxCodeBytes) {
     return fail(ENOMEM, "container '{}' would have more than {} MiB of programs and BTF",
@@ -79,15 +124,56 @@ Result<> Tenants::claim(const Call& call, const Object& object) {
   return {};
 }
 
-void Tenants::release(const Object& object) {
+void Tenants::release(const Object& object, const SharedFd& mappable_memory) {
   const std::lock_guard lock(mutex_);
   const auto claim = claims_.extract(object.key());
   if (!claim) return;
+  if (mappable_memory && grant_of(claim.mapped().tenant) != nullptr) {
+    const Result<> added =
+        leftovers_.add(claim.mapped().tenant, claim.mapped().bytes, *mappable_memory);
+    if (!added) log::warning("{}", added.error().text());
+  }
   vault_.forget(Claim::kType, claim.mapped().key());
   Usage& usage = usage_[claim.mapped().tenant];
   usage.bytes_of(object.kind()) -= claim.mapped().bytes;
   usage.objects.erase(claim.key());
   if (usage.objects.empty()) usage_.erase(claim.mapped().tenant);
+}
+
+void Tenants::await_leftovers(const Call& call) {
+  constexpr int kLooks = 50;
+  for (int look = 0; look < kLooks; ++look) {
+    {
+      const std::lock_guard lock(mutex_);
+      leftovers_.forget_freed();
+      if (leftovers_.bytes_of(call.options.container) == 0) return;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+void Tenants::forget_freed_leftovers() {
+  const std::lock_guard lock(mutex_);
+  leftovers_.forget_freed();
+}
+
+bool Tenants::has_grant(const std::string& tenant) const {
+  const std::lock_guard lock(mutex_);
+  return grant_of(tenant) != nullptr;
+}
+
+Result<> Tenants::check_ports(const std::string& tenant, u32 ports, u64 queues) const {
+  const std::lock_guard lock(mutex_);
+  const protocol::Grant* grant = grant_of(tenant);
+  if (grant != nullptr && ports > grant->max_ports) {
+    return fail(EDQUOT, "container '{}' would have {} ports; raise max_ports in its grant", tenant,
+                ports);
+  }
+  if (grant != nullptr && queues > grant->max_queues) {
+    return fail(EDQUOT, "container '{}' would have {} queues; raise max_queues in its grant",
+                tenant, queues);
+  }
+  return {};
 }
 
 std::string Tenants::owner_of(const Object& object) const {
@@ -114,13 +200,9 @@ std::shared_ptr<Object> Tenants::next_visible(const Call& call, ObjectKind kind,
   return nullptr;
 }
 
-bool Tenants::has_grant(const Call& call) const {
-  const std::lock_guard lock(mutex_);
-  return grant_of(call.options.container) != nullptr;
-}
-
 Result<u64> Tenants::capabilities_of(const Call& call) const {
   u64 capabilities = TRY(call.client.credentials())->capabilities();
+  if (!call.options.profile_allows_bpf) capabilities = 0;
   const std::lock_guard lock(mutex_);
   if (const protocol::Grant* grant = grant_of(call.options.container)) {
     capabilities |= u64{1} << CAP_BPF | u64{1} << CAP_NET_ADMIN;
@@ -137,7 +219,7 @@ Result<> Tenants::require_granted(const Call& call,
   const protocol::Grant* grant = grant_of(call.options.container);
   if (grant == nullptr) return fail(EPERM);
   if (lists(*grant, "*") || lists(*grant, name)) return {};
-  return fail(EPERM, "the grant of container '{}' does not list interface '{}'", grant->container,
+  return fail(EPERM, "the grant of container '{}' does not list interface '{}'", grant->tenant(),
               name);
 }
 

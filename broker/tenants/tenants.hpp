@@ -10,11 +10,13 @@
 #include "broker/common/turns.hpp"
 #include "broker/network/namespace.hpp"
 #include "broker/objects/registry.hpp"
+#include "broker/tenants/leftovers.hpp"
 #include "protocol/policy.hpp"
+#include "protocol/workload.hpp"
 
 namespace xb::broker {
 
-// Each container is a tenant, known by the name that its runtime gave. It sees only the objects
+// Each container has a tenant, which follows from what its engine says. That sees only the objects
 // that it made, and the policy may grant it more than its capabilities do, within quotas. Clients
 // of `run` are the host's: they have no grant and no quota, and see every object.
 class Tenants {
@@ -36,10 +38,19 @@ class Tenants {
   // Every object is restored by then.
   Result<> restore();
   void set_policy(protocol::Policy policy);
+  [[nodiscard]] std::chrono::seconds keep_pins_for() const;
+
+  [[nodiscard]] Result<std::string> tenant_of(const protocol::Workload& workload) const;
 
   // Makes a new object the caller's. Fails if that would exceed its quota.
   Result<> claim(const Call& call, const Object& object);
-  void release(const Object& object);
+  // If a client may have the object's memory mapped, that counts until it is freed.
+  void release(const Object& object, const SharedFd& mappable_memory = nullptr);
+  // Waits briefly for what is left of the caller's maps, which the dataplane frees a little later.
+  void await_leftovers(const Call& call);
+  void forget_freed_leftovers();
+  // EDQUOT unless the tenant may have programs on so many.
+  [[nodiscard]] Result<> check_ports(const std::string& tenant, u32 ports, u64 queues) const;
   // Empty for the host.
   [[nodiscard]] std::string owner_of(const Object& object) const;
   // Null unless it exists and the caller may see it.
@@ -49,7 +60,8 @@ class Tenants {
   [[nodiscard]] std::shared_ptr<Object> next_visible(const Call& call, ObjectKind kind,
                                                      u32 id) const;
 
-  [[nodiscard]] bool has_grant(const Call& call) const;
+  [[nodiscard]] bool has_grant(const std::string& tenant) const;
+  [[nodiscard]] bool has_grant(const Call& call) const { return has_grant(call.options.container); }
   // The capabilities that count for bpf(), as a mask: the caller's own and those granted.
   Result<u64> capabilities_of(const Call& call) const;
   // EPERM unless a grant lists the interface, or every interface if none is given.
@@ -81,6 +93,7 @@ class Tenants {
   protocol::Policy policy_;
   std::map<ObjectKey, Claim> claims_;
   std::map<std::string, Usage> usage_;
+  Leftovers leftovers_{vault_};
   // When each tenant's compile time so far will be paid off, at the rate of its quota.
   std::map<std::string, Clock::time_point> paid_off_;
   // One job at a time, or many could start on the credit for one and take every compiler.

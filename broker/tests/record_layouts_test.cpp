@@ -1,6 +1,7 @@
 #include <catch2/catch.hpp>
 
 #include "broker/calls/session.hpp"
+#include "broker/containers/kept_pins.hpp"
 #include "broker/kernel/loader.hpp"
 #include "broker/objects/kernel_objects.hpp"
 #include "broker/ports/client_sockets.hpp"
@@ -78,7 +79,9 @@ TEST_CASE("a record's layout changes only with its version", "[broker]") {
   CHECK(layout_of<PortNetworks::ReturnTag>() == "return-tag 1 (4,8,)");
   CHECK(layout_of<TapPort::Record>() == "tap-port 1 (4,sf4,s6,f)");
   CHECK(layout_of<Attachments::Record>() == "attachment 1 (4,(1,4,4,))");
-  CHECK(layout_of<Session::Record>() == "session 1 (8,4,(1,fs)ff)");
+  CHECK(layout_of<Session::Record>() == "session 2 (8,4,(1,fss?8,1,)ff)");
+  CHECK(layout_of<KeptPins::Record>() == "kept-pins 1 (ss8,ff)");
+  CHECK(layout_of<Leftovers::Record>() == "leftover 1 (8,s8,*1,)");
 }
 
 // Stored native objects end with one, marked as version 1.

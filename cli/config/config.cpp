@@ -83,6 +83,25 @@ Result<> apply_port_options(const std::vector<std::string>& options, Config& con
   return {};
 }
 
+Result<> check_grantee(const protocol::Grant& grant) {
+  const bool is_for_pods = !grant.pod_namespace.empty() || !grant.pod.empty();
+  if (!is_for_pods && grant.container.empty())
+    return fail(EINVAL, R"(it names no container; add container = "NAME", or namespace = "NAME")");
+  if (is_for_pods == !grant.container.empty() ||
+      grant.container.starts_with(protocol::kPodTenantPrefix)) {
+    return fail(EINVAL, "give either `container`, or `namespace` and `pod`");
+  }
+  if (!is_for_pods) return {};
+  if (grant.pod_namespace.empty()) return fail(EINVAL, R"(a pod needs its namespace = "NAME")");
+  const std::string names =
+      grant.pod_namespace +
+      grant.pod.substr(0, grant.pod.size() - (grant.pod.ends_with('*') ? 1 : 0));
+  if (names.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string::npos)
+    return {};
+  return fail(EINVAL,
+              "`namespace` and `pod` take a-z, 0-9, '-' and '.', and `pod` may end with '*'");
+}
+
 }  // namespace
 
 Result<> Config::set_cpus(std::string_view list) {
@@ -121,11 +140,11 @@ Result<> Config::set_port(const std::string& name, const std::string& device) {
 }
 
 Result<> Config::add_grant(protocol::Grant grant) {
-  if (grant.container.empty())
-    return fail(EINVAL, R"(it names no container; add container = "NAME")");
+  TRY(check_grantee(grant));
+  if (!grant.pod_namespace.empty() && grant.pod.empty()) grant.pod = "*";
   for (const protocol::Grant& other : settings.policy.grants) {
-    if (other.container == grant.container) {
-      return fail(EINVAL, "container {} has a grant already; merge the two", grant.container);
+    if (other.tenant() == grant.tenant()) {
+      return fail(EINVAL, "container {} has a grant already; merge the two", grant.tenant());
     }
   }
   for (const std::string& name : grant.interfaces) TRY(check_interface_name(name));
@@ -155,16 +174,20 @@ std::string describe_config(const Config& config) {
   const protocol::Settings& settings = config.settings;
   Json ports = Json::object();
   for (const auto& port : settings.ports) ports[port.name] = port.device;
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json grants = Json::array();
   for (const protocol::Grant& grant : settings.policy.grants) {
-    grants.push_back({{"container", grant.container},
+    grants.push_back({{"container", or_null(grant.container)},
+                      {"namespace", or_null(grant.pod_namespace)},
+                      {"pod", or_null(grant.pod)},
                       {"interfaces", grant.interfaces},
                       {"perfmon", grant.perfmon},
                       {"max_map_bytes", grant.max_map_bytes},
                       {"max_objects", grant.max_objects},
-                      {"max_compile_seconds_per_minute", grant.max_compile_seconds_per_minute}});
+                      {"max_compile_seconds_per_minute", grant.max_compile_seconds_per_minute},
+                      {"max_ports", grant.max_ports},
+                      {"max_queues", grant.max_queues}});
   }
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   const auto level = static_cast<size_t>(settings.log_level.value_or(log::Level::info));
   return Json{{"cpus", settings.cpus},
               {"always_spin", settings.always_spin},
@@ -177,6 +200,7 @@ std::string describe_config(const Config& config) {
               {"sign", or_null(settings.signing.secret_key)},
               {"trust", settings.signing.trusted_keys},
               {"ports", ports},
+              {"keep_pins_seconds", settings.policy.keep_pins_seconds},
               {"grant", grants}}
       .dump(2, ' ', false, Json::error_handler_t::replace);
 }

@@ -107,11 +107,15 @@ Result<> grant_field(Value value, Grant& grant) {
 
 constexpr Key<Grant> kGrantKeys[] = {
     {"container", grant_field<&Grant::container>},
+    {"namespace", grant_field<&Grant::pod_namespace>},
+    {"pod", grant_field<&Grant::pod>},
     {"interfaces", grant_field<&Grant::interfaces>},
     {"perfmon", grant_field<&Grant::perfmon>},
     {"max_map_bytes", grant_field<&Grant::max_map_bytes>},
     {"max_objects", grant_field<&Grant::max_objects>},
     {"max_compile_seconds_per_minute", grant_field<&Grant::max_compile_seconds_per_minute>},
+    {"max_ports", grant_field<&Grant::max_ports>},
+    {"max_queues", grant_field<&Grant::max_queues>},
 };
 
 Result<> read_grants(Value value, Config& config) {
@@ -156,6 +160,10 @@ Result<> read_metrics(Value value, Config& config) {
       TRY(as_text_or_number(value, R"(a port such as 9464, or "0.0.0.0:9464")")));
 }
 
+Result<> read_keep_pins(Value value, Config& config) {
+  return read_into(value, config.settings.policy.keep_pins_seconds);
+}
+
 template <auto kMember>
 Result<> setting(Value value, Config& config) {
   return read_into(value, config.settings.*kMember);
@@ -178,6 +186,7 @@ constexpr Key<Config> kKeys[] = {
     {"store", signing<&protocol::Signing::store>},
     {"sign", signing<&protocol::Signing::secret_key>},
     {"trust", signing<&protocol::Signing::trusted_keys>},
+    {"keep_pins_seconds", read_keep_pins},
     {"grant", read_grants},
 };
 

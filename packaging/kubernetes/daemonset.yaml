@@ -3,12 +3,13 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: xdp-broker
-  namespace: kube-system
 spec:
   selector:
     matchLabels: {app: xdp-broker}
-  # A new broker starts empty, so choose the moment for each node.
-  updateStrategy: {type: OnDelete}
+  # The new pod starts beside the old one, and takes over its ports and clients.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   template:
     metadata:
       labels: {app: xdp-broker}
@@ -17,34 +18,47 @@ spec:
       hostPID: true
       hostNetwork: true
       priorityClassName: system-node-critical
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 120
       initContainers:
         - name: install
-          image: xdp-broker
+          image: localhost/xdp-broker
           imagePullPolicy: IfNotPresent
-          command:
-            - sh
-            - -ec
-            - |
-              xdp-broker seccomp-profile >/seccomp/xdp-broker.json
-              install /usr/sbin/xdp-broker-launcher /launcher/
+          command: [sh, /usr/share/xdp-broker/kubernetes/install-runtime]
+          env:
+            # Set it to "no" if you add the handler to the engine's config yourself.
+            - {name: CONFIGURE_CONTAINERD, value: "yes"}
+          securityContext: {privileged: true}
           volumeMounts:
-            - {name: seccomp, mountPath: /seccomp}
-            - {name: launcher, mountPath: /launcher}
+            - {name: runtime, mountPath: /var/lib/xdp-broker}
       containers:
         - name: broker
-          image: xdp-broker
+          image: localhost/xdp-broker
           imagePullPolicy: IfNotPresent
-          command: [xdp-broker, serve]
+          command:
+            - xdp-broker
+            - serve
+            - --config=/etc/xdp-broker/xdp-broker.toml
+            - --take-over
+            - --ready-file=/tmp/serving
           securityContext: {privileged: true}
           readinessProbe:
             exec:
-              command: [xdp-broker, status]
+              command: [sh, -c, test -e /tmp/serving && xdp-broker status >/dev/null]
+            timeoutSeconds: 10
+          lifecycle:
+            # A pod that is deleted goes on serving until its replacement has taken over.
+            preStop:
+              exec:
+                command: [timeout, "100", sh, -c, "while test -e /tmp/serving; do sleep 1; done"]
           volumeMounts:
-            - {name: sockets, mountPath: /run/xdp-broker}
+            # The state is a mount in there, which must outlast the pod.
+            - {name: directory, mountPath: /run/xdp-broker, mountPropagation: Bidirectional}
+            - {name: config, mountPath: /etc/xdp-broker, readOnly: true}
       volumes:
-        - name: sockets
+        - name: directory
           hostPath: {path: /run/xdp-broker, type: DirectoryOrCreate}
-        - name: seccomp
-          hostPath: {path: /var/lib/kubelet/seccomp, type: DirectoryOrCreate}
-        - name: launcher
+        - name: runtime
           hostPath: {path: /var/lib/xdp-broker, type: DirectoryOrCreate}
+        - name: config
+          configMap: {name: xdp-broker}

@@ -21,6 +21,17 @@ def _setns(fd: int) -> None:
         raise OSError(ctypes.get_errno(), "setns")
 
 
+@contextlib.contextmanager
+def entered(path: str) -> Iterator[None]:
+    """Moves the calling thread into that network namespace."""
+    with open("/proc/thread-self/ns/net") as home, open(path) as inside:
+        _setns(inside.fileno())
+        try:
+            yield
+        finally:
+            _setns(home.fileno())
+
+
 class Namespace:
     """A network and a mount namespace, with `lo` up and the kernel's bpffs at /sys/fs/bpf."""
 
@@ -60,15 +71,8 @@ class Namespace:
         done = self.run(f"ping -n -c 1 -i 0.2 -w {timeout} {address}", check=False)
         return done.returncode == 0
 
-    @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
-        """Moves the calling thread into the network namespace."""
-        with open("/proc/thread-self/ns/net") as home, open(self.path) as inside:
-            _setns(inside.fileno())
-            try:
-                yield
-            finally:
-                _setns(home.fileno())
+    def entered(self) -> contextlib.AbstractContextManager[None]:
+        return entered(self.path)
 
     def socket(self, family: int, kind: int, protocol: int = 0) -> socket.socket:
         with self.entered():
