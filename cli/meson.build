@@ -1,8 +1,10 @@
 cli_sources = files(
   'background.cpp',
   'capture/capture.cpp',
+  'capture/capture_file.cpp',
   'capture/libpcap/pcap.cpp',
   'capture/pcapng.cpp',
+  'capture/pcapng_reader.cpp',
   'capture/replay.cpp',
   'capture/summary.cpp',
   'cc/cc.cpp',

@@ -26,6 +26,7 @@ foreach name, parsers : {
     'broker/network/netlink_message.cpp',
   ],
   'oci': ['broker/containers/oci_state.cpp', 'cli/oci/bundle.cpp', 'oci/identity.cpp'],
+  'pcapng': ['cli/capture/pcapng_reader.cpp'],
   'runtime': ['oci/config.cpp', 'oci/identity.cpp'],
 }
   sources = files('entry.cpp', name + '.cpp')

@@ -14,6 +14,7 @@ void try_bytecode(ByteView input);
 void try_config(ByteView input);
 void try_netlink(ByteView input);
 void try_oci(ByteView input);
+void try_pcapng(ByteView input);
 void try_runtime(ByteView input);
 
 inline void require(bool condition) {

@@ -40,6 +40,22 @@ def pcap(frames, link=ETHERNET, order="<"):
     return struct.pack(order + "IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, link) + b"".join(records)
 
 
+def pcapng_block(order, kind, body):
+    length = struct.pack(order + "I", len(body) + 12)
+    return struct.pack(order + "I", kind) + length + body + length
+
+
+def pcapng(interfaces, frames, order="<"):
+    """One section. An interface is (link, snap length, options), a frame (interface, ticks)."""
+    blocks = [(0x0A0D0D0A, struct.pack(order + "IHHq", 0x1A2B3C4D, 1, 0, -1))]
+    for link, snap_length, options in interfaces:
+        blocks.append((1, struct.pack(order + "HHI", link, 0, snap_length) + options))
+    for index, ticks in frames:
+        head = struct.pack(order + "5I", index, *divmod(ticks, 1 << 32), 64, 64)
+        blocks.append((6, head + ip_frame(6)))
+    return b"".join(pcapng_block(order, kind, body) for kind, body in blocks)
+
+
 def counts(stdout):
     return {name: int(count) for name, count in map(str.split, stdout.splitlines()) if count != "0"}
 
@@ -138,14 +154,37 @@ def test_replay_counts_verdicts_and_writes_both_frames(
     assert counts(again.stdout) == {"XDP_PASS": 6}
 
 
+def test_replay_reads_pcapng_as_tshark_does(unstarted_broker, tmp_path):
+    def resolution(value):
+        return struct.pack("<HHB3x", 9, 1, value)
+
+    an_hour_later = struct.pack(">HHq", 14, 8, 3600)
+    interfaces = [(ETHERNET, 262144, resolution(9)), (LINUX_COOKED, 0, b"")]
+    interfaces += [(ETHERNET, 65535, resolution(0x8A))]
+    source, output = tmp_path / "in.pcapng", tmp_path / "out.pcapng"
+    source.write_bytes(
+        pcapng(interfaces, [(0, 5_000_000_007), (2, 1536)])
+        + pcapng_block("<", 4, bytes(4))  # Names of hosts.
+        + pcapng([(ETHERNET, 128, an_hour_later)], [(0, 2_000_001)], order=">")
+    )
+    done = unstarted_broker.cli(f"replay {example('pass')} {source} -w {output}")
+    assert counts(done.stdout) == {"XDP_PASS": 3}
+    shown = ("frame.time_epoch", "frame.len")
+    assert fields(output, *shown)[::2] == fields(source, *shown)
+
+
 @pytest.mark.parametrize(
     ("contents", "message", "ran"),
     [
         (pcap([ip_frame(6)], link=LINUX_COOKED), "XDP needs Ethernet", {}),
         (pcap([ip_frame(6)] * 2)[:-5], "cut off or damaged after frame 1", {"XDP_PASS": 1}),
         (b"", "not a whole, uncompressed pcap", {}),
+        (b"\nsome text, not frames", "starts like no pcap", {}),
+        (pcapng([(LINUX_COOKED, 0, b"")], [(0, 0)]), "XDP needs Ethernet", {}),
+        (pcapng([(ETHERNET, 0, b"")], [(0, 0)] * 2)[:-5], "after frame 1", {"XDP_PASS": 1}),
+        (pcapng([(ETHERNET, 0, b"")], [(1, 0)]), "interface 1, which is not described", {}),
     ],
-    ids=["cooked", "cut off", "empty"],
+    ids=["cooked", "cut off", "empty", "text", "cooked pcapng", "cut pcapng", "no interface"],
 )
 def test_replay_names_what_is_wrong_with_a_file(unstarted_broker, tmp_path, contents, message, ran):
     (tmp_path / "in.pcap").write_bytes(contents)

@@ -3,23 +3,14 @@
 #include <linux/bpf.h>
 #include <unistd.h>
 
+#include "cli/capture/pcapng_format.hpp"
+
 namespace xb::cli {
 namespace {
 
-enum class BlockType : u32 { section = 0x0a0d0d0a, interface = 1, packet = 6 };
-enum class Option : u16 {
-  end = 0,
-  comment = 1,
-  interface_name = 2,
-  application = 4,
-  packet_id = 5,
-  queue = 6,
-  verdict = 7,
-  time_resolution = 9,
-};
+using pcapng::BlockType;
+using pcapng::Option;
 
-constexpr u32 kByteOrderMark = 0x1a2b3c4d;
-constexpr u16 kEthernetLink = 1;
 constexpr u8 kNanoseconds = 9;
 
 struct [[gnu::packed]] XdpVerdictOption {
@@ -87,16 +78,15 @@ Result<PcapngWriter> PcapngWriter::create(const std::string& path, const std::st
   File file(path == "-" ? stdout : std::fopen(path.c_str(), "we"), std::fclose);
   if (!file) return fail_errno("cannot write {}", path);
   PcapngWriter writer(std::move(file), path);
-  constexpr u16 kMajorVersion = 1;
   constexpr i64 kUnknownLength = -1;
   TRY(writer.put(
       Block(BlockType::section)
-          .numbers(kByteOrderMark, kMajorVersion, u16{0}, kUnknownLength)
+          .numbers(pcapng::kByteOrderMark, pcapng::kMajorVersion, u16{0}, kUnknownLength)
           .option(Option::application, contents_of(std::string("xdp-broker " XB_VERSION)))
           .finish()));
   for (const char* place : {"@entry", "@exit"}) {
     TRY(writer.put(Block(BlockType::interface)
-                       .numbers(kEthernetLink, u16{0}, u32{0})
+                       .numbers(pcapng::kEthernetLink, u16{0}, u32{0})
                        .option(Option::interface_name, contents_of(name + place))
                        .option(Option::time_resolution, bytes_of(kNanoseconds))
                        .finish()));

@@ -9,6 +9,8 @@
 
 namespace xb::cli {
 
+using File = std::unique_ptr<FILE, int (*)(FILE*)>;
+
 // One run of a program.
 struct Passage {
   struct Frame {
@@ -36,7 +38,6 @@ class PcapngWriter {
   Result<> flush();
 
  private:
-  using File = std::unique_ptr<FILE, int (*)(FILE*)>;
   PcapngWriter(File file, std::string path) : file_(std::move(file)), path_(std::move(path)) {}
   Result<> put(ByteView block);
 

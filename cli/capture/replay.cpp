@@ -7,7 +7,7 @@
 #include <filesystem>
 #include "base/process/process.hpp"
 #include "broker/common/libbpf_options.hpp"
-#include "cli/capture/libpcap/pcap.hpp"
+#include "cli/capture/capture_file.hpp"
 #include "cli/commands.hpp"
 #include "cli/errors.hpp"
 #include "shim/rules.hpp"
@@ -60,10 +60,10 @@ struct ReplayCounts {
   }
 };
 
-Result<> run_frames(int program, PcapReader& input, std::optional<PcapngWriter>& output,
+Result<> run_frames(int program, const FrameReader& next_frame, std::optional<PcapngWriter>& output,
                     ReplayCounts& counts) {
   Bytes after(kReplayBufferSize);
-  while (const std::optional<PcapReader::Record> record = TRY(input.next())) {
+  while (const std::optional<RecordedFrame> record = TRY(next_frame())) {
     const Passage::Frame& before = record->frame;
     bpf_test_run_opts run;
     broker::clear_options(run);
@@ -126,7 +126,7 @@ Result<> replay(const ReplayOptions& options) {
   if (!shim::is_under_broker()) return replay_under_private_broker(options.own_arguments);
   TRY(check_output_is_no_input(options));
   const BpfObject object = TRY(open_object(options.object));
-  PcapReader input = TRY(PcapReader::open(options.input));
+  const FrameReader input = TRY(open_capture_file(options.input));
   const bpf_program* program = TRY(choose_program(*object, options));
   if (::bpf_object__load(object.get()) != 0) return fail_errno("cannot load {}", options.object);
 

@@ -30,41 +30,34 @@ bool PcapFilter::matches(const Passage::Frame& frame) const {
   return ::pcap_offline_filter(code_.get(), &header, frame.bytes.data()) != 0;
 }
 
-Result<PcapReader> PcapReader::open(const std::string& path) {
-  FILE* file = path == "-" ? stdin : std::fopen(path.c_str(), "re");
-  if (file == nullptr) return fail_errno("cannot read {}", path);
+Result<FrameReader> read_pcap(File file, const std::string& path) {
   char problem[PCAP_ERRBUF_SIZE] = "";
-  pcap* handle =
-      ::pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, problem);
-  if (handle == nullptr) {
-    std::fclose(file);
+  pcap* opened =
+      ::pcap_fopen_offline_with_tstamp_precision(file.get(), PCAP_TSTAMP_PRECISION_NANO, problem);
+  if (opened == nullptr)
     return fail(EINVAL, "{} is not a whole, uncompressed pcap or pcapng file: {}", path, problem);
-  }
-  PcapReader reader;
-  reader.handle_.reset(handle, ::pcap_close);
-  reader.path_ = path;
-  if (const int link = ::pcap_datalink(handle); link != DLT_EN10MB) {
+  (void)file.release();  // libpcap closes it.
+  const std::shared_ptr<pcap> handle(opened, ::pcap_close);
+  if (const int link = ::pcap_datalink(opened); link != DLT_EN10MB) {
     return fail(EINVAL,
                 "{} has the link type {}, and XDP needs Ethernet; capture on one Ethernet "
                 "interface, not on `any`",
                 path, ::pcap_datalink_val_to_description_or_dlt(link));
   }
-  return reader;
-}
-
-Result<std::optional<PcapReader::Record>> PcapReader::next() {
-  pcap_pkthdr* header = nullptr;
-  const u8* data = nullptr;
-  const int status = ::pcap_next_ex(handle_.get(), &header, &data);
-  if (status == PCAP_ERROR_BREAK) return std::nullopt;
-  if (status != 1) {
-    return fail(EINVAL, "{} is cut off or damaged after frame {}: {}", path_, count_,
-                ::pcap_geterr(handle_.get()));
-  }
-  ++count_;
-  // The field holds nanoseconds, as we asked.
-  return Record{header->ts.tv_sec * u64{1'000'000'000} + header->ts.tv_usec,
-                {{data, header->caplen}, header->len}};
+  return [handle, path, count = u64{0}]() mutable -> Result<std::optional<RecordedFrame>> {
+    pcap_pkthdr* header = nullptr;
+    const u8* data = nullptr;
+    const int status = ::pcap_next_ex(handle.get(), &header, &data);
+    if (status == PCAP_ERROR_BREAK) return std::nullopt;
+    if (status != 1) {
+      return fail(EINVAL, "{} is cut off or damaged after frame {}: {}", path, count,
+                  ::pcap_geterr(handle.get()));
+    }
+    ++count;
+    // The field holds nanoseconds, as we asked.
+    return RecordedFrame{header->ts.tv_sec * u64{1'000'000'000} + header->ts.tv_usec,
+                         {{data, header->caplen}, header->len}};
+  };
 }
 
 }  // namespace xb::cli

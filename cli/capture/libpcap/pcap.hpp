@@ -1,12 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 
-#include "cli/capture/pcapng.hpp"
-
-struct pcap;
+#include "cli/capture/capture_file.hpp"
 
 // What we use of libpcap, whose header clashes with <linux/bpf.h>.
 namespace xb::cli {
@@ -22,23 +19,6 @@ class PcapFilter {
   std::shared_ptr<Code> code_;
 };
 
-// The Ethernet frames of a pcap or pcapng file.
-class PcapReader {
- public:
-  struct Record {
-    u64 nanoseconds = 0;
-    Passage::Frame frame;  // Valid until the next is read.
-  };
-
-  // "-" is stdin.
-  static Result<PcapReader> open(const std::string& path);
-  // Empty at the end.
-  Result<std::optional<Record>> next();
-
- private:
-  std::shared_ptr<pcap> handle_;
-  std::string path_;
-  u64 count_ = 0;
-};
+Result<FrameReader> read_pcap(File file, const std::string& path);
 
 }  // namespace xb::cli
