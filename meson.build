@@ -15,6 +15,9 @@ add_project_arguments(
 )
 source_root = include_directories('.')
 
+# Most of the compiler's time goes to headers, so the files of a folder are often built as one.
+as_one_unit = ['unity=on', 'unity_size=100']
+
 # Precompiled headers shorten the second, sanitized build that CI makes.
 library_header = meson.project_source_root() / 'base/precompiled/library.hpp'
 is_sanitized = get_option('b_sanitize') != 'none'

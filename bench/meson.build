@@ -55,7 +55,7 @@ executable(
   'client/workloads.cpp',
   dependencies: [compat_support, json, libmnl],
   link_depends: workload_builds,
-  override_options: ['optimization=1', 'unity=on', 'unity_size=100'],
+  override_options: ['optimization=1'] + as_one_unit,
 )
 
 subdir('ports')

@@ -1,5 +1,7 @@
+broker_dependencies = [protocol, bpffs, libbpf, libmnl, libseccomp, libsodium, json]
+broker_folders = {'oci': oci_sources, 'top': files('broker.cpp', 'wind_up.cpp')}
+
 # Each layer's sources, from the lowest up.
-broker_sources = oci_sources + files('broker.cpp', 'wind_up.cpp')
 foreach layer, names : {
   'common': 'reserves',
   'state': 'vault',
@@ -36,21 +38,24 @@ foreach layer, names : {
   'watch': 'capture metrics metrics_server status',
   'control': 'control_server',
 }
+  sources = []
   foreach name : names.split()
-    broker_sources += files(layer / name + '.cpp')
+    sources += files(layer / name + '.cpp')
   endforeach
+  broker_folders += {layer: sources}
 endforeach
 
-broker_dependencies = [protocol, bpffs, libbpf, libmnl, libseccomp, libsodium, json]
-
-broker = declare_dependency(
-  link_with: static_library(
-    'broker',
-    broker_sources,
+broker_sources = []
+broker_libraries = []
+foreach folder, sources : broker_folders
+  broker_sources += sources
+  broker_libraries += static_library(
+    folder,
+    sources,
     dependencies: broker_dependencies,
-    cpp_pch: library_pch,
-  ),
-  dependencies: broker_dependencies,
-)
+    override_options: as_one_unit,
+  )
+endforeach
+broker = declare_dependency(link_with: broker_libraries, dependencies: broker_dependencies)
 subdir('tests')
 unit_test_dependencies += broker

@@ -23,7 +23,7 @@ foreach area : ['programs', 'isa', 'maps', 'helpers', 'bpffs', 'streams', 'attac
       compat_sources,
       dependencies: [compat_support, compat_dependencies],
       link_depends: objects,
-      override_options: test_options,
+      override_options: test_options + as_one_unit,
     )
   endif
 endforeach

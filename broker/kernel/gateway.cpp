@@ -28,6 +28,9 @@ Gateway::Gateway(Handles& handles, Sharing& sharing, bool takes_xdp)
 // A container's own seccomp profile allows bpf() only with these capabilities.
 Result<> Gateway::check_caller(const Call& call) const {
   if (!has_kernel_) return fail(EOPNOTSUPP, "{}", has_kernel_.error().text());
+  if (!call.options.profile_allows_bpf)
+    return fail(EPERM,
+                "a grant covers XDP alone, and the container's seccomp profile denies bpf()");
   if (call.options.container.empty() || TRY(call.client.credentials())->bpf_capable(CAP_BPF))
     return {};
   return fail(EPERM, "a grant covers XDP alone, and container '{}' lacks CAP_BPF",

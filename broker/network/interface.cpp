@@ -1,12 +1,14 @@
 #include "broker/network/interface.hpp"
 
-#include <linux/if_bonding.h>
 #include <linux/rtnetlink.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 
 namespace xb::broker {
+
+// From <linux/if_bonding.h>, which clashes with <net/if.h>.
+constexpr u8 kBondStateBackup = 1;
 
 std::optional<Interface> parse_interface(const NetlinkMessage& message) {
   if (message.type() != RTM_NEWLINK && message.type() != RTM_DELLINK) return std::nullopt;
@@ -33,7 +35,7 @@ std::optional<Interface> parse_interface(const NetlinkMessage& message) {
   };
   if (interface.master_kind == "bond") {
     const Attributes slave = attributes.nested(IFLA_LINKINFO).nested(IFLA_INFO_SLAVE_DATA);
-    interface.is_backup_slave = slave.value<u8>(IFLA_BOND_SLAVE_STATE) == BOND_STATE_BACKUP;
+    interface.is_backup_slave = slave.value<u8>(IFLA_BOND_SLAVE_STATE) == kBondStateBackup;
   }
   if (interface.kind == "tun") {
     const Attributes tap = attributes.nested(IFLA_LINKINFO).nested(IFLA_INFO_DATA);

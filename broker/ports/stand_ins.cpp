@@ -34,7 +34,7 @@ Result<std::shared_ptr<NetworkNamespace>> create_namespace() {
   return NetworkNamespace::open(share(TRY(std::move(created))));
 }
 
-Result<SharedFd> create_map(bpf_map_type type, const char* name, u32 entries) {
+Result<SharedFd> create_shared_map(bpf_map_type type, const char* name, u32 entries) {
   return owned(::bpf_map_create(type, name, sizeof(u32), sizeof(u32), entries, nullptr), name)
       .map(share);
 }
@@ -101,8 +101,8 @@ Result<StandIns> StandIns::create(const NetworkNamespace& clients) {
   made.clients_network = clients.fd();
   made.sender = share(TRY(open_wire_socket(*TRY(create_namespace()))));
   made.sockets =
-      TRY(create_map(BPF_MAP_TYPE_XSKMAP, "xb_clients", protocol::kMostClientSockets + 1));
-  made.exits = TRY(create_map(BPF_MAP_TYPE_DEVMAP_HASH, "xb_exits", kMostStandIns));
+      TRY(create_shared_map(BPF_MAP_TYPE_XSKMAP, "xb_clients", protocol::kMostClientSockets + 1));
+  made.exits = TRY(create_shared_map(BPF_MAP_TYPE_DEVMAP_HASH, "xb_exits", kMostStandIns));
   made.watch = share(TRY(create_file_watch()));
   return made;
 }

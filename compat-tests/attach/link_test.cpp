@@ -74,7 +74,8 @@ TEST_CASE_METHOD(Attaching, "a program that is bound to a device runs only there
   check_refusal(set_xdp(kLoopback, bound), EINVAL, "Program bound to different device");
   CHECK_THAT(link_xdp(bound, v0, XDP_FLAGS_SKB_MODE), FailsWith(EINVAL));
   CHECK_THAT(test_run(bound), FailsWith(EINVAL));
-  CHECK_THAT(update(create_map({.type = BPF_MAP_TYPE_PROG_ARRAY}), 0, bound.fd()), FailsWith(EINVAL));
+  CHECK_THAT(update(create_map({.type = BPF_MAP_TYPE_PROG_ARRAY}), 0, bound.fd()),
+             FailsWith(EINVAL));
   CHECK_THAT(link_xdp(bound, v0), Succeeds());
 }
 

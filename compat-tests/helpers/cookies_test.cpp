@@ -39,18 +39,24 @@ TEST_CASE("a SYN cookie is taken back, and no other number") {
   const auto cookie = static_cast<u32>(made);
   CHECK(cookies.ask(true, cookies.segment(1001, cookie + 1)) == 0);
   CHECK(cookies.ask(true, cookies.segment(1001, cookie + 100)) == -EACCES);
-  for (const u32 wrong_size : {19, 24}) CHECK(cookies.ask(false, cookies.segment(1000, 0), wrong_size) == -EINVAL);
+  for (const u32 wrong_size : {19, 24})
+    CHECK(cookies.ask(false, cookies.segment(1000, 0), wrong_size) == -EINVAL);
 }
 
 TEST_CASE("a tc program takes the cookie that an XDP program has made") {
   const Cookies cookies{false};
   const auto cookie = static_cast<u32>(cookies.ask(false, cookies.segment(1000, 0)));
-  const Code check = {mov(r1, r6), add(r1, 14), mov(r2, r6), add(r2, 34),
-                      call(BPF_FUNC_tcp_raw_check_syncookie_ipv4), exit_program()};
-  const Handle probe = load_program({load(BPF_W, r6, r1, offsetof(__sk_buff, data)),
-                                     load(BPF_W, r3, r1, offsetof(__sk_buff, data_end)), mov(r4, r6),
-                                     add(r4, 54), skip_if(BPF_JGT, r4, r3, check), returning(1)},
-                                    {.type = BPF_PROG_TYPE_SCHED_CLS});
+  const Code check = {mov(r1, r6),
+                      add(r1, 14),
+                      mov(r2, r6),
+                      add(r2, 34),
+                      call(BPF_FUNC_tcp_raw_check_syncookie_ipv4),
+                      exit_program()};
+  const Handle probe =
+      load_program({load(BPF_W, r6, r1, offsetof(__sk_buff, data)),
+                    load(BPF_W, r3, r1, offsetof(__sk_buff, data_end)), mov(r4, r6), add(r4, 54),
+                    skip_if(BPF_JGT, r4, r3, check), returning(1)},
+                   {.type = BPF_PROG_TYPE_SCHED_CLS});
   CHECK(verdict_of(probe, cookies.segment(1001, cookie + 1)) == 0);
 }
 

@@ -9,7 +9,8 @@ namespace {
 std::vector<u32> all_ids(u32 command) {
   std::vector<u32> ids;
   abi::Attr attr{};
-  for (; bpf(command, attr).ok(); attr.by_id.id = attr.by_id.next_id) ids.push_back(attr.by_id.next_id);
+  for (; bpf(command, attr).ok(); attr.by_id.id = attr.by_id.next_id)
+    ids.push_back(attr.by_id.next_id);
   return ids;
 }
 
@@ -32,14 +33,16 @@ TEST_CASE_METHOD(Hooks, "a socket filter drops and counts") {
       load_program({count_in(counter), returning(0)}, {.type = BPF_PROG_TYPE_SOCKET_FILTER});
   const RawSocket filtered = veth.host_socket();
   const int number = filter;
-  REQUIRE_THAT(outcome_of(::setsockopt(filtered.fd(), SOL_SOCKET, SO_ATTACH_BPF, &number, sizeof(number))),
-               Succeeds());
+  REQUIRE_THAT(
+      outcome_of(::setsockopt(filtered.fd(), SOL_SOCKET, SO_ATTACH_BPF, &number, sizeof(number))),
+      Succeeds());
   send_one();
   CHECK(wait_until([&] { return value_at<u64>(counter, 0) == 1; }));
   CHECK_FALSE(filtered.receive(0ms));
 }
 
-TEST_CASE_METHOD(Hooks, "a tc link has ids and a pin like any other, and ends with its last holder") {
+TEST_CASE_METHOD(Hooks,
+                 "a tc link has ids and a pin like any other, and ends with its last holder") {
   NEEDS_TCX();
   const PrivateBpffs bpffs;
   Handle program = load_tc(count_in(counter));

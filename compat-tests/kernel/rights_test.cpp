@@ -42,7 +42,8 @@ TEST_CASE_METHOD(Hooks, "asking what is on a hook takes CAP_NET_ADMIN") {
 TEST_CASE("an AF_XDP socket takes CAP_NET_RAW") {
   with_capabilities({CAP_BPF, CAP_NET_ADMIN},
                     [] { CHECK_THAT(Handle(::socket(AF_XDP, SOCK_RAW, 0)), FailsWith(EPERM)); });
-  with_capabilities({CAP_NET_RAW}, [] { CHECK_THAT(Handle(::socket(AF_XDP, SOCK_RAW, 0)), Succeeds()); });
+  with_capabilities({CAP_NET_RAW},
+                    [] { CHECK_THAT(Handle(::socket(AF_XDP, SOCK_RAW, 0)), Succeeds()); });
 }
 
 }  // namespace compat

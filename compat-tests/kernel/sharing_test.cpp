@@ -32,9 +32,13 @@ void set_everywhere(int map, u64 value) {
 // Looks up in the map at r1, copies the value to `seen`, and adds `added` to it.
 Code use_value(int seen, i32 added) {
   const Code write = added != 0 ? Code{mov(r1, added), atomic(BPF_DW, BPF_ADD, r0, 0, r1)} : Code{};
-  return {store(BPF_DW, r10, -8, 0), stack_address(r2, -8), call(BPF_FUNC_map_lookup_elem),
-          mov(r7, 0), skip_if(BPF_JEQ, r0, 0, {load(BPF_DW, r7, r0, 0), write}),
-          load_map_value(r1, seen), store(BPF_DW, r1, 0, r7)};
+  return {store(BPF_DW, r10, -8, 0),
+          stack_address(r2, -8),
+          call(BPF_FUNC_map_lookup_elem),
+          mov(r7, 0),
+          skip_if(BPF_JEQ, r0, 0, {load(BPF_DW, r7, r0, 0), write}),
+          load_map_value(r1, seen),
+          store(BPF_DW, r1, 0, r7)};
 }
 
 struct Both : Hooks {
@@ -65,7 +69,8 @@ struct Both : Hooks {
 
 }  // namespace
 
-TEST_CASE_METHOD(Both, "a map is coherent between XDP and tc, or the second is refused by its name") {
+TEST_CASE_METHOD(Both,
+                 "a map is coherent between XDP and tc, or the second is refused by its name") {
   NEEDS_TCX();
   const u32 type = GENERATE(BPF_MAP_TYPE_ARRAY, BPF_MAP_TYPE_PERCPU_ARRAY, BPF_MAP_TYPE_HASH,
                             BPF_MAP_TYPE_PERCPU_HASH, BPF_MAP_TYPE_LRU_HASH, BPF_MAP_TYPE_LPM_TRIE);
@@ -126,8 +131,9 @@ TEST_CASE_METHOD(Both, "a mapped array is one memory for its client, XDP and tc"
 TEST_CASE_METHOD(Both, "both sides follow a map of maps") {
   NEEDS_TCX();
   const u32 type = GENERATE(BPF_MAP_TYPE_ARRAY, BPF_MAP_TYPE_HASH);
-  const Handle outer = create_map({.type = GENERATE(BPF_MAP_TYPE_ARRAY_OF_MAPS, BPF_MAP_TYPE_HASH_OF_MAPS),
-                                   .inner_map = create_kind(type)});
+  const Handle outer =
+      create_map({.type = GENERATE(BPF_MAP_TYPE_ARRAY_OF_MAPS, BPF_MAP_TYPE_HASH_OF_MAPS),
+                  .inner_map = create_kind(type)});
   const auto through_outer = [&](int seen) -> Code {
     return {lookup_in(outer, 0), skip_if(BPF_JEQ, r0, 0, {mov(r1, r0), use_value(seen, 0)})};
   };
@@ -147,8 +153,8 @@ TEST_CASE_METHOD(Both, "queues, stacks and Bloom filters serve one side") {
   NEEDS_TCX();
   const u32 type = GENERATE(BPF_MAP_TYPE_QUEUE, BPF_MAP_TYPE_STACK, BPF_MAP_TYPE_BLOOM_FILTER);
   const Handle map = create_map({.type = type, .key_size = 0, .value_size = 8});
-  const Code push = {store(BPF_DW, r10, -8, 5), load_map(r1, map), stack_address(r2, -8), mov(r3, 0),
-                     call(BPF_FUNC_map_push_elem)};
+  const Code push = {store(BPF_DW, r10, -8, 5), load_map(r1, map), stack_address(r2, -8),
+                     mov(r3, 0), call(BPF_FUNC_map_push_elem)};
   REQUIRE_THAT(start_tc(push), Succeeds());
   CHECK_THAT(start_xdp(push), FailsWith(under_broker() ? EINVAL : 0));
   send_one();
@@ -161,16 +167,22 @@ TEST_CASE_METHOD(Both, "both sides feed one reader") {
   NEEDS_TCX();
   const bool is_ring = GENERATE(true, false);
   const Handle map =
-      is_ring ? create_map({.type = BPF_MAP_TYPE_RINGBUF, .key_size = 0, .value_size = 0, .max_entries = 4096})
-              : create_map({.type = BPF_MAP_TYPE_PERF_EVENT_ARRAY,
-                            .max_entries = static_cast<u32>(libbpf_num_possible_cpus())});
+      is_ring
+          ? create_map(
+                {.type = BPF_MAP_TYPE_RINGBUF, .key_size = 0, .value_size = 0, .max_entries = 4096})
+          : create_map({.type = BPF_MAP_TYPE_PERF_EVENT_ARRAY,
+                        .max_entries = static_cast<u32>(libbpf_num_possible_cpus())});
   const auto output = [&](i32 word) -> Code {
     if (is_ring) {
-      return {store(BPF_DW, r10, -8, word), load_map(r1, map), stack_address(r2, -8), mov(r3, 8),
-              mov(r4, 0), call(BPF_FUNC_ringbuf_output)};
+      return {store(BPF_DW, r10, -8, word),
+              load_map(r1, map),
+              stack_address(r2, -8),
+              mov(r3, 8),
+              mov(r4, 0),
+              call(BPF_FUNC_ringbuf_output)};
     }
     return {store(BPF_DW, r10, -8, word), load_map(r2, map), mov64(r3, BPF_F_CURRENT_CPU),
-            stack_address(r4, -8), mov(r5, 8), call(BPF_FUNC_perf_event_output)};
+            stack_address(r4, -8),        mov(r5, 8),        call(BPF_FUNC_perf_event_output)};
   };
   u32 sum = 0;
   const auto on_record = [](void* total, void* record, size_t /*size*/) {
@@ -183,7 +195,8 @@ TEST_CASE_METHOD(Both, "both sides feed one reader") {
   const std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring(
       is_ring ? ring_buffer__new(map, on_record, &sum, nullptr) : nullptr, ring_buffer__free);
   const std::unique_ptr<perf_buffer, void (*)(perf_buffer*)> perf(
-      is_ring ? nullptr : perf_buffer__new(map, 1, on_sample, nullptr, &sum, nullptr), perf_buffer__free);
+      is_ring ? nullptr : perf_buffer__new(map, 1, on_sample, nullptr, &sum, nullptr),
+      perf_buffer__free);
   REQUIRE((ring || perf));
   REQUIRE_THAT(start_xdp(output(1)), Succeeds());
   REQUIRE_THAT(start_tc(output(100)), Succeeds());
@@ -199,10 +212,12 @@ TEST_CASE_METHOD(Hooks, "a tc program's tail calls follow its program array") {
   NEEDS_TCX();
   const Handle programs = create_map({.type = BPF_MAP_TYPE_PROG_ARRAY});
   REQUIRE_THAT(update(programs, 0, load_tc(count_in(counter)).fd()), Succeeds());
-  const Handle link = link_tc(load_tc({load_map(r2, programs), mov(r3, 0), call(BPF_FUNC_tail_call)}), v0);
+  const Handle link =
+      link_tc(load_tc({load_map(r2, programs), mov(r3, 0), call(BPF_FUNC_tail_call)}), v0);
   REQUIRE_THAT(link, Succeeds());
   send_one();
-  REQUIRE_THAT(update(programs, 0, load_tc({count_in(counter), count_in(counter)}).fd()), Succeeds());
+  REQUIRE_THAT(update(programs, 0, load_tc({count_in(counter), count_in(counter)}).fd()),
+               Succeeds());
   send_one();
   REQUIRE_THAT(erase(programs, 0), Succeeds());
   send_one();

@@ -73,7 +73,8 @@ class Ring {
 
 struct BareSocket {
   Outcome bind(int ifindex, u32 queue = 0, u16 flags = 0, int owner = 0) const {
-    const sockaddr_xdp address{AF_XDP, flags, static_cast<u32>(ifindex), queue, static_cast<u32>(owner)};
+    const sockaddr_xdp address{AF_XDP, flags, static_cast<u32>(ifindex), queue,
+                               static_cast<u32>(owner)};
     return outcome_of(::bind(fd, reinterpret_cast<const sockaddr*>(&address), sizeof(address)));
   }
 
@@ -85,8 +86,10 @@ struct BareSocket {
 // It receives in all its chunks but the last, from which it sends.
 struct Socket : BareSocket {
   Socket() {
-    const std::array<u64, 3> registration{address_of(memory.at(0)), u64{kRingSize} * kChunkSize, kChunkSize};
-    must(outcome_of(::setsockopt(fd, SOL_XDP, XDP_UMEM_REG, &registration, sizeof(registration))), "UMEM");
+    const std::array<u64, 3> registration{address_of(memory.at(0)), u64{kRingSize} * kChunkSize,
+                                          kChunkSize};
+    must(outcome_of(::setsockopt(fd, SOL_XDP, XDP_UMEM_REG, &registration, sizeof(registration))),
+         "UMEM");
     for (u64 chunk = 0; chunk + 1 < kRingSize; ++chunk) fill.push(chunk * kChunkSize);
   }
 
@@ -111,7 +114,8 @@ struct Socket : BareSocket {
 
   Mapped memory{size_t{kRingSize} * kChunkSize, -1, 0};
   Ring<u64> fill{fd, XDP_UMEM_FILL_RING, &xdp_mmap_offsets::fr, XDP_UMEM_PGOFF_FILL_RING};
-  Ring<u64> completed{fd, XDP_UMEM_COMPLETION_RING, &xdp_mmap_offsets::cr, XDP_UMEM_PGOFF_COMPLETION_RING};
+  Ring<u64> completed{fd, XDP_UMEM_COMPLETION_RING, &xdp_mmap_offsets::cr,
+                      XDP_UMEM_PGOFF_COMPLETION_RING};
 };
 
 // Its program redirects to the socket that a frame's first byte of payload names, or else passes.
@@ -119,10 +123,11 @@ struct Steering {
   void attach(const Code& first = {}) {
     const Code redirect = {load(BPF_B, r2, r2, 14), load_map(r1, sockets), mov(r3, XDP_PASS),
                            call(BPF_FUNC_redirect_map), exit_program()};
-    link = link_xdp(load_program({mov(r6, r1), first, load(BPF_W, r2, r6, offsetof(xdp_md, data)),
-                                  load(BPF_W, r3, r6, offsetof(xdp_md, data_end)), mov(r4, r2), add(r4, 15),
-                                  skip_if(BPF_JGT, r4, r3, redirect), returning(XDP_PASS)}),
-                    v0);
+    link = link_xdp(
+        load_program({mov(r6, r1), first, load(BPF_W, r2, r6, offsetof(xdp_md, data)),
+                      load(BPF_W, r3, r6, offsetof(xdp_md, data_end)), mov(r4, r2), add(r4, 15),
+                      skip_if(BPF_JGT, r4, r3, redirect), returning(XDP_PASS)}),
+        v0);
     must(link, "attach");
   }
 
@@ -204,7 +209,8 @@ TEST_CASE_METHOD(Steering, "a program finds a socket's queue in an XSKMAP") {
   Socket socket;
   REQUIRE_THAT(update(sockets, 0, socket.fd.fd()), Succeeds());
   const Handle program = load_program(
-      {lookup_in(sockets, 0), skip_if(BPF_JEQ, r0, 0, {load(BPF_W, r0, r0, 0), add(r0, 10)}), exit_program()});
+      {lookup_in(sockets, 0), skip_if(BPF_JEQ, r0, 0, {load(BPF_W, r0, r0, 0), add(r0, 10)}),
+       exit_program()});
   CHECK(verdict_of(program) == 10);
   REQUIRE_THAT(socket.bind(v0, 1), Succeeds());
   CHECK(verdict_of(program) == 11);
@@ -225,8 +231,9 @@ TEST_CASE_METHOD(Steering, "a socket learns that its interface is down or gone")
   Socket socket;
   REQUIRE_THAT(socket.bind(v0), Succeeds());
   const auto gives = [&](int error) {
-    return wait_until(
-        [&] { return outcome_of(::sendto(socket.fd, nullptr, 0, MSG_DONTWAIT, nullptr, 0)).error == error; });
+    return wait_until([&] {
+      return outcome_of(::sendto(socket.fd, nullptr, 0, MSG_DONTWAIT, nullptr, 0)).error == error;
+    });
   };
   veth.host.run("ip link set v0 down");
   CHECK(gives(ENETDOWN));
@@ -241,7 +248,8 @@ TEST_CASE_METHOD(Steering, "metadata reaches an AF_XDP socket") {
   Socket socket;
   REQUIRE_THAT(socket.bind(v0), Succeeds());
   REQUIRE_THAT(update(sockets, 0, socket.fd.fd()), Succeeds());
-  attach({mov(r2, -4), call(BPF_FUNC_xdp_adjust_meta), load(BPF_W, r2, r6, offsetof(xdp_md, data_meta)),
+  attach({mov(r2, -4), call(BPF_FUNC_xdp_adjust_meta),
+          load(BPF_W, r2, r6, offsetof(xdp_md, data_meta)),
           load(BPF_W, r3, r6, offsetof(xdp_md, data)), mov(r4, r2), add(r4, 4),
           skip_if(BPF_JGT, r4, r3, store(BPF_W, r2, 0, 0x04030201))});
   Bytes expected = test_frame();
