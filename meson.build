@@ -30,8 +30,7 @@ if is_sanitized or get_option('debug')
   add_project_arguments('-DXB_CHECK_LOCK_ORDER', language: 'cpp')
 endif
 
-# Compiles the runtime to bitcode, so it must match the LLVM that the jit links.
-clang = find_program('clang-14')
+subdir('base/versions')
 
 threads = dependency('threads')
 fmt = dependency('fmt')
@@ -92,10 +91,6 @@ subdir('examples')
 subdir('packaging')
 alias_target('product', executables, examples)
 
-catch2 = declare_dependency(
-  link_with: static_library('catch2_main', 'base/tests/catch_main.cpp', cpp_args: '-O0'),
-  compile_args: '-DCATCH_CONFIG_FAST_COMPILE',
-)
 # Tests spend their time in the product and in the kernel; optimising them only slows the build.
 test_options = ['optimization=0']
 executable(

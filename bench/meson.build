@@ -35,7 +35,7 @@ foreach name, has_native : workloads
       command: [
         clang,
         ['-O3', '-march=native', '-fno-strict-aliasing', '-Wall'],
-        ['-shared', '-fPIC', '-fvisibility=protected', '-fuse-ld=lld-14'],
+        ['-shared', '-fPIC', '-fvisibility=protected', '-fuse-ld=lld-' + llvm_major],
         ['-I', meson.current_source_dir() / 'native', '-I', meson.project_source_root()],
         ['-MD', '-MF', '@DEPFILE@', '-include', '@INPUT0@', '@INPUT1@', '-o', '@OUTPUT@'],
       ],

@@ -1,4 +1,4 @@
-llvm = dependency('llvm', version: ['>=14', '<15'], method: 'config-tool', include_type: 'system')
+llvm = dependency('llvm', version: ['>=' + llvm_major, '<@0@'.format(llvm_major.to_int() + 1)], method: 'config-tool', include_type: 'system')
 
 embedded_bitcode = custom_target(
   input: ['link/embedded_bitcode.s', runtime_bitcode],

@@ -37,5 +37,5 @@ to_bitcode = generator(
 runtime_bitcode = custom_target(
   input: to_bitcode.process(runtime_sources, preserve_path_from: meson.current_source_dir()),
   output: 'runtime.bc',
-  command: [find_program('llvm-link-14'), '@INPUT@', '-o', '@OUTPUT@'],
+  command: [find_program('llvm-link-' + llvm_major), '@INPUT@', '-o', '@OUTPUT@'],
 )

@@ -1,9 +1,11 @@
 # shellcheck shell=bash
-# What the scripts share. Sourcing this sets $root and $build.
+# What the scripts share. Sourcing this sets $root, $build and $llvm.
 
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 build=$(realpath -m "${BUILD_DIR:-$root/build}")
 export BUILD_DIR=$build
+# shellcheck source=base/versions/debian.sh
+source "$root/base/versions/debian.sh"
 export PATH=$PATH:/usr/sbin:/sbin
 
 as_root() {
@@ -28,7 +30,7 @@ install_packages() {
   as_root flock /run/lock/xdp-broker-apt env DEBIAN_FRONTEND=noninteractive sh -c \
     'apt-get update -qq && apt-get install -qq --no-install-recommends "$@" >/dev/null' \
     sh "${missing[@]}" && return 0
-  echo "apt needs Debian 12's main and security suites (bookworm, bookworm-security)" >&2
+  echo "apt needs the main and security suites of Debian 12 or 13" >&2
   return 1
 }
 

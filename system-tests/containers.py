@@ -19,7 +19,7 @@ LOADER_CAPABILITIES = ["CAP_BPF", "CAP_NET_ADMIN", "CAP_PERFMON"]
 @pytest.fixture(scope="module")
 def client(tmp_path_factory: pytest.TempPathFactory) -> Path:
     output = tmp_path_factory.mktemp("client") / "client"
-    execute(["clang-14", "-static", Path(__file__).with_name("container_client.c"), "-o", output])
+    execute(["clang-19", "-static", Path(__file__).with_name("container_client.c"), "-o", output])
     return output
 
 

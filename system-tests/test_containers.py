@@ -85,7 +85,7 @@ def test_a_32_bit_program_can_read_a_link_under_the_launcher(new_container):
       __asm__ volatile("int $0x80" : : "a"(1), "b"(size));
     }"""
     output = container.bundle / "rootfs/bin/old"
-    execute(f"clang-14 -m32 -static -nostdlib -x c - -o {output}", stdin=source)
+    execute(f"clang-19 -m32 -static -nostdlib -x c - -o {output}", stdin=source)
     assert container.run(check=False).returncode == len("busybox")
 
 

@@ -13,7 +13,7 @@ def fake_nic(tmp_path_factory):
     library = tmp_path_factory.mktemp("fake") / "fake_nic.so"
     flags = shlex.split(execute("pkg-config --cflags --libs libdpdk").stdout)
     source = ROOT / "system-tests/fake_nic.c"
-    execute(["clang-14", "-shared", "-fPIC", "-Wall", "-Werror", source, "-o", library, *flags])
+    execute(["clang-19", "-shared", "-fPIC", "-Wall", "-Werror", source, "-o", library, *flags])
     return library
 
 

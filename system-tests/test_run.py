@@ -28,7 +28,7 @@ def start(broker, flags, script, **options):
 def compile_c(tmp_path):
     def compile_source(source, flags):
         output = tmp_path / "program"
-        execute(f"clang-14 {flags} -x c - -o {output}", stdin=source)
+        execute(f"clang-19 {flags} -x c - -o {output}", stdin=source)
         return output
 
     return compile_source

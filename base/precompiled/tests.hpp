@@ -1,5 +1,4 @@
 #pragma once
 
-#include <catch2/catch.hpp>
-
 #include "base/precompiled/library.hpp"
+#include "base/versions/catch.hpp"

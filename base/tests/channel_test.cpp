@@ -1,9 +1,8 @@
 #include "base/channel.hpp"
 
-#include <catch2/catch.hpp>
-
 #include "base/files.hpp"
 #include "base/shared_memory.hpp"
+#include "base/versions/catch.hpp"
 
 namespace xb {
 namespace {

@@ -1,7 +1,8 @@
 #include "bpffs/tree.hpp"
 
-#include <catch2/catch.hpp>
 #include <cstdio>
+
+#include "base/versions/catch.hpp"
 
 namespace xb::bpffs {
 namespace {

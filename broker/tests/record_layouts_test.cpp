@@ -1,5 +1,4 @@
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "broker/calls/session.hpp"
 #include "broker/containers/kept_pins.hpp"
 #include "broker/kernel/loader.hpp"

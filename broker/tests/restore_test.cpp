@@ -1,6 +1,6 @@
-#include <catch2/catch.hpp>
 #include <random>
 
+#include "base/versions/catch.hpp"
 #include "broker/tests/rig.hpp"
 #include "runtime/maps/elements.hpp"
 

@@ -16,7 +16,7 @@ namespace {
 using Arguments = std::vector<std::string>;
 
 // The jit reads the IR, so this is the clang of its LLVM.
-constexpr const char* kClang = "clang-14";
+constexpr const char* kClang = XB_CLANG;
 
 bool is_among(std::string_view argument, std::initializer_list<std::string_view> options) {
   return std::find(options.begin(), options.end(), argument) != options.end();

@@ -122,10 +122,11 @@ TEST_CASE_METHOD(Attaching, "a link's fdinfo names its program and interface", "
   const Handle link = link_xdp(first, v0);
   std::string fdinfo;
   std::getline(std::ifstream("/proc/self/fdinfo/" + std::to_string(link.fd())), fdinfo, '\0');
-  CHECK_THAT(fdinfo, Catch::EndsWith("link_type:\txdp\nlink_id:\t" + std::to_string(id_of(link)) +
-                                     "\nprog_tag:\t" + hex(info_of<bpf_prog_info>(first).tag) +
-                                     "\nprog_id:\t" + std::to_string(id_of(first)) +
-                                     "\nifindex:\t" + std::to_string(v0) + "\n"));
+  CHECK_THAT(fdinfo,
+             Catch::Matchers::EndsWith("link_type:\txdp\nlink_id:\t" + std::to_string(id_of(link)) +
+                                       "\nprog_tag:\t" + hex(info_of<bpf_prog_info>(first).tag) +
+                                       "\nprog_id:\t" + std::to_string(id_of(first)) +
+                                       "\nifindex:\t" + std::to_string(v0) + "\n"));
 }
 
 }  // namespace compat

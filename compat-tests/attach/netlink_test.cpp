@@ -105,9 +105,9 @@ TEST_CASE_METHOD(Attaching, "a request's other changes come first") {
   CHECK_THAT(socket.request(xdp_request(v0, first).with(IFLA_MTU, 5)), FailsWith(EINVAL));
   CHECK(xdp_of(v0) == XdpReport{});
   CHECK_THAT(socket.request(xdp_request(v0, 900).with(IFLA_MTU, 1300)), FailsWith(EBADF));
-  CHECK_THAT(shell("ip link show v0"), Catch::Contains("mtu 1300"));
+  CHECK_THAT(shell("ip link show v0"), Catch::Matchers::ContainsSubstring("mtu 1300"));
   CHECK_THAT(socket.request(xdp_request(v0, first).named("renamed").up()), Succeeds());
-  CHECK_THAT(shell("ip link show renamed"), Catch::Contains(",UP"));
+  CHECK_THAT(shell("ip link show renamed"), Catch::Matchers::ContainsSubstring(",UP"));
   CHECK(xdp_of(v0) == XdpReport::native(first));
 }
 
@@ -131,7 +131,7 @@ TEST_CASE_METHOD(Attaching, "the messages of a datagram take effect in order") {
   CHECK_THAT(outcome_of_ack(socket.receive()), FailsWith(EBUSY));
   CHECK(XdpReport::in(socket.receive()) == XdpReport::native(first));
   CHECK_FALSE(socket.is_readable());
-  CHECK_THAT(shell("ip link show v0"), Catch::Contains("mtu 1400"));
+  CHECK_THAT(shell("ip link show v0"), Catch::Matchers::ContainsSubstring("mtu 1400"));
 }
 
 TEST_CASE_METHOD(Attaching, "an ACK is the kernel's to the byte") {

@@ -121,7 +121,7 @@ TEST_CASE("only the pin of a map with BTF can be read") {
   must(pin(counter.map("blocked"), bpffs / "typed"), "pin");
   must(pin(create_hash(), bpffs / "untyped"), "pin");
   must(pin(counter.program("protocol_counter"), bpffs / "program"), "pin");
-  CHECK_THAT(shell("cat " + bpffs / "typed"), Catch::Contains("\n6: 1\n"));
+  CHECK_THAT(shell("cat " + bpffs / "typed"), Catch::Matchers::ContainsSubstring("\n6: 1\n"));
   CHECK_THAT(Handle(::open((bpffs / "untyped").c_str(), O_RDONLY)), FailsWith(EIO));
   CHECK_THAT(Handle(::open((bpffs / "program").c_str(), O_RDONLY)), FailsWith(EIO));
 }
@@ -214,13 +214,14 @@ TEST_CASE("fdinfo describes a map, and the mount table names bpffs", "[.procfs]"
   Handle map = GENERATE(true, false) ? create_mmapable() : create_hash();
   REQUIRE_THAT(freeze(map), Succeeds());
   const std::string info = xb::read_file(own_fd(map, "fdinfo")).value();
-  CHECK_THAT(info, Catch::StartsWith("pos:\t0\n"));
-  CHECK_THAT(info, Catch::Contains(fmt::format("\nmap_id:\t{}\n", id_of(map))));
-  CHECK_THAT(info, Catch::Contains("\nfrozen:\t1\n"));
-  CHECK_THAT(info, !Catch::Contains("\nlock:"));
+  CHECK_THAT(info, Catch::Matchers::StartsWith("pos:\t0\n"));
+  CHECK_THAT(info, Catch::Matchers::ContainsSubstring(fmt::format("\nmap_id:\t{}\n", id_of(map))));
+  CHECK_THAT(info, Catch::Matchers::ContainsSubstring("\nfrozen:\t1\n"));
+  CHECK_THAT(info, !Catch::Matchers::ContainsSubstring("\nlock:"));
 
   PrivateBpffs bpffs;
-  CHECK_THAT(xb::read_file("/proc/mounts").value(), Catch::Contains(bpffs.root() + " bpf "));
+  CHECK_THAT(xb::read_file("/proc/mounts").value(),
+             Catch::Matchers::ContainsSubstring(bpffs.root() + " bpf "));
 }
 
 }  // namespace compat

@@ -11,7 +11,8 @@ void check_needs(bool kernel_has_it, const Code& code) {
     return;
   }
   CHECK_THAT(program, FailsWith(EINVAL));
-  CHECK_THAT(program.log, Catch::Matches("[^]*(unknown opcode|reserved fields|invalid)[^]*"));
+  CHECK_THAT(program.log,
+             Catch::Matchers::Matches("[^]*(unknown opcode|reserved fields|invalid)[^]*"));
 }
 
 }  // namespace

@@ -56,8 +56,8 @@ TEST_CASE_METHOD(Hooks,
   program.close();
 
   CHECK(programs_on(v0) == std::vector{program_id});
-  CHECK_THAT(all_ids(BPF_PROG_GET_NEXT_ID), Catch::VectorContains(program_id));
-  CHECK_THAT(all_ids(BPF_LINK_GET_NEXT_ID), Catch::VectorContains(link_id));
+  CHECK_THAT(all_ids(BPF_PROG_GET_NEXT_ID), Catch::Matchers::VectorContains(program_id));
+  CHECK_THAT(all_ids(BPF_LINK_GET_NEXT_ID), Catch::Matchers::VectorContains(link_id));
   CHECK(id_of(get_pinned(bpffs / "link")) == link_id);
   u32 map_id = 0;
   bpf_prog_info info{.nr_map_ids = 1, .map_ids = address_of(&map_id)};

@@ -87,7 +87,8 @@ TEST_CASE_METHOD(Both,
   const bool is_written = xdp_adds + tc_adds != 0 || type == BPF_MAP_TYPE_LRU_HASH;
   const bool is_refused = under_broker() && is_written && type != BPF_MAP_TYPE_ARRAY;
   REQUIRE_THAT(second, FailsWith(!is_refused ? 0 : xdp_is_first ? EOPNOTSUPP : EINVAL));
-  if (is_refused && !xdp_is_first) CHECK_THAT(second.log, Catch::Contains("map 'shared'"));
+  if (is_refused && !xdp_is_first)
+    CHECK_THAT(second.log, Catch::Matchers::ContainsSubstring("map 'shared'"));
 
   const bool xdp_runs = !is_refused || xdp_is_first;
   const bool tc_runs = !is_refused || !xdp_is_first;

@@ -7,7 +7,7 @@
 namespace compat {
 namespace {
 
-using Catch::Matchers::Contains;
+using Catch::Matchers::ContainsSubstring;
 
 Handle create_constants(u32 value, u32 flags = 0) {
   Handle map = create_array({.max_entries = 1, .flags = BPF_F_RDONLY_PROG | flags});
@@ -29,7 +29,7 @@ TEST_CASE("a refused program gets the verifier's errno and log") {
   const Handle unchecked =
       load_program({lookup_in(map, 0), load(BPF_W, r0, r0, 0), exit_program()});
   CHECK_THAT(unchecked, FailsWith(EACCES));
-  CHECK_THAT(unchecked.log, Contains("invalid mem access 'map_value_or_null'"));
+  CHECK_THAT(unchecked.log, ContainsSubstring("invalid mem access 'map_value_or_null'"));
 
   const Handle unset = load_program(exit_program());
   CHECK_THAT(unset, FailsWith(EACCES));
@@ -94,10 +94,10 @@ TEST_CASE("a load of something other than a map names the fd") {
   const Handle program = load_program(returning(XDP_PASS));
   const Handle closed = load_program({load_map(r1, kClosedFd), returning(XDP_PASS)});
   CHECK_THAT(closed, FailsWith(EBADF));
-  CHECK_THAT(closed.log, Contains("fd 900 is not pointing to valid bpf_map"));
+  CHECK_THAT(closed.log, ContainsSubstring("fd 900 is not pointing to valid bpf_map"));
   Code malformed{load_map(r1, kClosedFd), returning(XDP_PASS)};
   malformed.instructions[1].src_reg = 1;
-  CHECK_THAT(load_program(malformed).log, Contains("invalid bpf_ld_imm64 insn"));
+  CHECK_THAT(load_program(malformed).log, ContainsSubstring("invalid bpf_ld_imm64 insn"));
   CHECK_THAT(load_program({load_map(r1, program), returning(XDP_PASS)}), FailsWith(EINVAL));
 }
 

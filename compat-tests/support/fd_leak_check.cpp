@@ -1,7 +1,6 @@
 #include <dirent.h>
 
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "compat-tests/support/host.hpp"
 
 namespace compat {

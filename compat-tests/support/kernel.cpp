@@ -2,10 +2,10 @@
 
 #include <sys/utsname.h>
 
-#include <catch2/catch.hpp>
 #include <cstdio>
 #include <stdexcept>
 
+#include "base/versions/catch.hpp"
 #include "compat-tests/support/bpf.hpp"
 
 namespace compat {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "compat-tests/support/outcome.hpp"
 
 namespace compat {
 
-class FailsWith : public Catch::MatcherBase<Outcome> {
+class FailsWith : public Catch::Matchers::MatcherBase<Outcome> {
  public:
   explicit FailsWith(int error) : error_(error) {}
   bool match(const Outcome& outcome) const override { return outcome.error == error_; }

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <catch2/catch.hpp>
 #include <exception>
 #include <map>
 
+#include "base/versions/catch.hpp"
 #include "compat-tests/support/host.hpp"
 
 namespace compat {

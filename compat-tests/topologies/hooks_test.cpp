@@ -24,7 +24,7 @@ TEST_CASE_METHOD(Topology, "frames meet nftables' ingress chain once, and no egr
   add_chains();
   const Handle link = attach("v0", mode);
   check_verdicts(veth.peer_socket(), veth.host_socket());
-  CHECK_THAT(shell("nft list chain netdev t in"), Catch::Contains("packets 1 "));
+  CHECK_THAT(shell("nft list chain netdev t in"), Catch::Matchers::ContainsSubstring("packets 1 "));
 }
 
 TEST_CASE_METHOD(Topology, "frames meet tc's ingress once, and no egress") {
@@ -38,7 +38,8 @@ TEST_CASE_METHOD(Topology, "frames meet tc's ingress once, and no egress") {
   REQUIRE(add_filter("out egress", "u8 0 0 action drop").empty());
   const Handle link = attach("v0");
   check_verdicts(veth.peer_socket(), veth.host_socket());
-  CHECK_THAT(shell("tc -s filter show dev v0 ingress"), Catch::Contains(" 1 pkt"));
+  CHECK_THAT(shell("tc -s filter show dev v0 ingress"),
+             Catch::Matchers::ContainsSubstring(" 1 pkt"));
 }
 
 TEST_CASE_METHOD(Topology, "redirected frames pass an egress chain that is added later") {

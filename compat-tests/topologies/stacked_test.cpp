@@ -71,7 +71,7 @@ TEST_CASE_METHOD(Topology, "a tag that comes beside a frame reaches the stack, u
   wire.send(tagged);
   CHECK(stack.receive() == test_frame(1000));
   CHECK(seen().size == 1000);
-  CHECK_THAT(shell("nft list chain netdev t c"), Catch::Contains("packets 1 "));
+  CHECK_THAT(shell("nft list chain netdev t c"), Catch::Matchers::ContainsSubstring("packets 1 "));
 }
 
 TEST_CASE_METHOD(Topology, "an upper device's program keeps one off the device beneath") {

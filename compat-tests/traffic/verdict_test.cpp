@@ -156,7 +156,7 @@ TEST_CASE(
   veth.peer_socket().send(test_frame());
   CHECK(stack.receive() == test_frame());
   if (link.ok()) must(outcome_of(bpf_link_detach(link)), "detach");
-  CHECK_THAT(shell("tc qdisc show dev v0"), Catch::Contains(kind));
+  CHECK_THAT(shell("tc qdisc show dev v0"), Catch::Matchers::ContainsSubstring(kind));
 }
 
 TEST_CASE("the loopback interface runs a program once for each packet") {

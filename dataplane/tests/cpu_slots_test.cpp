@@ -1,7 +1,8 @@
 #include "dataplane/cpu_slots.hpp"
 
-#include <catch2/catch.hpp>
 #include <thread>
+
+#include "base/versions/catch.hpp"
 
 namespace xb::dataplane {
 

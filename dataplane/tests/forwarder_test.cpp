@@ -1,7 +1,6 @@
 #include "dataplane/workers/forwarder.hpp"
 
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "dataplane/objects/object_store.hpp"
 #include "runtime/run_stats.hpp"
 

@@ -1,8 +1,8 @@
 #include <netinet/in.h>
 
-#include <catch2/catch.hpp>
 #include <deque>
 
+#include "base/versions/catch.hpp"
 #include "dataplane/frames/low_memory.hpp"
 #include "dataplane/frames/tcp_train.hpp"
 

@@ -1,5 +1,4 @@
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "dataplane/af_xdp/xsk_memory.hpp"
 #include "dataplane/ports/lasting_counters.hpp"
 

@@ -47,8 +47,8 @@ void make_local(llvm::Function& loop, u64 start, u64 end) {
   llvm::Value* local = allocate_bytes(builder, end - start, "run");
   for (const auto& [use, offset] : addresses_in(loop)) {
     if (offset < start || offset >= end) continue;
-    use->set(
-        address_in(builder, local, offset - start, (*use)->getType()->getPointerElementType()));
+    llvm::Value* address = address_in(builder, local, offset - start, builder.getInt8Ty());
+    use->set(builder.CreateBitCast(address, (*use)->getType()));
   }
 }
 

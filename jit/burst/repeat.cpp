@@ -4,6 +4,7 @@
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "jit/ir.hpp"
 #include "jit/lift/storage.hpp"
 #include "protocol/native_object.hpp"
 #include "runtime/burst.hpp"
@@ -22,10 +23,10 @@ enum LoopArgument : u32 { kExecution, kFirstContext, kStride, kCount, kVerdicts 
 llvm::Function* declare_loop(llvm::Function& entry) {
   llvm::IRBuilder<> types(entry.getContext());
   llvm::Type* word = types.getInt32Ty();
-  auto* type = llvm::FunctionType::get(
-      word,
-      {types.getInt8PtrTy(), types.getInt64Ty(), types.getInt64Ty(), word, word->getPointerTo()},
-      false);
+  auto* type = llvm::FunctionType::get(word,
+                                       {byte_pointer(types.getContext()), types.getInt64Ty(),
+                                        types.getInt64Ty(), word, word->getPointerTo()},
+                                       false);
   auto* loop = llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage,
                                       protocol::kRepeatSymbol, entry.getParent());
   loop->setDSOLocal(true);

@@ -5,6 +5,7 @@
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Instructions.h>
 
+#include "jit/ir.hpp"
 #include "protocol/native_object.hpp"
 
 namespace xb::jit {
@@ -12,7 +13,7 @@ namespace {
 
 bool is_relocation(const llvm::Value* value) {
   const auto* global = llvm::dyn_cast<llvm::GlobalVariable>(value);
-  return global != nullptr && global->isDeclaration() && global->getName().startswith("xb.");
+  return global != nullptr && global->isDeclaration() && name_starts_with(*global, "xb.");
 }
 
 bool holds_relocation(const llvm::Value* value) {
@@ -61,7 +62,7 @@ class BlockRewriter {
 void use_immediate_relocations(llvm::Function& function) {
   // What a hash derives from its seed takes several instructions, which a loop must not repeat.
   const bool is_loop = function.getName() != protocol::kEntrySymbol &&
-                       function.getName().startswith("xb.") &&
+                       name_starts_with(function, "xb.") &&
                        !protocol::callback_index(function.getName());
   BlockRewriter once;
   llvm::BasicBlock& entry = function.getEntryBlock();

@@ -1,19 +1,17 @@
 #include "jit/emit/target.hpp"
 
-#include <llvm/ADT/StringMap.h>
 #include <llvm/CodeGen/Passes.h>
 #include <llvm/CodeGen/RegAllocRegistry.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
-#include <llvm/MC/SubtargetFeature.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
-#include <llvm/Support/Host.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include "base/versions/llvm.hpp"
 #include "jit/emit/immediates.hpp"
 
 namespace xb::jit {
@@ -23,10 +21,9 @@ constexpr const char* kBaselineCpu = "x86-64";
 constexpr size_t kLongestBlock = 400;
 
 std::string host_features() {
-  llvm::StringMap<bool> present;
-  llvm::sys::getHostCPUFeatures(present);
   llvm::SubtargetFeatures features;
-  for (const auto& feature : present) features.AddFeature(feature.first(), feature.second);
+  for (const auto& feature : versions::host_cpu_features())
+    features.AddFeature(feature.first(), feature.second);
   return features.getString();
 }
 
@@ -48,7 +45,7 @@ void set_option(llvm::StringRef name, bool value) {
 void choose_passes(llvm::TargetMachine& machine, protocol::Effort effort) {
   const bool full = effort == protocol::Effort::full;
   const bool minimal = effort == protocol::Effort::minimal;
-  machine.setOptLevel(minimal ? llvm::CodeGenOpt::None : llvm::CodeGenOpt::Default);
+  machine.setOptLevel(minimal ? versions::CodeGenLevel::None : versions::CodeGenLevel::Default);
   machine.setFastISel(minimal);
   set_option("disable-x86-domain-reassignment", true);
   set_option("enable-misched", false);
@@ -126,12 +123,12 @@ void Target::claim(llvm::Module& module) const {
 }
 
 Result<Bytes> Target::emit_object(llvm::Module& module, protocol::Effort effort) const {
-  const std::string object = TRY(generate(*machine_, module, effort, llvm::CGFT_ObjectFile));
+  const std::string object = TRY(generate(*machine_, module, effort, versions::kObjectFile));
   return Bytes(object.begin(), object.end());
 }
 
 Result<std::string> Target::emit_assembly(llvm::Module& module, protocol::Effort effort) const {
-  return generate(*machine_, module, effort, llvm::CGFT_AssemblyFile);
+  return generate(*machine_, module, effort, versions::kAssemblyFile);
 }
 
 }  // namespace xb::jit

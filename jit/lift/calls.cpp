@@ -1,3 +1,4 @@
+#include "jit/ir.hpp"
 #include "jit/lift/conventions.hpp"
 #include "jit/lift/function_lifter.hpp"
 #include "jit/lift/helper_mark.hpp"
@@ -27,7 +28,7 @@ std::vector<Value*> FunctionLifter::argument_registers() {
 
 // The function's own body runs while the cell is empty.
 void FunctionLifter::divert_to_extension(u32 nth) {
-  llvm::Type* type = builder_.getInt8PtrTy();
+  llvm::Type* type = byte_pointer(builder_.getContext());
   Value* cell = builder_.CreateBitCast(lifted_.symbols.extension_cell(nth), type->getPointerTo());
   llvm::LoadInst* code = builder_.CreateAlignedLoad(type, cell, llvm::Align(8));
   code->setAtomic(llvm::AtomicOrdering::Acquire);  // Pairs with the object store's publication.
@@ -68,7 +69,7 @@ Result<> FunctionLifter::lift_helper_call(const Instruction& call) {
   if (type->isVoidTy()) {
     registers_.set(0, builder_.getInt64(0));
   } else if (type->isPointerTy()) {
-    registers_.set(0, coerce(builder_, result, builder_.getInt8PtrTy()));
+    registers_.set(0, coerce(builder_, result, byte_pointer(builder_.getContext())));
   } else {
     registers_.set(0, builder_.CreateIntCast(result, builder_.getInt64Ty(), type->isIntegerTy(32)));
   }

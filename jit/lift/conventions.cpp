@@ -1,5 +1,6 @@
 #include "jit/lift/conventions.hpp"
 
+#include "jit/ir.hpp"
 #include "jit/lift/markers.hpp"
 #include "jit/lift/storage.hpp"
 
@@ -46,21 +47,16 @@ llvm::Function* export_function(llvm::Function& body, llvm::FunctionType* type,
 }
 
 bool is_map_parameter(const llvm::Argument& parameter) {
-  if (!parameter.getType()->isPointerTy()) return false;
-  const auto* type = llvm::dyn_cast<llvm::StructType>(parameter.getType()->getPointerElementType());
-  return type != nullptr && type->hasName() &&
-         type->getName().rsplit("::").second.split('.').first == "Map";
+  return parameter.getType()->isPointerTy() && parameter.hasAttribute(llvm::Attribute::Alignment);
 }
 
 void mark_loop(llvm::IRBuilder<>& builder) {
-  llvm::AttributeList attributes;
-  for (const auto kind : {llvm::Attribute::InaccessibleMemOnly, llvm::Attribute::NoUnwind}) {
-    attributes = attributes.addFnAttribute(builder.getContext(), kind);
-  }
-  call_with_execution(builder,
-                      builder.GetInsertBlock()->getModule()->getOrInsertFunction(
-                          kLoopMarker, attributes, builder.getVoidTy(), builder.getInt8PtrTy()),
-                      {});
+  llvm::FunctionCallee marker = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+      kLoopMarker, builder.getVoidTy(), byte_pointer(builder.getContext()));
+  auto* declaration = llvm::cast<llvm::Function>(marker.getCallee());
+  declaration->setOnlyAccessesInaccessibleMemory();
+  declaration->setDoesNotThrow();
+  call_with_execution(builder, marker, {});
 }
 
 }  // namespace xb::jit

@@ -3,6 +3,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include "base/linux_bpf.hpp"
+#include "jit/ir.hpp"
 
 // How a program's functions meet the runtime, whether they come from bytecode or from source IR.
 // Each takes the Execution as its first argument.
@@ -44,7 +45,7 @@ void mark_loop(llvm::IRBuilder<>& builder);
 // Whether it is the program's own code, and not the runtime's.
 inline bool is_lifted(const llvm::Function& function) {
   return !function.isDeclaration() &&
-         (function.getName().startswith("function.") || function.getName().startswith("xb."));
+         (name_starts_with(function, "function.") || name_starts_with(function, "xb."));
 }
 
 }  // namespace xb::jit

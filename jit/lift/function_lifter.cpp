@@ -1,5 +1,6 @@
 #include "jit/lift/function_lifter.hpp"
 
+#include "jit/ir.hpp"
 #include "jit/lift/arithmetic.hpp"
 #include "jit/lift/conventions.hpp"
 #include "jit/lift/markers.hpp"
@@ -102,8 +103,9 @@ Result<> FunctionLifter::lift_instruction(const Instruction& instruction) {
       return define(builder_.CreateConstGEP1_64(
           builder_.getInt8Ty(), symbols.map_memory(instruction.target), instruction.immediate));
     case Kind::load_function:
-      return define(builder_.CreateBitCast(
-          lifted_.callbacks[program_.function_of(instruction.target)], builder_.getInt8PtrTy()));
+      return define(
+          builder_.CreateBitCast(lifted_.callbacks[program_.function_of(instruction.target)],
+                                 byte_pointer(builder_.getContext())));
     case Kind::load:
     case Kind::store:
     case Kind::atomic:

@@ -1,5 +1,6 @@
 #include "jit/lift/lift.hpp"
 
+#include "jit/ir.hpp"
 #include "jit/lift/conventions.hpp"
 #include "jit/lift/function_lifter.hpp"
 #include "protocol/native_object.hpp"
@@ -13,7 +14,7 @@ llvm::Function* declare_function(const Analysis& analysis, u32 index, llvm::Modu
   const std::optional<State>& entry = analysis.entry_of(first_block);
   if (!entry) return nullptr;
   llvm::IRBuilder<> types(module.getContext());
-  std::vector<llvm::Type*> parameters{types.getInt8PtrTy()};
+  std::vector<llvm::Type*> parameters{byte_pointer(types.getContext())};
   for (u8 argument = 1; argument <= kArgumentCount; ++argument) {
     parameters.push_back(type_for(types, entry->registers[argument]));
   }

@@ -1,5 +1,6 @@
 #include "jit/lift/storage.hpp"
 
+#include "jit/ir.hpp"
 #include "jit/lift/markers.hpp"
 
 namespace xb::jit {
@@ -16,13 +17,13 @@ Value* coerce(llvm::IRBuilder<>& builder, Value* value, llvm::Type* type) {
 }
 
 Value* address_in(llvm::IRBuilder<>& builder, Value* base, i64 offset, llvm::Type* type) {
-  Value* start = builder.CreateBitOrPointerCast(base, builder.getInt8PtrTy());
+  Value* start = builder.CreateBitOrPointerCast(base, byte_pointer(builder.getContext()));
   return builder.CreateBitCast(builder.CreateConstGEP1_64(builder.getInt8Ty(), start, offset),
                                type->getPointerTo());
 }
 
 llvm::Type* type_for(llvm::IRBuilder<>& builder, const Fact& fact) {
-  if (fact.pointers() != 0) return builder.getInt8PtrTy();
+  if (fact.pointers() != 0) return byte_pointer(builder.getContext());
   return builder.getInt64Ty();
 }
 
@@ -37,16 +38,17 @@ llvm::AllocaInst* allocate(llvm::IRBuilder<>& builder, llvm::Type* type, const c
 Value* allocate_bytes(llvm::IRBuilder<>& builder, u32 size, const char* name) {
   return builder.CreateBitCast(
       allocate(builder, llvm::ArrayType::get(builder.getInt8Ty(), size), name),
-      builder.getInt8PtrTy());
+      byte_pointer(builder.getContext()));
 }
 
 Registers::Registers(llvm::IRBuilder<>& builder, const State& state)
     : builder_(builder), state_(state) {
   for (Register& each : registers_) {
     each = {.as_integer = allocate(builder, builder.getInt64Ty(), "r"),
-            .as_pointer = allocate(builder, builder.getInt8PtrTy(), "p")};
+            .as_pointer = allocate(builder, byte_pointer(builder.getContext()), "p")};
     builder.CreateStore(builder.getInt64(0), each.as_integer);
-    builder.CreateStore(llvm::Constant::getNullValue(builder.getInt8PtrTy()), each.as_pointer);
+    builder.CreateStore(llvm::Constant::getNullValue(byte_pointer(builder.getContext())),
+                        each.as_pointer);
   }
 }
 

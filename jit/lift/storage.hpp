@@ -4,6 +4,7 @@
 
 #include "jit/analyse/frame_layout.hpp"
 #include "jit/analyse/state.hpp"
+#include "jit/ir.hpp"
 
 // Where a lifted function keeps its registers and its stack.
 namespace xb::jit {
@@ -32,7 +33,9 @@ class Registers {
   // In the type that it has.
   llvm::Value* get(u8 index);
   llvm::Value* integer(u8 index) { return coerce(builder_, get(index), builder_.getInt64Ty()); }
-  llvm::Value* pointer(u8 index) { return coerce(builder_, get(index), builder_.getInt8PtrTy()); }
+  llvm::Value* pointer(u8 index) {
+    return coerce(builder_, get(index), byte_pointer(builder_.getContext()));
+  }
   void set(u8 index, llvm::Value* value);
 
   void start_block();

@@ -3,6 +3,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "jit/ir.hpp"
 #include "jit/link/link.hpp"
 #include "protocol/native_object.hpp"
 
@@ -44,7 +45,7 @@ Symbols::Symbols(llvm::Module& module, const protocol::CompileJob& job,
       descriptors_(job.maps.size()),
       memories_(job.maps.size()) {
   std::vector<llvm::Type*> parameters(1 + kArgumentCount, types_.getInt64Ty());
-  parameters[0] = types_.getInt8PtrTy();
+  parameters[0] = byte_pointer(types_.getContext());
   function_type_ = llvm::FunctionType::get(types_.getInt64Ty(), parameters, false);
 }
 
@@ -88,14 +89,14 @@ llvm::Constant* Symbols::extension_cell(u32 nth) {
 llvm::Constant* Symbols::relocation(const std::string& name) {
   llvm::Type* type = llvm::ArrayType::get(types_.getInt8Ty(), 0);
   return llvm::ConstantExpr::getBitCast(module_.getOrInsertGlobal(name, type),
-                                        types_.getInt8PtrTy());
+                                        byte_pointer(types_.getContext()));
 }
 
 llvm::Constant* Symbols::define_constant(const std::string& name, llvm::Constant* contents) {
   auto* global = new llvm::GlobalVariable(module_, contents->getType(), true,
                                           llvm::GlobalValue::InternalLinkage, contents, name);
   global->setAlignment(llvm::Align(8));
-  return llvm::ConstantExpr::getBitCast(global, types_.getInt8PtrTy());
+  return llvm::ConstantExpr::getBitCast(global, byte_pointer(types_.getContext()));
 }
 
 llvm::Function* Symbols::runtime_function(const char* symbol) {

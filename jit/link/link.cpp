@@ -6,6 +6,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "jit/ir.hpp"
 #include "jit/lift/helper_mark.hpp"
 #include "protocol/native_object.hpp"
 
@@ -21,7 +22,7 @@ bool is_exported(const llvm::GlobalValue& global) {
   return global.getName() == protocol::kEntrySymbol || global.getName() == protocol::kScoutSymbol ||
          global.getName() == protocol::kQuickScoutSymbol ||
          global.getName() == protocol::kBurstSymbol ||
-         global.getName().startswith(protocol::kCallbackPrefix);
+         name_starts_with(global, protocol::kCallbackPrefix);
 }
 
 Result<> inline_marked_calls(llvm::Module& module, bool enabled) {

@@ -13,6 +13,7 @@
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 
+#include "jit/ir.hpp"
 #include "jit/lift/markers.hpp"
 #include "jit/lift/storage.hpp"
 #include "protocol/native_object.hpp"
@@ -98,8 +99,8 @@ void count_round(llvm::Instruction* before, llvm::Value* execution) {
       builder.CreateIsNull(left), before, false,
       llvm::MDBuilder(before->getContext()).createBranchWeights(1, Guard::kRoundsBetweenChecks)));
   builder.CreateCall(before->getModule()->getOrInsertFunction(kTimeGuard, builder.getVoidTy(),
-                                                              builder.getInt8PtrTy()),
-                     builder.CreateBitCast(execution, builder.getInt8PtrTy()));
+                                                              byte_pointer(builder.getContext())),
+                     builder.CreateBitCast(execution, byte_pointer(builder.getContext())));
 }
 
 void guard_loops(llvm::Function& function, const Markers& markers, bool analyse) {

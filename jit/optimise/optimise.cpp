@@ -1,5 +1,6 @@
 #include "jit/optimise/optimise.hpp"
 
+#include <fmt/format.h>
 #include <llvm-c/Error.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <llvm/IR/InstIterator.h>
@@ -7,6 +8,7 @@
 #include <llvm/IR/Module.h>
 
 #include "base/scope_guard.hpp"
+#include "base/versions/llvm.hpp"
 #include "jit/burst/burst.hpp"
 #include "jit/burst/repeat.hpp"
 #include "jit/lift/conventions.hpp"
@@ -35,17 +37,19 @@ constexpr const char* kReduced = "function(sroa,early-cse,simplifycfg,dce),globa
 // LLVM's -O2 up to the vectorisers, which could do nothing with a loop that has a marker.
 constexpr const char* kSimplify = "always-inline,function(sroa),thinlto-pre-link<O2>";
 constexpr const char* kVectorise =
-    "function(dce,loop(loop-idiom,loop-deletion,loop-rotate),loop-vectorize,instcombine,"
+    "function(dce,loop(loop-idiom,loop-deletion,loop-rotate),loop-vectorize,{combine},"
     "simplifycfg,slp-vectorizer,vector-combine)";
 constexpr const char* kFinish =
-    "function(loop-unroll<O2>,sroa,early-cse<memssa>,instcombine,loop-mssa(licm),dse,instsimplify,"
+    "function(loop-unroll<O2>,sroa,early-cse<memssa>,{combine},loop-mssa(licm),dse,instsimplify,"
     "div-rem-pairs,simplifycfg),globaldce";
 
 Result<> run_passes(llvm::Module& module, const Target& target, const char* passes) {
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
   const ScopeGuard dispose([&] { LLVMDisposePassBuilderOptions(options); });
   auto* machine = reinterpret_cast<LLVMTargetMachineRef>(&target.machine());
-  LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), passes, machine, options);
+  const std::string pipeline =
+      fmt::format(fmt::runtime(passes), fmt::arg("combine", versions::kInstCombine));
+  LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), pipeline.c_str(), machine, options);
   if (error == nullptr) return {};
   char* message = LLVMGetErrorMessage(error);
   const ScopeGuard dispose_message([&] { LLVMDisposeErrorMessage(message); });

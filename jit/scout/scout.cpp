@@ -7,6 +7,7 @@
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "jit/ir.hpp"
 #include "jit/scout/hints.hpp"
 #include "jit/scout/paths.hpp"
 #include "jit/scout/runtime_calls.hpp"
@@ -53,7 +54,7 @@ class ScoutWriter {
 
   ScoutWriter(llvm::Module& module, Hints& hints, Kind kind)
       : module_(module), builder_(module.getContext()), hints_(hints), quick_(kind == Kind::quick) {
-    llvm::Type* pointer = builder_.getInt8PtrTy();
+    llvm::Type* pointer = byte_pointer(builder_.getContext());
     scout_ = llvm::Function::Create(
         llvm::FunctionType::get(
             builder_.getInt8Ty(),
@@ -95,7 +96,8 @@ class ScoutWriter {
 
  private:
   llvm::FunctionType* meanwhile_type() {
-    return llvm::FunctionType::get(builder_.getVoidTy(), {builder_.getInt8PtrTy()}, false);
+    return llvm::FunctionType::get(builder_.getVoidTy(), {byte_pointer(builder_.getContext())},
+                                   false);
   }
 
   // Leaves the builder after the loop. `body` gets each value, and the block that goes to the next.
@@ -161,7 +163,7 @@ class ScoutWriter {
     u32 inlined = 0;
     for (size_t next = 0; next < calls.size(); ++next) {
       const llvm::Function* callee = calls[next]->getCalledFunction();
-      if (callee == nullptr || (next != 0 && !callee->getName().startswith("function."))) continue;
+      if (callee == nullptr || (next != 0 && !name_starts_with(*callee, "function."))) continue;
       inlined += callee->getInstructionCount();
       if (inlined > kScoutInliningBudget) return;
       llvm::InlineFunctionInfo info;
@@ -286,7 +288,7 @@ class ScoutWriter {
   void write_prefetches(CallInst& call, const CommonShape& shape) {
     Value* map = call.getArgOperand(kMap);
     const bool varies = !llvm::isa<llvm::Constant>(map);
-    llvm::Type* pointer = builder_.getInt8PtrTy();
+    llvm::Type* pointer = byte_pointer(builder_.getContext());
     llvm::IRBuilder<> at_start(scout_->getEntryBlock().getTerminator());
     Value* probes =
         allocate_bytes(at_start, sizeof(Probe) * runtime::kBurstSize * kMostProbes, "probes");
@@ -381,7 +383,7 @@ void release_loads_of_scouts(llvm::Module& module) {
       auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
       if (load == nullptr) continue;
       const llvm::Value* object = llvm::getUnderlyingObject(load->getPointerOperand());
-      if (object->getName().startswith(kGuessPrefix)) load->setVolatile(false);
+      if (name_starts_with(*object, kGuessPrefix)) load->setVolatile(false);
       if (load->use_empty()) load->eraseFromParent();
     }
   }

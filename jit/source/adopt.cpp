@@ -3,7 +3,9 @@
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/Module.h>
 
+#include "base/versions/llvm.hpp"
 #include "jit/analyse/cycles.hpp"
+#include "jit/ir.hpp"
 #include "jit/lift/conventions.hpp"
 #include "jit/source/bind_calls.hpp"
 #include "jit/source/semantics.hpp"
@@ -62,11 +64,11 @@ class Adopter {
       return fail(EOPNOTSUPP, "the IR lacks function {}", name);
     }
     std::vector<llvm::Type*> parameters = original->getFunctionType()->params();
-    parameters.insert(parameters.begin(), llvm::Type::getInt8PtrTy(module_.getContext()));
+    parameters.insert(parameters.begin(), byte_pointer(module_.getContext()));
     llvm::Function* function = llvm::Function::Create(
         llvm::FunctionType::get(original->getReturnType(), parameters, false),
         llvm::GlobalValue::InternalLinkage, "function." + name, module_);
-    function->getBasicBlockList().splice(function->end(), original->getBasicBlockList());
+    versions::move_body(*original, *function);
     for (llvm::Argument& argument : original->args()) {
       argument.replaceAllUsesWith(function->getArg(argument.getArgNo() + 1));
     }

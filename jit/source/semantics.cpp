@@ -48,9 +48,9 @@ class BpfSemantics : public llvm::InstVisitor<BpfSemantics> {
     call.setTailCall(false);
     const llvm::Function* callee = call.getCalledFunction();
     const llvm::StringRef name = callee != nullptr ? callee->getName() : "";
-    if (name.startswith("llvm.bpf.passthrough")) {
+    if (std::string_view(name).starts_with("llvm.bpf.passthrough")) {
       call.replaceAllUsesWith(call.getArgOperand(1));
-    } else if (name.startswith("llvm.bpf.compare")) {
+    } else if (std::string_view(name).starts_with("llvm.bpf.compare")) {
       const auto predicate = llvm::cast<llvm::ConstantInt>(call.getArgOperand(0))->getZExtValue();
       call.replaceAllUsesWith(
           llvm::IRBuilder<>(&call).CreateICmp(static_cast<llvm::CmpInst::Predicate>(predicate),

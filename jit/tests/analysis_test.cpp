@@ -1,7 +1,6 @@
 #include "jit/analyse/analysis.hpp"
 
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "jit/analyse/cycles.hpp"
 #include "jit/analyse/frame_layout.hpp"
 #include "jit/tests/bytecode.hpp"

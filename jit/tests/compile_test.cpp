@@ -2,8 +2,7 @@
 
 #include <llvm/IR/Module.h>
 
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "dataplane/objects/native_code.hpp"
 #include "dataplane/objects/program_run.hpp"
 #include "jit/tests/bytecode.hpp"
@@ -12,7 +11,7 @@
 namespace xb::jit::test {
 namespace {
 
-using Catch::Contains;
+using Catch::Matchers::ContainsSubstring;
 
 Result<protocol::Compiled> try_compile(const protocol::CompileRequest& request) {
   RuntimeModule runtime = RuntimeModule::open().value();

@@ -1,7 +1,6 @@
 #include <llvm/IR/Module.h>
 
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "dataplane/frames/burst.hpp"
 #include "dataplane/frames/low_memory.hpp"
 #include "dataplane/objects/program_run.hpp"

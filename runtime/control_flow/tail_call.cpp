@@ -9,7 +9,7 @@ constexpr u64 kProgramArrayStride = 8;
 }  // namespace
 
 // The program that bpf_tail_call continues in, or null if the caller goes on.
-extern "C" Function xb_tail_call_target(Execution* execution, const Map* programs, u32 index) {
+extern "C" Function xb_tail_call_target(Execution* execution, MapArgument programs, u32 index) {
   if (index >= programs->shape.max_entries || execution->tail_calls >= kMaxTailCalls) {
     return nullptr;
   }

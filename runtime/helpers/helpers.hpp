@@ -32,7 +32,7 @@ u64 xb_csum_diff(Execution*, const u8* from, u32 from_size, const u8* to, u32 to
 
 // redirect.cpp
 u64 xb_redirect(Execution* execution, u32 ifindex, u64 flags);
-u64 xb_redirect_map(Execution* execution, const Map* map, u64 key, u64 flags);
+u64 xb_redirect_map(Execution* execution, MapArgument map, u64 key, u64 flags);
 
 // loops.cpp
 i64 xb_loop(Execution* execution, u32 count, Function callback, void* argument, u64 flags);
@@ -97,7 +97,7 @@ i64 xb_trace_vprintk(Execution* execution, const char* format, u32 format_size,
                      const u64* arguments, u32 arguments_size);
 
 // timers.cpp
-i64 xb_timer_init(Execution* execution, Timer* timer, const Map*, u64 clock);
+i64 xb_timer_init(Execution* execution, Timer* timer, MapArgument, u64 clock);
 i64 xb_timer_set_callback(Execution* execution, Timer* timer, Function callback);
 i64 xb_timer_start(Execution* execution, Timer* timer, u64 nanoseconds, u64 flags);
 i64 xb_timer_cancel(Execution* execution, Timer* timer);

@@ -10,7 +10,7 @@ u64 xb_redirect(Execution* execution, u32 ifindex, u64 flags) {
   return XDP_REDIRECT;
 }
 
-u64 xb_redirect_map(Execution* execution, const Map* map, u64 key, u64 flags) {
+u64 xb_redirect_map(Execution* execution, MapArgument map, u64 key, u64 flags) {
   // The low bits of the flags are the verdict for a missing entry.
   constexpr u64 kFallbackMask = XDP_DROP | XDP_PASS | XDP_TX;
   const bool holds_devices =

@@ -5,7 +5,7 @@
 
 namespace xb::runtime {
 
-i64 xb_timer_init(Execution* execution, Timer* timer, const Map*, u64 clock) {
+i64 xb_timer_init(Execution* execution, Timer* timer, MapArgument, u64 clock) {
   if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME && clock != CLOCK_BOOTTIME) {
     return -EINVAL;
   }

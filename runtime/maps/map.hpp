@@ -30,6 +30,9 @@ struct Map {
   u64 id = 0;
 };
 
+// A helper's map. The compiler knows such a parameter by its stated alignment.
+using MapArgument __attribute__((align_value(8))) = const Map*;
+
 // The size of `Map::memory` in whole pages. Memory that is all zero is an empty map.
 u64 memory_size(const MapShape& shape);
 

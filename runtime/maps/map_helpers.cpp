@@ -29,36 +29,36 @@ XB_INLINE u64 as_argument(const void* pointer) { return reinterpret_cast<std::ui
 
 extern "C" {
 
-const void* xb_map_lookup_elem(Execution* execution, const Map* map, const void* key) {
+const void* xb_map_lookup_elem(Execution* execution, MapArgument map, const void* key) {
   if (holds_maps(map->shape)) return lookup_inner_map(*execution, *map, key);
   return lookup(*map, key, execution->cpu);
 }
 
-const void* xb_map_lookup_percpu_elem(Execution* /*execution*/, const Map* map, const void* key,
+const void* xb_map_lookup_percpu_elem(Execution* /*execution*/, MapArgument map, const void* key,
                                       u32 cpu) {
   return cpu < map->shape.cpus ? lookup(*map, key, cpu) : nullptr;
 }
 
-i64 xb_map_update_elem(Execution* execution, const Map* map, const void* key, const void* value,
+i64 xb_map_update_elem(Execution* execution, MapArgument map, const void* key, const void* value,
                        u64 flags) {
   return update(*map, key, value, flags, execution->cpu);
 }
 
-i64 xb_map_delete_elem(Execution* /*execution*/, const Map* map, const void* key) {
+i64 xb_map_delete_elem(Execution* /*execution*/, MapArgument map, const void* key) {
   return erase(*map, key);
 }
 
-i64 xb_map_push_elem(Execution* /*execution*/, const Map* map, const void* value, u64 flags) {
+i64 xb_map_push_elem(Execution* /*execution*/, MapArgument map, const void* value, u64 flags) {
   if (map->shape.type == BPF_MAP_TYPE_BLOOM_FILTER) return bloom::push(*map, value, flags);
   Scratch scratch;
   return queue::xb_queue_push(map, scratch.hold(value, map->shape.value_size), flags);
 }
 
-i64 xb_map_pop_elem(Execution* /*execution*/, const Map* map, void* value) {
+i64 xb_map_pop_elem(Execution* /*execution*/, MapArgument map, void* value) {
   return get_from_queue(*map, value, true);
 }
 
-i64 xb_map_peek_elem(Execution* /*execution*/, const Map* map, void* value) {
+i64 xb_map_peek_elem(Execution* /*execution*/, MapArgument map, void* value) {
   if (map->shape.type == BPF_MAP_TYPE_BLOOM_FILTER) return bloom::peek(*map, value);
   return get_from_queue(*map, value, false);
 }
@@ -73,7 +73,7 @@ i64 xb_spin_unlock(Execution* /*execution*/, u32* lock) {
   return 0;
 }
 
-i64 xb_for_each_map_elem(Execution* execution, const Map* map, Function callback, void* context,
+i64 xb_for_each_map_elem(Execution* execution, MapArgument map, Function callback, void* context,
                          u64 flags) {
   if (flags != 0) return -EINVAL;
   i64 visited = 0;

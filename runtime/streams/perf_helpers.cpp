@@ -36,15 +36,15 @@ i64 output_sample(const Execution& execution, const Map& map, u64 flags, ByteVie
 
 }  // namespace
 
-i64 xb_perf_event_output(Execution* execution, const XdpFrame* frame, const Map* map, u64 flags,
+i64 xb_perf_event_output(Execution* execution, const XdpFrame* frame, MapArgument map, u64 flags,
                          const void* data, u64 size) {
   return output_sample(*execution, *map, flags, {static_cast<const u8*>(data), size},
                        frame_length(*frame),
                        [frame](u8* to, u32 count) { copy_from_frame(*frame, 0, to, count); });
 }
 
-i64 xb_skb_perf_event_output(Execution* execution, const SkbFrame* frame, const Map* map, u64 flags,
-                             const void* data, u64 size) {
+i64 xb_skb_perf_event_output(Execution* execution, const SkbFrame* frame, MapArgument map,
+                             u64 flags, const void* data, u64 size) {
   return output_sample(
       *execution, *map, flags, {static_cast<const u8*>(data), size}, frame->md.len,
       [frame](u8* to, u32 count) { std::memcpy(to, frame_pointer(frame->md.data), count); });

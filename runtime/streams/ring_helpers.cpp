@@ -31,7 +31,8 @@ i64 finish_reservation(const Execution& execution, const void* payload, u64 flag
 
 }  // namespace
 
-i64 xb_ringbuf_output(Execution* execution, const Map* map, const void* data, u64 size, u64 flags) {
+i64 xb_ringbuf_output(Execution* execution, MapArgument map, const void* data, u64 size,
+                      u64 flags) {
   if ((flags & ~u64{BPF_RB_NO_WAKEUP | BPF_RB_FORCE_WAKEUP}) != 0) return -EINVAL;
   const Ring ring(*map);
   const std::optional<Ring::Record> record = reserve(ring, size);
@@ -41,7 +42,7 @@ i64 xb_ringbuf_output(Execution* execution, const Map* map, const void* data, u6
   return 0;
 }
 
-void* xb_ringbuf_reserve(Execution* /*execution*/, const Map* map, u64 size, u64 flags) {
+void* xb_ringbuf_reserve(Execution* /*execution*/, MapArgument map, u64 size, u64 flags) {
   if (flags != 0) return nullptr;
   const Ring ring(*map);
   const std::optional<Ring::Record> record = reserve(ring, size);
@@ -58,7 +59,7 @@ i64 xb_ringbuf_discard(Execution* execution, void* payload, u64 flags) {
   return finish_reservation(*execution, payload, flags, true);
 }
 
-u64 xb_ringbuf_query(Execution* /*execution*/, const Map* map, u64 what) {
+u64 xb_ringbuf_query(Execution* /*execution*/, MapArgument map, u64 what) {
   const Ring ring(*map);
   const u64 consumer = ring.consumer();
   switch (what) {
@@ -75,7 +76,7 @@ u64 xb_ringbuf_query(Execution* /*execution*/, const Map* map, u64 what) {
   }
 }
 
-i64 xb_ringbuf_reserve_dynptr(Execution* execution, const Map* map, u64 size, u64 flags,
+i64 xb_ringbuf_reserve_dynptr(Execution* execution, MapArgument map, u64 size, u64 flags,
                               Dynptr* dynptr) {
   const auto length = static_cast<u32>(size);
   *dynptr = {};

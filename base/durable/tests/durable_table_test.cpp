@@ -1,9 +1,9 @@
 #include "base/durable/durable_table.hpp"
 #include <sys/wait.h>
-#include <catch2/catch.hpp>
 #include <filesystem>
 #include "base/files.hpp"
 #include "base/replace_file.hpp"
+#include "base/versions/catch.hpp"
 
 namespace xb {
 namespace {

@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <catch2/catch.hpp>
 #include <csignal>
 #include <functional>
 #include <thread>
@@ -12,6 +11,7 @@
 #include "base/files.hpp"
 #include "base/process/confinement.hpp"
 #include "base/process/privileges.hpp"
+#include "base/versions/catch.hpp"
 
 namespace xb {
 namespace {

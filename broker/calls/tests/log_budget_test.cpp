@@ -1,6 +1,5 @@
 #include "broker/calls/log_budget.hpp"
-
-#include <catch2/catch.hpp>
+#include "base/versions/catch.hpp"
 
 namespace xb::broker {
 namespace {

@@ -1,5 +1,5 @@
 #include "broker/calls/refusals.hpp"
-#include <catch2/catch.hpp>
+#include "base/versions/catch.hpp"
 
 namespace xb::broker {
 

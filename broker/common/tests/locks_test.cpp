@@ -1,5 +1,4 @@
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "broker/common/turns.hpp"
 
 namespace xb::broker::test {

@@ -1,6 +1,5 @@
 #include "broker/containers/oci_state.hpp"
-
-#include <catch2/catch.hpp>
+#include "base/versions/catch.hpp"
 
 namespace xb::broker {
 namespace {

@@ -1,7 +1,6 @@
 #include <sys/mount.h>
 
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "broker/client/paths.hpp"
 #include "broker/files/mount_options.hpp"
 

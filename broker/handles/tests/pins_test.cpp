@@ -1,5 +1,4 @@
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "broker/tests/rig.hpp"
 
 namespace xb::broker::test {

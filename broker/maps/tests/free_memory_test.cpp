@@ -1,10 +1,10 @@
 #include "broker/maps/free_memory.hpp"
 
-#include <catch2/catch.hpp>
 #include <filesystem>
 #include <fstream>
 
 #include "base/scope_guard.hpp"
+#include "base/versions/catch.hpp"
 
 namespace xb::broker {
 

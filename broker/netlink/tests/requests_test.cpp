@@ -2,7 +2,7 @@
 
 #include <linux/rtnetlink.h>
 
-#include <catch2/catch.hpp>
+#include "base/versions/catch.hpp"
 
 namespace xb::broker {
 namespace {

@@ -2,8 +2,7 @@
 
 #include <linux/rtnetlink.h>
 
-#include <catch2/catch.hpp>
-
+#include "base/versions/catch.hpp"
 #include "broker/network/interface.hpp"
 
 namespace xb::broker {

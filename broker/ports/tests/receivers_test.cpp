@@ -1,6 +1,5 @@
 #include "broker/ports/receivers.hpp"
-
-#include <catch2/catch.hpp>
+#include "base/versions/catch.hpp"
 
 namespace xb::broker {
 

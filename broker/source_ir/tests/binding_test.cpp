@@ -1,6 +1,5 @@
 #include "broker/source_ir/binding.hpp"
-
-#include <catch2/catch.hpp>
+#include "base/versions/catch.hpp"
 
 namespace xb::broker {
 namespace {
@@ -70,7 +69,7 @@ TEST_CASE_METHOD(SignedAndLoaded, "no bit of a signed program may change but a m
 
 TEST_CASE_METHOD(SignedAndLoaded, "constants must be frozen, and only volatile ones may be set") {
   job.maps[0].constant_contents = GENERATE(std::optional<Bytes>(), Bytes{8, 0}, Bytes{7});
-  CHECK_THAT(bind().error().text(), Catch::Contains(".rodata"));
+  CHECK_THAT(bind().error().text(), Catch::Matchers::ContainsSubstring(".rodata"));
 }
 
 }  // namespace xb::broker

@@ -1,6 +1,5 @@
-#include <catch2/catch.hpp>
-
 #include "base/files.hpp"
+#include "base/versions/catch.hpp"
 #include "broker/tests/rig.hpp"
 
 namespace xb::broker::test {
@@ -50,13 +49,13 @@ TEST_CASE_METHOD(Shelf, "a record that is not exactly as written is refused by n
 
   const auto texts = read_back();
   REQUIRE(code_of(texts) == EUCLEAN);
-  CHECK_THAT(texts.error().why, Catch::Contains("record note/1"));
+  CHECK_THAT(texts.error().why, Catch::Matchers::ContainsSubstring("record note/1"));
   CHECK(records.contains("note/1"));
 }
 
 TEST_CASE_METHOD(Shelf, "a record that nobody restores is noticed", "[broker]") {
   records["notes/1"] = {};
-  CHECK_THAT(read_back().error().why, Catch::Contains("notes/1"));
+  CHECK_THAT(read_back().error().why, Catch::Matchers::ContainsSubstring("notes/1"));
 }
 
 TEST_CASE_METHOD(Shelf, "lasting memory keeps its contents, and its size", "[broker]") {

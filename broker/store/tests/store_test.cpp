@@ -1,15 +1,15 @@
-#include <catch2/catch.hpp>
 #include <filesystem>
 #include <fstream>
 
 #include "base/files.hpp"
+#include "base/versions/catch.hpp"
 #include "broker/store/stored_code.hpp"
 #include "broker/verify/kernel_verifier.hpp"
 
 namespace xb::broker {
 namespace {
 
-using Catch::Matchers::Contains;
+using Catch::Matchers::ContainsSubstring;
 
 struct SignedStore {
   SignedStore() {
@@ -47,7 +47,7 @@ TEST_CASE_METHOD(SignedStore, "any change to a stored file is refused by name", 
     altered[at] ^= 1;
     for (const std::string& contents : {altered, intact.substr(0, at)}) {
       overwrite(path, contents);
-      REQUIRE_THAT(store.get(Signed::certificate, kSubject).error().why, Contains(path));
+      REQUIRE_THAT(store.get(Signed::certificate, kSubject).error().why, ContainsSubstring(path));
     }
   }
 }
@@ -57,22 +57,24 @@ TEST_CASE_METHOD(SignedStore, "a stored file cannot stand in for another", "[sto
   const std::string path = only_file();
   const std::string stem = root + "/store/" + std::string(64, '0');
   std::filesystem::copy(path, stem + ".certificate");
-  CHECK_THAT(store.get(Signed::certificate, Subject{}).error().why, Contains("another name"));
+  CHECK_THAT(store.get(Signed::certificate, Subject{}).error().why,
+             ContainsSubstring("another name"));
   std::filesystem::copy(path, std::filesystem::path(path).replace_extension("object"));
-  CHECK_THAT(store.get(Signed::native_object, kSubject).error().why, Contains("another purpose"));
+  CHECK_THAT(store.get(Signed::native_object, kSubject).error().why,
+             ContainsSubstring("another purpose"));
 }
 
 TEST_CASE_METHOD(SignedStore, "only a trusted key's files are read", "[store]") {
   REQUIRE(store.put(Signed::certificate, kSubject, kContents));
   SecretKey::generate(root + "/other").value();
   const Store wary = Store::open({root + "/store", "", {root + "/other.pub"}}).value();
-  CHECK_THAT(wary.get(Signed::certificate, kSubject).error().why, Contains("not trusted"));
+  CHECK_THAT(wary.get(Signed::certificate, kSubject).error().why, ContainsSubstring("not trusted"));
 }
 
 TEST_CASE_METHOD(SignedStore, "keys are never overwritten or mistaken for each other", "[store]") {
   CHECK(SecretKey::generate(root + "/key").error().code == EEXIST);
-  CHECK_THAT(PublicKey::read(root + "/key").error().why, Contains("not a public key"));
-  CHECK_THAT(SecretKey::read(root + "/key.pub").error().why, Contains("not a secret key"));
+  CHECK_THAT(PublicKey::read(root + "/key").error().why, ContainsSubstring("not a public key"));
+  CHECK_THAT(SecretKey::read(root + "/key.pub").error().why, ContainsSubstring("not a secret key"));
   CHECK(std::filesystem::status(root + "/key").permissions() == std::filesystem::perms(0600));
 
   std::string line = read_file(root + "/key.pub").value();
@@ -80,7 +82,7 @@ TEST_CASE_METHOD(SignedStore, "keys are never overwritten or mistaken for each o
   overwrite(root + "/mailed.pub", "\xef\xbb\xbf" + line + "\r\n");
   CHECK(PublicKey::read(root + "/mailed.pub").value() == store.trusted_keys()[0]);
   overwrite(root + "/cut.pub", line.substr(0, line.size() - 2));
-  CHECK_THAT(PublicKey::read(root + "/cut.pub").error().why, Contains("damaged"));
+  CHECK_THAT(PublicKey::read(root + "/cut.pub").error().why, ContainsSubstring("damaged"));
 }
 
 TEST_CASE_METHOD(SignedStore, "a CPU never gets an object that needs more than it has", "[store]") {

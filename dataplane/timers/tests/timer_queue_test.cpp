@@ -1,7 +1,8 @@
 #include "dataplane/timers/timer_queue.hpp"
 
-#include <catch2/catch.hpp>
 #include <limits>
+
+#include "base/versions/catch.hpp"
 
 namespace xb::dataplane {
 

@@ -1,7 +1,7 @@
-#include <catch2/catch.hpp>
 #include <numeric>
 
 #include "base/shared_memory.hpp"
+#include "base/versions/catch.hpp"
 #include "runtime/helpers/frame_access.hpp"
 #include "runtime/helpers/helpers.hpp"
 

@@ -1,9 +1,9 @@
 #include "runtime/helpers/table.hpp"
 
-#include <catch2/catch.hpp>
 #include <set>
 
 #include "base/linux_bpf.hpp"
+#include "base/versions/catch.hpp"
 
 namespace xb::runtime {
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <catch2/catch.hpp>
 #include <optional>
 #include <random>
 #include <utility>
 #include <vector>
 
 #include "base/shared_memory.hpp"
+#include "base/versions/catch.hpp"
 #include "runtime/maps/access.hpp"
 #include "runtime/maps/elements.hpp"
 

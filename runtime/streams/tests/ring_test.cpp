@@ -2,11 +2,11 @@
 
 #include <sys/eventfd.h>
 
-#include <catch2/catch.hpp>
 #include <random>
 #include <thread>
 
 #include "base/shared_memory.hpp"
+#include "base/versions/catch.hpp"
 #include "runtime/streams/helpers.hpp"
 
 namespace xb::runtime {

@@ -1,0 +1,12 @@
+# The clang that compiles the runtime to bitcode must match the LLVM that the jit links.
+llvm_major = find_program('clang-14', required: false).found() ? '14' : '19'
+clang = find_program('clang-' + llvm_major)
+add_project_arguments('-DXB_CLANG="clang-@0@"'.format(llvm_major), language: 'cpp')
+
+catch2 = dependency('catch2-with-main', required: false)
+if not catch2.found()
+  catch2 = declare_dependency(
+    link_with: static_library('catch2_main', 'catch_main.cpp', cpp_args: '-O0', build_by_default: false),
+    compile_args: '-DCATCH_CONFIG_FAST_COMPILE',
+  )
+endif
