@@ -1,7 +1,7 @@
 project(
   'xdp-broker',
   'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>=1.0',
   default_options: ['cpp_std=gnu++20', 'optimization=2', 'debug=false', 'warning_level=2'],
 )
@@ -59,7 +59,7 @@ subdir('broker')
 subdir('cli')
 
 # The executables sit side by side, where each finds the others.
-parts = {'xdp-broker': [cli_main, cli], 'xdp-broker-dataplane': [dataplane_main, dataplane]}
+parts = {'xdp-broker': [cli_main, cli], 'xdp-broker-dataplane': [dataplane_main, [dataplane, dpdk_ports]]}
 if get_option('jit')
   parts += {'xdp-broker-jit': [jit_main, jit]}
 endif
@@ -73,6 +73,8 @@ foreach name, part : parts
     install_dir: get_option('sbindir'),
   )
 endforeach
+# The package xdp-broker holds this one, and xdp-broker-dpdk the other.
+executables += executable('dataplane-without-dpdk', dataplane_main, dependencies: [dataplane, without_dpdk])
 foreach name, sources : {
   'xdp-broker-launcher': launcher_sources,
   'xdp-broker-runtime': oci_runtime_sources,

@@ -36,7 +36,7 @@ dataplane = declare_dependency(
   dependencies: dataplane_dependencies,
 )
 dataplane_main = files('main.cpp')
-unit_test_dependencies += dataplane
+unit_test_dependencies += [dataplane, dpdk_ports]
 unit_test_sources += files(
   'tests/cpu_slots_test.cpp',
   'tests/forwarder_test.cpp',

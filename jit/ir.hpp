@@ -1,7 +1,6 @@
 #pragma once
 
-#include <llvm/IR/DerivedTypes.h>
-#include <llvm/IR/Value.h>
+#include <llvm/IR/Module.h>
 
 #include <string_view>
 

@@ -21,5 +21,6 @@ install_data(
   rename: 'xdp-broker',
   install_dir: get_option('datadir') / 'bash-completion/completions',
 )
+install_data('podman.conf', install_dir: get_option('datadir') / 'xdp-broker')
 install_subdir('kubernetes', install_dir: get_option('datadir') / 'xdp-broker')
 install_subdir('../docs', strip_directory: true, install_dir: get_option('datadir') / 'doc/xdp-broker')

@@ -14,8 +14,8 @@ shim = declare_dependency(
 standalone_options = {
   'include_directories': source_root,
   'dependencies': [dependency('libseccomp', static: true), json],
-  'cpp_args': '-DFMT_HEADER_ONLY',
-  'link_args': '-static',
+  'cpp_args': ['-DFMT_HEADER_ONLY', '-fPIE'],
+  'link_args': '-static-pie',
   'override_options': ['b_sanitize=none'],
 }
 standalone_shim = static_library(

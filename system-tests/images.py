@@ -1,4 +1,4 @@
-"""images.py PACKAGE DIRECTORY: the images of scripts/vm-test-engines, which has no registry.
+"""images.py DIRECTORY: the images of scripts/vm-test-engines, which has no registry.
 
 The broker's has what the Containerfile installs, on busybox rather than on Debian's base image.
 """
@@ -11,12 +11,14 @@ import tempfile
 from pathlib import Path
 
 from engines import add_shell, copy_into, libraries_of, make_filter_root
+from harness import BUILD
 from harness.commands import execute
 
 
-def make_broker_root(root: Path, package: str) -> Path:
+def make_broker_root(root: Path) -> Path:
     add_shell(root)
-    execute(["dpkg-deb", "--extract", package, root])
+    for name in "xdp-broker", "xdp-broker-jit":
+        execute(["dpkg-deb", "--extract", *BUILD.glob(f"{name}_*.deb"), root])
     for executable in list((root / "usr/sbin").iterdir()):
         copy_into(root, libraries_of(executable))
     (root / "bin/ip").unlink()
@@ -48,6 +50,6 @@ def write_image(root: Path, name: str, directory: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        output = Path(sys.argv[2])
+        output = Path(sys.argv[1])
         write_image(make_filter_root(Path(scratch, "filter")), "xdp-filter", output)
-        write_image(make_broker_root(Path(scratch, "broker"), sys.argv[1]), "xdp-broker", output)
+        write_image(make_broker_root(Path(scratch, "broker")), "xdp-broker", output)

@@ -138,6 +138,8 @@ for _ in range(200):
     def open_fds():
         return sum(len(os.listdir(f"/proc/{each}/fd")) for each in (pid, supervisor))
 
+    # One fd that watches all arrays comes with the first of them.
+    broker.run([*PYTHON, PRELUDE + 'create(ARRAY, "first", MMAPABLE)'])
     before = open_fds()
     broker.run([*PYTHON, PRELUDE + script])
     assert map_names(broker) == set()

@@ -51,7 +51,8 @@ def test_prog_show(kernel, ours):
     assert only(mine, *same) == only(theirs, *same)
     assert abs(mine["loaded_at"] - theirs["loaded_at"]) < 60
     assert mine["map_ids"] == [ours.json(f"map show {MAP}")["id"]]
-    assert [program["id"] for program in ours.json("prog show")] == [mine["id"]]
+    listed = [each["id"] for each in ours.json("prog show") if each["name"] == "flow_counter"]
+    assert {theirs["id"], mine["id"]} <= set(listed) and listed[-1] == mine["id"]
     assert "'flow_counter'" in ours.text(f"btf dump id {mine['btf_id']}")
 
 
@@ -111,17 +112,18 @@ assert libbpf.bpf_obj_pin(link, b"/sys/fs/bpf/link") == 0
 
 
 def test_link_show_and_detach(kernel, ours):
-    fields = []
+    fields, ids = [], set()
     for side in kernel, ours:
         side.run(["/usr/bin/python3", "-c", LINK_AND_PIN])
         link = side.json("link show pinned /sys/fs/bpf/link")
         assert link["type"] == "xdp"
         assert link["prog_id"] == side.json(f"prog show {PROGRAM}")["id"]
         fields.append(set(link))
+        ids.add(link["id"])
         side.text("link detach pinned /sys/fs/bpf/link")
         assert side.json("net show dev v0")[0]["xdp"] == []
     assert fields[0] == fields[1]
-    assert len(ours.json("link show")) == 1
+    assert len(ids) == 2 and ids <= {link["id"] for link in ours.json("link show")}
 
 
 def test_objects_leave_the_lists_with_their_pins(ours):

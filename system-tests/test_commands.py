@@ -162,8 +162,8 @@ def test_doctor_passes_a_good_host_and_names_the_cure_for_a_bad_one(unstarted_br
     report = unstarted_broker.cli("doctor v0").stdout
     assert re.search(r"^ok +v0 driver +veth$", report, re.M)
     assert "ip link set dev v0 up" in report and "xdp.frags" in report
-    [cure] = re.findall(r"`(ethtool -K .*)`", report)
-    veth.host.run(cure)
+    for cure in re.findall(r"`(ethtool -K .*)`", report):  # Before Linux 6.8.
+        veth.host.run(cure)
     assert re.search(r"^ok +v0 VLAN", unstarted_broker.cli("doctor v0").stdout, re.M)
 
     veth.host.run("ip tuntap add tun0 mode tun")

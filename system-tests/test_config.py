@@ -10,11 +10,14 @@ import pytest
 from harness import BUILD, ROOT, wait_until
 from harness.commands import execute
 
-UNSUPPORTED_CALL = "import ctypes; ctypes.CDLL('libbpf.so.1').bpf_iter_create(0)"
+REFUSED_CALL = (
+    "import ctypes; ctypes.CDLL('libbpf.so.1').bpf_map_create(2, None, 1 << 20, 1 << 30, 1, None)"
+)
 FULL = """\
 cpus = [0]
 always_spin = true
 fail_open = true
+kernel_fallback = true
 log_level = "debug"
 metrics = 9464
 eal_args = ["--a", "b,c"]
@@ -57,6 +60,7 @@ def test_every_key_is_read(check, text):
         "cpus": [0],
         "always_spin": True,
         "fail_open": True,
+        "kernel_fallback": True,
         "log_level": "debug",
         "metrics": "9464",
         "eal_args": ["--a", "b,c"],
@@ -142,7 +146,7 @@ def test_sighup_reloads_the_log_level_and_a_bad_file_changes_nothing(unstarted_b
 
     def logs_refusals():
         before = broker.log().count("broker info")
-        broker.run(["/usr/bin/python3", "-Sc", UNSUPPORTED_CALL])
+        broker.run(["/usr/bin/python3", "-Sc", REFUSED_CALL])
         return broker.log().count("broker info") > before
 
     config.write_text('log_level = "error"')

@@ -104,7 +104,8 @@ def test_a_program_falls_back_to_the_kernel_and_says_so(unstarted_broker, veth, 
     assert "fallback_programs 1" in metrics
 
     broker.run("ip link set dev v0 xdp off")
-    assert veth.peer.ping(veth.address)
+    assert "xdp" not in broker.home.json("ip -j link show v0")[0]
+    wait_until(lambda: veth.peer.ping(veth.address), "traffic to pass")
     attach(broker, "v0", example("drop"))
     wait_until(lambda: [each["runs_in"] for each in broker.status()["programs"]] == ["dataplane"])
 

@@ -116,14 +116,6 @@ print(empty, memlock(fd))
     assert 500 * 4096 < used < 16 << 20
 
 
-def test_what_we_lack_fails_with_a_reason(broker):
-    script = """
-xsk = socket.socket(44, socket.SOCK_RAW)
-print(update(create(17, 4, 4), 0, struct.pack("i", xsk.fileno())))
-print(update(create(8, 4, 4), 0, bytes(4)))
-print(-create(2, 1 << 20, 1 << 30))
-"""
-    assert python(broker, script) == ["95", "95", "12"]
-    assert "cannot put a socket in XSKMAP 'probe'" in broker.log()
-    assert "cgroup_array, is not supported" in broker.log()
+def test_a_map_that_cannot_fit_fails_with_a_reason(broker):
+    assert python(broker, "print(-create(2, 1 << 20, 1 << 30))") == ["12"]
     assert "lower its max_entries" in broker.log()

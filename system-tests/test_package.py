@@ -1,6 +1,9 @@
-"""The Debian package, unpacked, with the checkout hidden."""
+"""The Debian packages, unpacked, with the checkout hidden."""
 
+import os
 import re
+import sys
+from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, wait_until
@@ -8,38 +11,53 @@ from harness.commands import execute
 
 
 @pytest.fixture(scope="module")
-def package():
-    return execute([ROOT / "scripts/package", "--no-build"], timeout=300).stdout.split()[-1]
+def packages():
+    files = execute([ROOT / "scripts/package", "--no-build"], timeout=300).stdout.split()
+    return {Path(file).name.split("_")[0]: file for file in files}
 
 
 @pytest.fixture
-def root(package, tmp_path):
-    execute(["dpkg-deb", "--extract", package, tmp_path / "root"])
+def root(packages, tmp_path):
+    for name in "xdp-broker", "xdp-broker-jit":
+        execute(["dpkg-deb", "--extract", packages[name], tmp_path / "root"])
     return tmp_path / "root"
 
 
-def test_the_package_names_its_libraries(package):
-    dependencies = execute(["dpkg-deb", "--field", package, "Depends"]).stdout
-    assert all(name in dependencies for name in ("libbpf1", "libfuse3-3", "libllvm14"))
+def test_llvm_and_dpdk_come_only_with_their_own_packages(packages):
+    def needs(file):
+        libraries = execute(["dpkg-deb", "--field", file, "Depends"]).stdout
+        return [name for name in ("libbpf1", "libllvm", "librte") if name in libraries]
+
+    assert {name: needs(file) for name, file in packages.items()} == {
+        "xdp-broker": ["libbpf1"],
+        "xdp-broker-jit": ["libllvm"],
+        "xdp-broker-dpdk": ["librte"],
+    }
+
+
+def test_the_tutorial_after_its_installation(root, host, tmp_path):
+    environment = f"env PATH={root}/usr/sbin:{os.environ['PATH']} XDP_BROKER_DIR={tmp_path}/run"
+    page = root / "usr/share/doc/xdp-broker/tutorial.md"
+    done = host.run(f"{environment} {sys.executable} {ROOT}/system-tests/tutorial.py {page} 1")
+    assert "blocked" in done.stdout
 
 
 def test_meson_installs_what_the_package_holds_and_keeps_the_settings(root, tmp_path):
     def names_under(directory):
-        return sorted(
-            file.name.removesuffix(".gz") for file in directory.rglob("*") if file.is_file()
-        )
+        files = [file for file in directory.rglob("*") if file.is_file() and not file.is_symlink()]
+        return {file.name.removesuffix(".gz") for file in files} - {"changelog", "copyright"}
 
     install = ["meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path / "installed"]
     execute(install)
     assert names_under(tmp_path / "installed") == names_under(root)
-    [settings] = (tmp_path / "installed").rglob("xdp-broker.toml")
+    [settings] = (tmp_path / "installed").rglob("etc/xdp-broker.toml")
     settings.write_text("fail_open = true")
     execute(install)
     assert settings.read_text() == "fail_open = true"
 
 
 def test_the_service_forwards_with_only_the_units_capabilities(root, veth, tmp_path):
-    unit = (root / "lib/systemd/system/xdp-broker.service").read_text()
+    unit = next(root.rglob("xdp-broker.service")).read_text()
     granted = " ".join(re.findall(r"^CapabilityBoundingSet=(.*)", unit, re.M)).lower().split()
     bounding = ",".join(["-all", *(name.replace("cap_", "+") for name in granted)])
     service = re.findall(r"^ExecStart=(.*)", unit, re.M)[0].replace("/etc", f"{root}/etc")

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 from engines import BLOCKED, Datagrams, firewall_script, make_filter_root
-from harness import BUILD, connect, wait_until
+from harness import BUILD, ROOT, connect, wait_until
 from harness.commands import words
 
 GRANT = '[[grant]]\ncontainer = "firewall"\ninterfaces = ["v0"]\n'
@@ -26,6 +26,7 @@ class Podman:
     def __call__(self, arguments, *more, **options):
         return self.broker.home.run(
             [
+                *words(f"env CONTAINERS_CONF={ROOT}/packaging/podman.conf"),
                 *words("podman --storage-driver vfs --cgroup-manager cgroupfs"),
                 *words(f"--events-backend none --runtime {BUILD}/xdp-broker-runtime"),
                 *words(f"--runtime-flag broker-dir={self.broker.directory} {arguments}"),

@@ -14,7 +14,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import example, wait_until
+from harness import BUILD, example, wait_until
 from harness.commands import execute, replace_executable
 from survivors import Client
 from traffic import TEST_ETHER_TYPE, numbered_frame
@@ -23,6 +23,7 @@ pytestmark = pytest.mark.skipif(
     "with-systemd" not in Path("/proc/cmdline").read_text().split(), reason="needs the guest"
 )
 
+PACKAGES = sorted(BUILD.glob("xdp-broker*.deb"))
 CONFIG = Path("/etc/xdp-broker.toml")
 
 
@@ -90,7 +91,7 @@ class Firewall:
 
 @pytest.fixture(scope="module")
 def firewall():
-    execute(["dpkg", "--install", os.environ["TEST_PACKAGE"]])
+    execute(["dpkg", "--install", *PACKAGES])
     try:
         execute("systemctl start xdp-broker")
         yield Firewall()
@@ -135,14 +136,16 @@ def test_systemctl_restart_with_a_bad_config(firewall):
 
 
 def test_a_package_upgrade(firewall, tmp_path):
-    tree = tmp_path / "tree"
-    execute(["dpkg-deb", "--raw-extract", os.environ["TEST_PACKAGE"], tree])
-    for file in (tree / "usr/sbin").iterdir():
-        replace_executable(file, file.read_bytes().replace(running_build(), b"b" * 16))
-    control = tree / "DEBIAN/control"
-    control.write_text(re.sub(r"(?m)^(Version: .*)", r"\1+1", control.read_text()))
-    execute(["dpkg-deb", "-Znone", "--build", tree, tmp_path / "new.deb"])
-    execute(["dpkg", "--install", tmp_path / "new.deb"])
+    for package in PACKAGES:
+        tree = tmp_path / package.stem
+        execute(["dpkg-deb", "--raw-extract", package, tree])
+        for file in (tree / "usr/sbin").iterdir():
+            replace_executable(file, file.read_bytes().replace(running_build(), b"b" * 16))
+        version = package.name.split("_")[1]
+        control = tree / "DEBIAN/control"
+        control.write_text(control.read_text().replace(f" {version}", f" {version}+1"))
+        execute(["dpkg-deb", "-Znone", "--build", tree, tmp_path / package.name])
+    execute(["dpkg", "--install", *tmp_path.glob("*.deb")])
     assert running_build() == b"b" * 16
     firewall.check()
 

@@ -73,4 +73,4 @@ def test_another_type_attaches_in_the_kernel(broker, compile_bpf):
     broker.run(f"bpftool prog load {compile_bpf(source)} /sys/fs/bpf/dissect")
     broker.run("bpftool prog attach pinned /sys/fs/bpf/dissect flow_dissector")
     program = broker.json("bpftool -j prog show pinned /sys/fs/bpf/dissect")
-    assert broker.json("bpftool -j net show")[0]["flow_dissector"] == [{"id": program["id"]}]
+    assert f"flow_dissector:\nid {program['id']}" in broker.run("bpftool net show").stdout

@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2034 # The scripts use these.
 # What the scripts do differently on Debian 12 and on Debian 13.
 
-if grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then
+codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+if [[ $codename == bookworm ]]; then
   llvm=14
   catch_package=catch2
 else

@@ -6,8 +6,7 @@
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/Function.h>
 #include <llvm/Support/CodeGen.h>
-
-#include <string>
+#include <llvm/Transforms/Utils/Cloning.h>
 
 #if LLVM_VERSION_MAJOR == 14
 #include <llvm/MC/SubtargetFeature.h>
@@ -36,6 +35,10 @@ inline void move_body(llvm::Function& from, llvm::Function& to) {
   to.getBasicBlockList().splice(to.end(), from.getBasicBlockList());
 }
 
+inline void inline_without_lifetimes(llvm::CallBase& call, llvm::InlineFunctionInfo& info) {
+  llvm::InlineFunction(call, info, nullptr, false);
+}
+
 #else
 
 using CodeGenLevel = llvm::CodeGenOptLevel;
@@ -46,6 +49,10 @@ constexpr const char* kInstCombine = "instcombine<no-verify-fixpoint>";
 
 inline llvm::StringMap<bool> host_cpu_features() { return llvm::sys::getHostCPUFeatures(); }
 inline void move_body(llvm::Function& from, llvm::Function& to) { to.splice(to.end(), &from); }
+
+inline void inline_without_lifetimes(llvm::CallBase& call, llvm::InlineFunctionInfo& info) {
+  llvm::InlineFunction(call, info, false, nullptr, false);
+}
 
 #endif
 

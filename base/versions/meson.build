@@ -3,6 +3,11 @@ llvm_major = find_program('clang-14', required: false).found() ? '14' : '19'
 clang = find_program('clang-' + llvm_major)
 add_project_arguments('-DXB_CLANG="clang-@0@"'.format(llvm_major), language: 'cpp')
 
+# Newer Meson turns these on, and they cost the dataplane a check for each access to an array.
+if not is_sanitized
+  add_project_arguments('-U_GLIBCXX_ASSERTIONS', language: 'cpp')
+endif
+
 catch2 = dependency('catch2-with-main', required: false)
 if not catch2.found()
   catch2 = declare_dependency(

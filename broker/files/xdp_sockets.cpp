@@ -32,7 +32,9 @@ Result<Reply> bind_socket(ClientSockets& sockets, Call& call) {
   if (address.sxdp_family != AF_XDP) return fail(EINVAL);
   Fd owner_of_memory;
   if ((address.sxdp_flags & XDP_SHARED_UMEM) != 0) {
-    owner_of_memory = TRY(call.client.copy_fd(static_cast<int>(address.sxdp_shared_umem_fd)));
+    // A bad fd goes on as -1, since the kernel has other errors to report first.
+    Result<Fd> copy = call.client.copy_fd(static_cast<int>(address.sxdp_shared_umem_fd));
+    if (copy) owner_of_memory = std::move(*copy);
     address.sxdp_shared_umem_fd = owner_of_memory.get();
   }
   call.let_others_run();

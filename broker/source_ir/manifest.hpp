@@ -7,7 +7,7 @@
 #include "broker/store/keys.hpp"
 
 // What `xdp-broker cc` signs: an object's IR, and enough of the object to know its programs again
-// after a loader has relocated them. docs/source-ir.md has the format.
+// after a loader has relocated them. docs/signing.md has the format.
 namespace xb::broker {
 
 struct Manifest {

@@ -80,7 +80,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help="a test or a pattern (all)")
     parser.add_argument("--quick", action="store_true", help="leave out the slow tests, as CI does")
     parser.add_argument("--list", action="store_true", help="print the tests' names")
-    parser.add_argument("--write-docs", action="store_true", help="update docs/selftests.md")
+    parser.add_argument("--write-docs", action="store_true", help="update docs/testing.md")
     parser.add_argument("--jobs", type=int, default=2, help="tests at a time (2)")
     parser.add_argument("--output", type=Path, help="for logs and reports (build/selftest-results)")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
@@ -113,7 +113,7 @@ def main() -> int:
 
     write_reports(cases, runs, output)
     if options.write_docs:
-        write_docs(cases, runs, ROOT / "docs" / "selftests.md")
+        write_docs(cases, runs, ROOT / "docs" / "testing.md")
     for case in cases:
         if case.fails_the_run:
             print(f"{case.verdict} ({case.broker}): {case.name}")

@@ -4,8 +4,10 @@ namespace xb::dataplane {
 
 Result<std::vector<std::unique_ptr<DpdkPort>>> open_dpdk_ports(const protocol::Settings& settings,
                                                                const Workers& /*workers*/) {
-  return fail(EOPNOTSUPP, "{}: this build has no DPDK; build again with -Ddpdk=enabled",
-              settings.ports.front().name);
+  return fail(
+      EOPNOTSUPP,
+      "{}: this dataplane has no DPDK; install xdp-broker-dpdk, or build with -Ddpdk=enabled",
+      settings.ports.front().name);
 }
 
 }  // namespace xb::dataplane

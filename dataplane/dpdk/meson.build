@@ -1,7 +1,9 @@
+without_dpdk = declare_dependency(sources: 'absent.cpp')
+dpdk_ports = without_dpdk
 libdpdk = dependency('libdpdk', required: get_option('dpdk'), include_type: 'system')
 if libdpdk.found()
   # A library of its own, so that the compiler flags that DPDK asks for reach no other code.
-  dataplane_dependencies += declare_dependency(
+  dpdk_ports = declare_dependency(
     link_with: static_library(
       'dataplane_dpdk',
       files('dpdk_port.cpp', 'eal.cpp', 'ethdev.cpp', 'ethdev_queues.cpp', 'mbuf_pool.cpp'),
@@ -10,6 +12,4 @@ if libdpdk.found()
       dependencies: [protocol, libdpdk],
     ),
   )
-else
-  dataplane_sources += files('absent.cpp')
 endif

@@ -42,7 +42,8 @@ class BlockRewriter {
  private:
   llvm::Instruction* make(llvm::Constant& value, llvm::Instruction& before) {
     if (auto* expression = llvm::dyn_cast<llvm::ConstantExpr>(&value)) {
-      llvm::Instruction* made = expression->getAsInstruction(&before);
+      llvm::Instruction* made = expression->getAsInstruction();
+      made->insertBefore(&before);
       for (llvm::Use& operand : made->operands()) rewrite(operand, *made);
       return made;
     }

@@ -1,5 +1,7 @@
 #include "jit/lift/lift.hpp"
 
+#include <llvm/IR/Module.h>
+
 #include "jit/ir.hpp"
 #include "jit/lift/conventions.hpp"
 #include "jit/lift/function_lifter.hpp"

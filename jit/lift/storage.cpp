@@ -1,5 +1,7 @@
 #include "jit/lift/storage.hpp"
 
+#include <llvm/IR/Module.h>
+
 #include "jit/ir.hpp"
 #include "jit/lift/markers.hpp"
 

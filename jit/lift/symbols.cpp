@@ -1,6 +1,7 @@
 #include "jit/lift/symbols.hpp"
 
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
 #include "jit/ir.hpp"

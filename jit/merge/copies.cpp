@@ -3,6 +3,7 @@
 #include <llvm/ADT/SmallSet.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
 
 namespace xb::jit {
 namespace {

@@ -42,6 +42,10 @@ constexpr const char* kVectorise =
 constexpr const char* kFinish =
     "function(loop-unroll<O2>,sroa,early-cse<memssa>,{combine},loop-mssa(licm),dse,instsimplify,"
     "div-rem-pairs,simplifycfg),globaldce";
+// Takes the context apart, and removes what the loop does for verdicts that never come.
+constexpr const char* kSimplifyLoop =
+    "function({combine},sroa,early-cse<memssa>,gvn,jump-threading,correlated-propagation,{combine},"
+    "simplifycfg,adce)";
 
 Result<> run_passes(llvm::Module& module, const Target& target, const char* passes) {
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
@@ -54,6 +58,16 @@ Result<> run_passes(llvm::Module& module, const Target& target, const char* pass
   char* message = LLVMGetErrorMessage(error);
   const ScopeGuard dispose_message([&] { LLVMDisposeErrorMessage(message); });
   return fail(EINVAL, "LLVM: {}", message);
+}
+
+Result<> run_passes_on(llvm::Function& only, const Target& target, const char* passes) {
+  llvm::Module& module = *only.getParent();
+  for (llvm::Function& function : module) {
+    if (&function != &only) function.addFnAttr(llvm::Attribute::OptimizeNone);
+  }
+  TRY(run_passes(module, target, passes));
+  for (llvm::Function& function : module) function.removeFnAttr(llvm::Attribute::OptimizeNone);
+  return {};
 }
 
 // A frame whose address goes to a subprogram only turns into registers once that is inlined, which
@@ -101,7 +115,8 @@ Result<> optimise_fully(llvm::Module& module, const Target& target,
     TRY(run_passes(module, target, kVectorise));
   }
   TRY(run_passes(module, target, kFinish));
-  finish_burst_loop(module);
+  if (llvm::Function* loop = finish_burst_loop(module))
+    TRY(run_passes_on(*loop, target, kSimplifyLoop));
   if (levers.forward_stores) llvm::for_each(module, keep_recurrent_loads_apart);
   if (levers.forward_stores) llvm::for_each(module, put_loads_first);
   if (levers.burst_loop) add_repeat_loop(module);

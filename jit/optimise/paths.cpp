@@ -3,6 +3,7 @@
 #include <llvm/Analysis/BlockFrequencyInfo.h>
 #include <llvm/Analysis/BranchProbabilityInfo.h>
 #include <llvm/Analysis/LoopInfo.h>
+#include <llvm/IR/Constants.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/Local.h>
@@ -41,6 +42,7 @@ std::optional<Edge> best_edge(llvm::Function& function, const llvm::DominatorTre
   const llvm::BranchProbabilityInfo odds(function, loops);
   const llvm::BlockFrequencyInfo frequencies(function, odds, loops);
   std::optional<Edge> best;
+  const u64 entries = frequencies.getBlockFreq(&function.getEntryBlock()).getFrequency();
   u64 greatest_gain = 0;
   for (BasicBlock& join : function) {
     if (!join.hasNPredecessorsOrMore(2) || loops.isLoopHeader(&join)) continue;
@@ -52,7 +54,7 @@ std::optional<Edge> best_edge(llvm::Function& function, const llvm::DominatorTre
       }
       const u64 taken =
           (frequencies.getBlockFreq(from) * odds.getEdgeProbability(from, &join)).getFrequency();
-      if (taken > frequencies.getEntryFreq() / kRarestPath && taken * constants > greatest_gain) {
+      if (taken > entries / kRarestPath && taken * constants > greatest_gain) {
         greatest_gain = taken * constants;
         best = {from, &join};
       }

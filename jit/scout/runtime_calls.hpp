@@ -4,6 +4,8 @@
 #include "jit/lift/helper_mark.hpp"
 #include "jit/lift/storage.hpp"
 
+#include <llvm/IR/Module.h>
+
 // Calls of runtime/maps/prefetch.cpp.
 namespace xb::jit {
 

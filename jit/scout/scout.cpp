@@ -7,6 +7,7 @@
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "base/versions/llvm.hpp"
 #include "jit/ir.hpp"
 #include "jit/scout/hints.hpp"
 #include "jit/scout/paths.hpp"
@@ -167,7 +168,7 @@ class ScoutWriter {
       inlined += callee->getInstructionCount();
       if (inlined > kScoutInliningBudget) return;
       llvm::InlineFunctionInfo info;
-      llvm::InlineFunction(*calls[next], info, nullptr, false);
+      versions::inline_without_lifetimes(*calls[next], info);
       calls.insert(calls.end(), info.InlinedCallSites.begin(), info.InlinedCallSites.end());
     }
   }
