@@ -45,6 +45,16 @@ Result<u64> start_time_of(int process) { return stat_field(process, 22); }
 
 Result<int> parent_of(int process) { return static_cast<int>(TRY(stat_field(process, 4))); }
 
+bool is_alone_in_mount_namespace(int process) {
+  const auto namespace_of = [](int one) {
+    return link_target(fmt::format("/proc/{}/ns/mnt", one));
+  };
+  const std::string own = namespace_of(process);
+  const std::vector<int> all = numbered_entries("/proc").value_or(std::vector<int>());
+  return !own.empty() && std::count_if(all.begin(), all.end(),
+                                       [&](int one) { return namespace_of(one) == own; }) == 1;
+}
+
 Result<u64> read_meminfo(std::string_view field) {
   const std::string text = "\n" + TRY(read_file("/proc/meminfo"));
   const std::string label = fmt::format("\n{}:", field);

@@ -13,6 +13,7 @@
 #include "broker/commands/table.hpp"
 #include "broker/containers/containers.hpp"
 #include "broker/control/control_server.hpp"
+#include "broker/control/service_door.hpp"
 #include "broker/files/syscalls.hpp"
 #include "broker/files/xdp_sockets.hpp"
 #include "broker/handles/questions.hpp"
@@ -186,6 +187,9 @@ class Broker {
     in_background([this] { sharing_.mend_mirrors(); });
     sessions_.resume();
     in_background([this] { containers_.serve_runtimes(inheritance_.oci_socket); });
+    in_background([this] {
+      ServiceDoor{bpffs_, sessions_, containers_.gate}.serve(inheritance_.service_socket);
+    });
     in_background([this] { containers_.collect_forever(); });
     for (int count = 0; inheritance_.metrics_socket && count < kMaxScrapes; ++count) {
       in_background([this] { serve_metrics(status_, inheritance_.metrics_socket); });

@@ -36,7 +36,7 @@ foreach layer, names : {
   'files': 'attach_mount mmap mount_options mount_table mounts procfs statfs syscalls xdp_sockets',
   'containers': 'containers kept_pins oci_state',
   'watch': 'capture metrics metrics_server status',
-  'control': 'control_server',
+  'control': 'control_server service_door',
 }
   sources = []
   foreach name : names.split()

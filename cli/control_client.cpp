@@ -38,9 +38,11 @@ Result<> ControlClient::require_running_supervisor() const {
               pid);
 }
 
-Result<Channel> ControlClient::connect() const {
+Result<Channel> ControlClient::connect(const control::Request::Body& request) const {
   const std::vector<Fd> fillers = shim::skip_trap_windows();
-  Result<Channel> channel = directory_.connect();
+  Result<Channel> channel = std::holds_alternative<control::AddService>(request)
+                                ? directory_.connect_as_service()
+                                : directory_.connect();
   if (!channel) return explain_unreachable(directory_.path(), channel.error());
   return channel;
 }

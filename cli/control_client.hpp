@@ -22,7 +22,7 @@ class ControlClient {
   Result<T> ask(const control::Request::Body& request, int patience_ms = kPatienceMs) const {
     for (int attempt = 1;; ++attempt) {
       Result<T> answer =
-          TRY(connect()).template call<T>(control::Request{.body = request}, patience_ms);
+          TRY(connect(request)).template call<T>(control::Request{.body = request}, patience_ms);
       if (answer) return answer;
       if (answer.error().code != EPIPE || attempt == kAttempts) return explain(answer.error());
     }
@@ -32,7 +32,7 @@ class ControlClient {
   static constexpr int kAttempts = 10;
   static constexpr int kPatienceMs = 60'000;
 
-  Result<Channel> connect() const;
+  Result<Channel> connect(const control::Request::Body& request) const;
   [[nodiscard]] Failure explain(const Error& error) const;
 
   supervisor::Directory directory_;

@@ -1,7 +1,10 @@
+#include <linux/capability.h>
+
 #include <chrono>
 #include <cstdlib>
 #include <thread>
 
+#include "base/process/privileges.hpp"
 #include "cli/background.hpp"
 #include "cli/commands.hpp"
 #include "cli/control_client.hpp"
@@ -54,6 +57,20 @@ Result<> put_under_broker(const RunOptions& options) {
   return {};
 }
 
+// It can neither start a broker nor mount, so the broker mounts for it.
+Result<> put_service_under_broker(const RunOptions& options) {
+  if (options.is_private || options.trace) TRY(require_root("run --private or --trace"));
+  const ControlClient client = TRY(ControlClient::open());
+  const auto admitted = TRY(client.ask<control::ServiceAdmitted>(control::AddService{
+      share(TRY(shim::install_filter({options.exact_procfs}))), options.exact_procfs}));
+  if (!admitted.has_bpffs) {
+    tell_user(
+        "this command cannot use pins, as it shares its mount namespace; give its unit "
+        "PrivateMounts=yes");
+  }
+  return {};
+}
+
 // Stays as the command's parent, so that the broker has ended by the time that we return.
 Result<> run_with_private_broker(const RunOptions& options) {
   shim::Relay relay;
@@ -76,6 +93,10 @@ Result<> run(const RunOptions& options) {
   }
   if (shim::is_under_broker()) {
     if (options.trace) tell_user("--trace does nothing inside another `run`; give it to that one");
+    shim::become(options.command);
+  }
+  if (!has_capability(CAP_SYS_ADMIN) && has_capability(CAP_BPF)) {
+    TRY(put_service_under_broker(options));
     shim::become(options.command);
   }
   TRY(require_root("run"));

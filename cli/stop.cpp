@@ -48,7 +48,7 @@ Result<> stop() {
       if (!ended && ended.error().code == EAGAIN) continue;
       TRY(Result<>(ended));
     }
-    const Result<> discarded = ::geteuid() == 0 ? supervisor::discard_state() : fail(ENOENT);
+    Result<> discarded = ::geteuid() == 0 ? supervisor::discard_state() : fail(ENOENT);
     const int code = discarded ? 0 : discarded.error().code;
     // Another supervisor may have started since ours ended, and is none of our business.
     if (had_supervisor && (code == ENOENT || code == EADDRINUSE)) return {};

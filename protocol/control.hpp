@@ -72,10 +72,21 @@ struct EnterContainer {
   XB_WIRE_FIELDS(listener, container_key, exact_procfs)
 };
 
+// From `run` without CAP_SYS_ADMIN, on the socket for services. Answered with a ServiceAdmitted.
+struct AddService {
+  SharedFd listener;
+  bool exact_procfs = false;
+  XB_WIRE_FIELDS(listener, exact_procfs)
+};
+
+struct ServiceAdmitted {
+  bool has_bpffs = false;
+};
+
 struct Request {
   // Stop comes first and is taken from any version, so that a new command can end an old broker.
   using Body = std::variant<Stop, GetMount, AddSession, GetStatus, OpenTrace, ListProgram, Reload,
-                            Capture, Restart, StartContainer, EnterContainer>;
+                            Capture, Restart, StartContainer, EnterContainer, AddService>;
 
   u32 version = kVersion;
   Body body;

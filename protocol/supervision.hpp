@@ -10,6 +10,7 @@ struct Welcome {
   protocol::Settings settings;
   SharedFd control_socket;
   SharedFd oci_socket;
+  SharedFd service_socket;
   SharedFd metrics_socket;  // May be null.
   SharedFd bpffs;
   SharedFd announcements;
@@ -17,8 +18,8 @@ struct Welcome {
   // Null, or the channel to a dataplane of any build that still forwards. Shut it down for writing,
   // and it hangs up once it has sent its last frame.
   SharedFd previous_dataplane;
-  XB_WIRE_FIELDS(settings, control_socket, oci_socket, metrics_socket, bpffs, announcements,
-                 compiler, previous_dataplane)
+  XB_WIRE_FIELDS(settings, control_socket, oci_socket, service_socket, metrics_socket, bpffs,
+                 announcements, compiler, previous_dataplane)
 };
 
 // Why no dataplane can start.

@@ -14,6 +14,7 @@ namespace {
 
 constexpr const char* kDefaultDirectory = "/run/xdp-broker";
 constexpr const char* kSocketName = "control";
+constexpr const char* kServiceSocketName = "services";
 // Ends with the version of what is said on it.
 constexpr const char* kTakeoverSocketName = "takeover-1";
 constexpr const char* kLockName = "lock";
@@ -80,6 +81,8 @@ std::string Directory::mount_point() const { return path_ + "/" + kMountPointNam
 
 Result<Channel> Directory::connect() const { return connect_to(kSocketName); }
 
+Result<Channel> Directory::connect_as_service() const { return connect_to(kServiceSocketName); }
+
 Result<Channel> Directory::connect_for_takeover() const { return connect_to(kTakeoverSocketName); }
 
 Result<Channel> Directory::connect_to(const char* name) const {
@@ -114,12 +117,18 @@ Result<Fd> Directory::listen_for_commands() const {
 
 Result<Fd> Directory::listen_for_oci() const { return listen_in(fd_, kOciSocketName, SOCK_STREAM); }
 
+Result<Fd> Directory::listen_for_services() const {
+  Fd socket = TRY(listen_in(fd_, kServiceSocketName, SOCK_SEQPACKET));
+  TRY(checked(::fchmodat(fd_.get(), kServiceSocketName, 0666, 0), "open the socket to services"));
+  return socket;
+}
+
 Result<Fd> Directory::listen_for_takeover() const {
   return listen_in(fd_, kTakeoverSocketName, SOCK_SEQPACKET);
 }
 
 void Directory::vacate() const {
-  for (const char* name : {kSocketName, kOciSocketName, kTakeoverSocketName})
+  for (const char* name : {kSocketName, kOciSocketName, kServiceSocketName, kTakeoverSocketName})
     ::unlinkat(fd_.get(), name, 0);
   ::unlinkat(fd_.get(), kMountPointName, AT_REMOVEDIR);
 }

@@ -25,6 +25,7 @@ class Directory {
   // A connection for one request. ECONNREFUSED if no supervisor listens.
   Result<Channel> connect() const;
   // The same for `serve --take-over`.
+  Result<Channel> connect_as_service() const;
   Result<Channel> connect_for_takeover() const;
   // The other process that has locked it: a supervisor that starts, runs or is ending. It is 0 if
   // that lies in another pid namespace.
@@ -35,6 +36,7 @@ class Directory {
   // Once it is locked. They replace what a killed predecessor left, and do not block.
   Result<Fd> listen_for_commands() const;
   Result<Fd> listen_for_oci() const;
+  Result<Fd> listen_for_services() const;
   Result<Fd> listen_for_takeover() const;
   // Removes what those made, but for the lock file, which a successor may have opened.
   void vacate() const;

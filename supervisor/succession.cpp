@@ -87,14 +87,14 @@ Result<> Succession::inherit() {
     TRY(set_close_on_exec(fd, true));
     passed[name] = share(Fd(fd));
   }
-  return adopt(std::move(passed));
+  return adopt(passed);
 }
 
-Result<> Succession::adopt(HeldFds belongings) {
+Result<> Succession::adopt(const HeldFds& belongings) {
   HeldFds held;
-  for (auto& [name, fd] : belongings)
+  for (const auto& [name, fd] : belongings)
     (name.starts_with(kOwnPrefix) ? own_[name.substr(kOwnPrefix.size())] : held[name]) =
-        std::move(fd);
+        fd;
   holder_.inherit(std::move(held));
   const auto take = [this](const char* own) { return std::exchange(own_[own], nullptr); };
   if (const SharedFd failure = take("failure")) failure_ = TRY(read_all(failure->get()));

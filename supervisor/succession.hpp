@@ -58,7 +58,7 @@ class Succession {
 
   // All that a successor gets, by name, and how it takes that.
   [[nodiscard]] Result<HeldFds> belongings() const;
-  Result<> adopt(HeldFds belongings);
+  Result<> adopt(const HeldFds& belongings);
 
   // These return only on failure.
   Failure hand_over(const Installation& ours, const Config& config);

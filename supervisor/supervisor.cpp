@@ -44,14 +44,6 @@ Result<Fd> take_over_signals() {
   return owned(::signalfd(-1, &signals, SFD_CLOEXEC), "signalfd");
 }
 
-bool is_alone_in_mount_namespace() {
-  const std::string ours = link_target("/proc/self/ns/mnt");
-  const std::vector<int> processes = numbered_entries("/proc").value_or(std::vector<int>());
-  return std::count_if(processes.begin(), processes.end(), [&](int process) {
-           return link_target(fmt::format("/proc/{}/ns/mnt", process)) == ours;
-         }) == 1;
-}
-
 // One supervisor, from what it inherits to what it leaves behind.
 class Supervisor {
  public:
@@ -129,7 +121,7 @@ class Supervisor {
 
     state_was_unused_ = roster.is_unused();
     if (state_was_unused_ && is_first_) holder_.release_all();
-    if (!existed && supervision_.role == Role::service && is_alone_in_mount_namespace()) {
+    if (!existed && supervision_.role == Role::service && is_alone_in_mount_namespace(::getpid())) {
       log::warning(
           "no other process is in our mount namespace, so state and attachments would not survive "
           "a kill of all of ours; see docs/state.md");
@@ -154,7 +146,9 @@ class Supervisor {
     supervision::Welcome sockets{
         .control_socket =
             TRY(held_or_new("control", [this] { return directory_.listen_for_commands(); })),
-        .oci_socket = TRY(held_or_new("oci", [this] { return directory_.listen_for_oci(); }))};
+        .oci_socket = TRY(held_or_new("oci", [this] { return directory_.listen_for_oci(); })),
+        .service_socket =
+            TRY(held_or_new("services", [this] { return directory_.listen_for_services(); }))};
     if (!address.empty())
       sockets.metrics_socket = TRY(held_or_new("metrics", [&] { return listen_on_tcp(address); }));
     return sockets;

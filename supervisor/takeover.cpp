@@ -67,7 +67,7 @@ Result<> Takeover::yield(const Installation& ours, const Config& config) {
   }
   // If it was killed, our own copies must do.
   if (Result<HeldFds> returned = protocol::receive_held_fds(*newcomer_))
-    TRY(succession_.adopt(std::move(*returned)));
+    TRY(succession_.adopt(*returned));
   Result<Fd> lock = directory_.lock();
   for (int tries = 0; !lock && tries < 500; ++tries) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));

@@ -3,6 +3,7 @@
 //   attach INTERFACE   attaches a program that counts frames
 //   redirect INDEX     makes the next such program redirect to that interface
 //   leak               loads a program that takes CAP_PERFMON
+//   filter             attaches a socket filter, which runs in the kernel
 //   devmap INTERFACE   puts that in a devmap
 //   btf                loads 15 MiB of BTF, and keeps it
 //   links              prints how many links it can list
@@ -23,6 +24,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -73,9 +75,9 @@ static int access_element(int command, int map, uint32_t key, uint64_t* value, i
   return bpf(command, attr);
 }
 
-static int load_program(const struct bpf_insn* code, size_t size) {
+static int load_program(int type, const struct bpf_insn* code, size_t size) {
   union bpf_attr* attr = new_attr();
-  attr->prog_type = BPF_PROG_TYPE_XDP;
+  attr->prog_type = type;
   attr->insns = (uintptr_t)code;
   attr->insn_cnt = size / sizeof(*code);
   attr->license = (uintptr_t) "GPL";
@@ -95,7 +97,7 @@ static int load_counting_program(void) {
       redirect_index != 0 ? redirect : pass,
       {BPF_JMP | BPF_EXIT},
   };
-  return load_program(code, sizeof(code));
+  return load_program(BPF_PROG_TYPE_XDP, code, sizeof(code));
 }
 
 static int load_leaking_program(void) {
@@ -103,7 +105,15 @@ static int load_leaking_program(void) {
       {BPF_ALU | BPF_MOV | BPF_X, BPF_REG_0, BPF_REG_10},
       {BPF_JMP | BPF_EXIT},
   };
-  return load_program(code, sizeof(code));
+  return load_program(BPF_PROG_TYPE_XDP, code, sizeof(code));
+}
+
+static int filter_socket(void) {
+  const struct bpf_insn code[] = {{BPF_ALU64 | BPF_MOV | BPF_K}, {BPF_JMP | BPF_EXIT}};
+  const int program = load_program(BPF_PROG_TYPE_SOCKET_FILTER, code, sizeof(code));
+  if (program < 0) return -1;
+  const int target = socket(AF_UNIX, SOCK_DGRAM, 0);
+  return setsockopt(target, SOL_SOCKET, SO_ATTACH_BPF, &program, sizeof(program));
 }
 
 // One integer type, and strings that are nearly all empty.
@@ -209,6 +219,8 @@ int main(void) {
       report(put_in_devmap(argument));
     } else if (strcmp(line, "leak\n") == 0) {
       report(load_leaking_program());
+    } else if (strcmp(line, "filter\n") == 0) {
+      report(filter_socket());
     } else if (strcmp(line, "btf\n") == 0) {
       report(load_large_btf());
     } else if (strcmp(line, "storm\n") == 0) {

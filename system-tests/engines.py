@@ -54,7 +54,7 @@ def firewall_script(interface: str) -> str:
           xdp-filter load --features udp {interface}; xdp-filter port --proto udp {BLOCKED}
           echo loaded
         fi
-        trap 'exit 0' TERM; trap 'xdp-filter status' USR1
+        trap 'exit 0' TERM; trap 'xdp-filter status || :' USR1
         while :; do sleep 100000 & wait || :; done"""
 
 

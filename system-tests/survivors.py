@@ -22,7 +22,8 @@ def word(number): return ctypes.byref(ctypes.c_uint(number))
 def create(kind=1, key=4, value=4, entries=1, flags=0):
     options = struct.pack("Q", 40) + bytes(20) + struct.pack("I", flags) + bytes(8)
     return libbpf.bpf_map_create(kind, b"held", key, value, entries, options)
-def update(fd, key, value, flags=0): return libbpf.bpf_map_update_elem(fd, word(key), word(value), flags)
+def update(fd, key, value, flags=0):
+    return libbpf.bpf_map_update_elem(fd, word(key), word(value), flags)
 def lookup(fd, key):
     found = ctypes.c_uint()
     return libbpf.bpf_map_lookup_elem(fd, word(key), ctypes.byref(found)) or found.value

@@ -42,7 +42,9 @@ def test_dnsdist_blocks_a_name_with_its_socket_filter(broker, veth, tmp_path):
         setLocal("{veth.address}:53")
         addAction(AllRule(), SpoofAction("192.0.2.7"))
     """)
-    broker.start(f"{APPLICATIONS}/usr/bin/dnsdist --supervised --disable-syslog -C {tmp_path}/dnsdist.conf")
+    broker.start(
+        f"{APPLICATIONS}/usr/bin/dnsdist --supervised --disable-syslog -C {tmp_path}/dnsdist.conf"
+    )
     wait_until(lambda: resolves(veth, "open.example"), "dnsdist", timeout=30)
     assert not resolves(veth, "blocked.example")
     assert places(broker) == {("socket_filter", "kernel")}
@@ -50,8 +52,9 @@ def test_dnsdist_blocks_a_name_with_its_socket_filter(broker, veth, tmp_path):
 
 def test_testpmd_forwards_on_its_own_af_xdp_socket_through_restarts(broker, veth):
     broker.start(
-        "dpdk-testpmd --no-pci --no-huge --no-shconf -m 256 --lcores 0@0,1@0 --vdev net_af_xdp,iface=v0 "
-        "-- --total-num-mbufs 8192 --forward-mode io --stats-period 100 --port-topology loop",
+        "dpdk-testpmd --no-pci --no-huge --no-shconf -m 256 --lcores 0@0,1@0 "
+        "--vdev net_af_xdp,iface=v0 -- --total-num-mbufs 8192 --forward-mode io "
+        "--stats-period 100 --port-topology loop",
         stdout=subprocess.DEVNULL,
     )
     veth.accept_xdp_frames()
@@ -83,7 +86,9 @@ def test_cruns_device_filter_guards_its_container(broker, tmp_path):
     config = json.loads((tmp_path / "config.json").read_text())
     script = "echo allowed >/dev/null && echo allowed; /busybox mknod /dev/b c 1 11 && : </dev/b"
     capabilities = dict.fromkeys(["bounding", "effective", "permitted"], ["CAP_MKNOD"])
-    config["process"].update(args=["/busybox", "sh", "-c", script], terminal=False, capabilities=capabilities)
+    config["process"].update(
+        args=["/busybox", "sh", "-c", script], terminal=False, capabilities=capabilities
+    )
     config["process"].pop("rlimits")
     (tmp_path / "config.json").write_text(json.dumps(config))
     done = broker.run(

@@ -182,7 +182,11 @@ def test_status_shows_why_calls_were_refused_and_no_routine_probe(broker, veth):
     calls = "for command in 37, 36, 36: ctypes.CDLL(None).syscall(321, command, bytes(8), 8)"
     broker.run(["/usr/bin/python3", "-Sc", f"import ctypes\n{calls}"])
     newest, older = broker.status()["refusals"]
-    assert (newest["call"], newest["errno"], newest["count"]) == ("BPF_PROG_STREAM_READ_BY_FD", "EOPNOTSUPP", 1)
+    assert (newest["call"], newest["errno"], newest["count"]) == (
+        "BPF_PROG_STREAM_READ_BY_FD",
+        "EOPNOTSUPP",
+        1,
+    )
     assert (older["reason"], older["count"]) == ("XDP program already attached", 2)
     assert newest["reason"] in broker.cli("status").stdout
     assert broker.log().count("BPF_TOKEN_CREATE") == 1

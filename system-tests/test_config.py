@@ -11,7 +11,7 @@ from harness import BUILD, ROOT, wait_until
 from harness.commands import execute
 
 REFUSED_CALL = (
-    "import ctypes; ctypes.CDLL('libbpf.so.1').bpf_map_create(2, None, 1 << 20, 1 << 30, 1, None)"
+    "import ctypes; ctypes.CDLL('libbpf.so.1').bpf_map_create(2, None, 4, 1 << 20, 1 << 30, None)"
 )
 FULL = """\
 cpus = [0]

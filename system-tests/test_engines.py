@@ -228,6 +228,7 @@ def test_traffic_and_clients_go_on_while_the_brokers_pod_is_replaced(firewall, t
             shutil.copytree(MANIFESTS, tmp_path / "changed")
             with open(tmp_path / "changed/xdp-broker.toml", "a") as config:
                 config.write('[[grant]]\ncontainer = "web"\ninterfaces = ["wire1", "wire2"]\n')
+                config.write("perfmon = true\n")
             kubectl(f"apply -k {tmp_path}/changed")
         await_broker_other_than(old)
     assert (traffic.leaked, traffic.passed) == (0, traffic.sent)

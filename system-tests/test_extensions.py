@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from harness import RESTARTS, BUILD, example, wait_until
+from harness import BUILD, RESTARTS, example, wait_until
 
 PUSHES_A_TAG = """
 #include <xdp/xdp_helpers.h>

@@ -102,7 +102,8 @@ def batches(broker, veth, compile_bpf):
     client("(fd := libbpf.bpf_obj_get(b'/sys/fs/bpf/xdp/globals/shared'))")
     client(f"len(keys := (ctypes.c_uint * {KEYS})(*range({KEYS})))")
     client.begin(
-        f"sorted({{{FILL} or {EMPTY} for _ in iter(lambda: select.select([0], [], [], 0)[0], [0])}})"
+        f"sorted({{{FILL} or {EMPTY} "
+        f"for _ in iter(lambda: select.select([0], [], [], 0)[0], [0])}})"
     )
     return client
 
@@ -181,7 +182,7 @@ def test_a_broker_that_cannot_start_shows_as_unhealthy(unstarted_broker, veth, t
 
 
 @pytest.mark.parametrize(
-    ("limit", "refusal"), [("--nofile=120", "no fd for"), ("--as=1200000000", "no thread for")]
+    ("limit", "refusal"), [("--nofile=120", "no fd for"), ("--as=1200000000", "address space")]
 )
 def test_idle_clients_leave_enough_to_serve_and_restart(unstarted_broker, limit, refusal):
     broker = unstarted_broker

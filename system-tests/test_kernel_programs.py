@@ -110,7 +110,9 @@ def test_a_program_falls_back_to_the_kernel_and_says_so(unstarted_broker, veth, 
     wait_until(lambda: [each["runs_in"] for each in broker.status()["programs"]] == ["dataplane"])
 
 
-@pytest.mark.parametrize(("kfunc", "passes"), [("bpf_task_from_pid", True), ("bpf_iter_num_new", False)])
+@pytest.mark.parametrize(
+    ("kfunc", "passes"), [("bpf_task_from_pid", True), ("bpf_iter_num_new", False)]
+)
 def test_a_kfunc_that_we_lack_is_absent(broker, veth, compile_bpf, kfunc, passes):
     source = f"""
     struct task_struct {{ int pid; }};

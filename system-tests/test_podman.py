@@ -7,7 +7,7 @@ from engines import BLOCKED, Datagrams, firewall_script, make_filter_root
 from harness import BUILD, ROOT, connect, wait_until
 from harness.commands import words
 
-GRANT = '[[grant]]\ncontainer = "firewall"\ninterfaces = ["v0"]\n'
+GRANT = '[[grant]]\ncontainer = "firewall"\ninterfaces = ["v0"]\nperfmon = true\n'
 POWERLESS = "--name firewall --cap-drop all"
 
 
@@ -36,7 +36,8 @@ class Podman:
         )
 
     def run(self, flags, script, network="none", **options):
-        flags += f" --cgroups disabled --network {network} --ulimit host --log-driver k8s-file"
+        flags += f" --cgroups disabled --network {network} --log-driver k8s-file"
+        flags += " --ulimit nofile=4096:4096 --ulimit nproc=4096:4096"
         return self(f"run {flags} --rootfs {self.root} sh -ec", script, **options)
 
     def await_output(self, *lines):
@@ -76,7 +77,8 @@ def test_xdp_filter_filters_through_its_containers_restart(podman, new_namespace
     [port] = broker.status()["ports"]
     assert port["counters"]["verdicts"]["drop"] > 0
 
-    status = podman("exec --latest xdp-filter status").stdout
+    # Also on the kernel, it ends with an error at the first feature that was not loaded.
+    status = podman("exec --latest xdp-filter status", check=False).stdout
     assert [str(BLOCKED), "dst,udp", str(traffic.sent)] in map(str.split, status.splitlines())
     podman("exec --latest xdp-filter unload v0")
     assert broker.status()["ports"] == []

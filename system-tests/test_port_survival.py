@@ -123,9 +123,12 @@ def test_an_interface_is_filtered_while_it_moves(
     attach(broker, "v0", compile_bpf(COUNTER.replace("VERDICT", "XDP_DROP")))
     with arrivals_in(host) as here, arrivals_in(other) as there, frame_socket(peer, "v1") as wire:
         forgiving = FLOOD.replace("wire.send(frame)", "try: wire.send(frame)\n    except: pass")
-        peer.start(["/usr/bin/python3", "-Sc", forgiving, numbered_frame(0).hex()])
+        flood = peer.start(["/usr/bin/python3", "-Sc", forgiving, numbered_frame(0).hex()])
         for source, target in (host, other), (other, host):
+            # A frame that is being sent while a veth comes up can miss XDP, on the kernel too.
+            suspend(flood.pid)
             bring("v0", source, target)
+            flood.send_signal(signal.SIGCONT)
             wait_until(lambda target=target: dropped_in(broker, target, wire), "the program")
         assert drain(here) == drain(there) == []
 

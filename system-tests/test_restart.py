@@ -176,7 +176,9 @@ def run_new_program(broker, name):
     return broker.run(["sh", "-ec", script]).stdout.lower()
 
 
-SAYS_ITS_BUILD = '#!/bin/sh\n[ "$1" != --build ] || exec "$(dirname "{0}")/xdp-broker-jit" --build\n'
+SAYS_ITS_BUILD = (
+    '#!/bin/sh\n[ "$1" != --build ] || exec "$(dirname "{0}")/xdp-broker-jit" --build\n'
+)
 BROKEN = {
     "no command": ("xdp-broker", None, "No such file"),
     "half a command": ("xdp-broker", "\x7fELF", "Exec format error"),

@@ -243,3 +243,39 @@ def test_a_caller_with_many_fds_can_start_a_command(broker):
     )
     command = [sys.executable, "-c", fill, *broker.command("run -- echo ran")]
     assert broker.home.run(command, timeout=20).stdout == "ran\n"
+
+
+def as_service(broker, script, capabilities="+bpf,+net_admin", prefix="unshare --mount"):
+    """As a unit with User= starts it. The build may lie where only root can look."""
+    user = f"setpriv --reuid=1234 --inh-caps={capabilities} --ambient-caps={capabilities}"
+    start = f'exec {prefix} {user} /proc/self/fd/9 run -- sh -ec "$2" 9<"$0" 8<"$1"'
+    command = ["sh", "-c", start, BUILD / "xdp-broker", example("drop"), script]
+    return broker.home.run(["env", f"XDP_BROKER_DIR={broker.directory}", *command], check=False)
+
+
+def test_a_service_with_cap_bpf_loads_pins_and_attaches(broker, veth):
+    done = as_service(
+        broker,
+        """bpftool prog load /proc/self/fd/8 /sys/fs/bpf/guard
+           bpftool net attach xdp pinned /sys/fs/bpf/guard dev v0""",
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert not veth.peer.ping(veth.address, timeout=1)
+    assert broker.status()["ports"][0]["counters"]["verdicts"]["drop"] > 0
+    assert broker.run("stat -c %u /sys/fs/bpf/guard").stdout == "1234\n"
+    assert "guard" not in broker.home.run("ls /sys/fs/bpf").stdout
+
+
+def test_a_service_gets_no_more_than_its_own_rights(broker):
+    load = "bpftool prog load /proc/self/fd/8 /sys/fs/bpf/guard"
+    assert "Operation not permitted" in as_service(broker, load, "+bpf").stderr
+    assert "sudo" in as_service(broker, "true", "+net_admin").stderr
+    knock = (
+        "import socket, sys; s = socket.socket(1, 5); s.connect(sys.argv[1]); print(s.recv(999))"
+    )
+    stranger = ["setpriv", "--reuid=1234", "/usr/bin/python3", "-c", knock]
+    assert "needs CAP_BPF" in broker.home.run([*stranger, broker.directory / "services"]).stdout
+
+    mounts = broker.home.run("cat /proc/self/mountinfo").stdout
+    assert "PrivateMounts=yes" in as_service(broker, "true", prefix="").stderr
+    assert broker.home.run("cat /proc/self/mountinfo").stdout == mounts

@@ -97,6 +97,19 @@ def test_a_profile_denies_what_it_did_but_for_a_grants_bpf(make, default):
             assert "Too many links" in done.stderr
 
 
+def test_only_its_own_capabilities_take_a_containers_program_into_the_kernel(make):
+    denying = {
+        "defaultAction": "SCMP_ACT_ALLOW",
+        "syscalls": [{"names": ["bpf"], "action": "SCMP_ACT_ERRNO"}],
+    }
+    for name, capabilities, seccomp, answer in (
+        ("web", [], None, DENIED),
+        ("narrow", LOADER_CAPABILITIES, denying, DENIED),
+        ("other", LOADER_CAPABILITIES, None, "ok"),
+    ):
+        assert make(name, ["client"], capabilities, seccomp).start().ask("filter") == answer
+
+
 def test_no_name_annotation_or_profile_gives_a_pod_anothers_grant(broker, make, pod, new_container):
     owner = make(annotations=pod("edge", "firewall-1"), mounts=[HOSTS_BPFFS]).start()
     pin_counter(owner)

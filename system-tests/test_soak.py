@@ -74,6 +74,16 @@ def set_soft_limit(pid, kind, value=None):
         resource.prlimit(pid, kind, (hard if value is None else value, hard))
 
 
+def kinds_of_fds(pid):
+    kinds = collections.Counter()
+    for fd in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            # The kernel writes bpf_link for a new link, and bpf-link for one opened by its id.
+            name = os.readlink(fd)
+            kinds["file" if name[0] == "/" else re.sub(r"[\d_-]", "", name)] += 1
+    return kinds
+
+
 class Soak:
     def __init__(self, broker, veth, program, scratch):
         self.broker, self.veth, self.program, self.scratch = broker, veth, program, scratch
@@ -121,7 +131,7 @@ class Soak:
             "objects": [len(status["programs"]), len(status["maps"])],
             "files": [len(os.listdir(state / name)) for name in ("memory", "kernel")],
             "stored fds": len(self.broker.manager.stored),
-            "fds": {name: len(os.listdir(f"/proc/{pid}/fd")) for name, pid in status["pids"].items()},
+            "fds": {name: kinds_of_fds(pid) for name, pid in status["pids"].items()},
         }
 
     def some_of_ours(self):
@@ -249,7 +259,9 @@ class Soak:
 
         counts = [drops()]
         written = self.acknowledged.stat().st_size
-        wait_until(lambda: counts.append(drops()) or counts[-1] > counts[-2], f"frames after {fault}")
+        wait_until(
+            lambda: counts.append(drops()) or counts[-1] > counts[-2], f"frames after {fault}"
+        )
         wait_until(has_written, f"updates after {fault}", 30)
 
     def suffer(self, fault):

@@ -124,7 +124,9 @@ def test_with_systemds_fd_store_clients_outlive_a_kill_of_everything(unstarted_b
     wait_until(lambda: manager.last("WATCHDOG"), "the watchdog to be fed")
     broker.cli("status")
     broker.kill_all()
-    client.begin("[lookup(fd, 1), libbpf.bpf_obj_pin(fd, b'/sys/fs/bpf/m'), os.listdir('/sys/fs/bpf')]")
+    client.begin(
+        "[lookup(fd, 1), libbpf.bpf_obj_pin(fd, b'/sys/fs/bpf/m'), os.listdir('/sys/fs/bpf')]"
+    )
     assert not veth.peer.ping(veth.address, timeout=1)
     broker.serve()
     assert client.result() == [2, 0, ["m"]]

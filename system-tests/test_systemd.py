@@ -5,7 +5,6 @@ The tests share one installation, in order. A program drops a flood of frames th
 
 import json
 import os
-import re
 import select
 import signal
 import socket

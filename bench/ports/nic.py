@@ -58,7 +58,9 @@ def describe_unused(name: str) -> Any:
         "a route": any(
             route.get("protocol") != "kernel"
             for family in ("-4", "-6")
-            for route in json.loads(execute(["ip", "-j", family, "route", "show", "dev", name]).stdout)
+            for route in json.loads(
+                execute(["ip", "-j", family, "route", "show", "dev", name]).stdout
+            )
         ),
     }
     for use in filter(uses.get, uses):
@@ -81,7 +83,9 @@ def borrowed(link: Any, where: Namespace, end: int) -> Iterator[None]:
         where.run(f"ip link set dev {name} name {link['ifname']}", check=False)
         where.run(f"ip link set dev {link['ifname']} netns {os.getpid()}", check=False)
         state = "up" if "UP" in link["flags"] else "down"
-        execute(f"ip link set dev {link['ifname']} address {link['address']} mtu {link['mtu']} {state}")
+        execute(
+            f"ip link set dev {link['ifname']} address {link['address']} mtu {link['mtu']} {state}"
+        )
 
 
 def arrivals(at: socket.socket, expected: int) -> list[bytes]:

@@ -93,7 +93,7 @@ void hook_port() {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   rte_eth_dev_info info{};
-  rte_eth_dev_info_get(0, &info);
+  if (rte_eth_dev_info_get(0, &info) != 0) std::abort();
   for (u16 queue = 0; queue < std::min<u32>(info.nb_rx_queues, kMostQueues); ++queue) {
     rte_eth_add_rx_callback(0, queue, on_receive, nullptr);
     rte_eth_add_tx_callback(0, queue, on_send, nullptr);

@@ -47,8 +47,12 @@ Result<> Sessions::add(SharedFd listener, pid_t first_process, const SessionOpti
 
 Result<> Sessions::enter(Session::Record record) {
   const u64 number = record.number;
-  Mapping slots = TRY(Mapping::shared(record.slots->get(), Session::kSlotsSize));
-  auto session = std::make_shared<Session>(dispatcher_, std::move(record), std::move(slots),
+  Result<Mapping> slots = Mapping::shared(record.slots->get(), Session::kSlotsSize);
+  if (!slots) {
+    return fail(slots.error().code,
+                "the broker has no memory for another client; raise its limit on address space");
+  }
+  auto session = std::make_shared<Session>(dispatcher_, std::move(record), std::move(*slots),
                                            [this, number] { end(number); });
   sessions_.emplace(number, session);
   has_sessions_.notify_one();

@@ -125,16 +125,13 @@ Result<std::string> Client::read_string(u64 address, size_t max_length) const {
   return text;
 }
 
-Result<const Credentials*> Client::credentials() const {
-  if (credentials_) return &*credentials_;
-  const std::string status = TRY(read_file(proc_path("status")));
-  const ino_t user_namespace = TRY(inode_of(proc_path("ns/user")));
-  if (!is_waiting()) return fail(ESRCH);
-
+Result<Credentials> read_credentials(const std::string& directory) {
+  const std::string status = TRY(read_file(directory + "status"));
+  const ino_t user_namespace = TRY(inode_of(directory + "ns/user"));
   // The ids come as real, effective, saved and file.
   const std::vector<u64> uids = status_numbers(status, "Uid", 10, 4);
   const std::vector<u64> groups = status_numbers(status, "Groups", 10, 0);
-  credentials_ = Credentials{
+  return Credentials{
       .process = static_cast<pid_t>(status_numbers(status, "Tgid", 10)[0]),
       .uid = static_cast<uid_t>(uids[0]),
       .effective_uid = static_cast<uid_t>(uids[1]),
@@ -145,6 +142,13 @@ Result<const Credentials*> Client::credentials() const {
       .own_capabilities = status_numbers(status, "CapEff", 16)[0],
       .in_initial_user_namespace = user_namespace == kInitialUserNamespace,
   };
+}
+
+Result<const Credentials*> Client::credentials() const {
+  if (credentials_) return &*credentials_;
+  Credentials found = TRY(read_credentials(proc_path("")));
+  if (!is_waiting()) return fail(ESRCH);
+  credentials_ = std::move(found);
   return &*credentials_;
 }
 

@@ -65,4 +65,7 @@ class Client {
   mutable std::optional<Credentials> credentials_;
 };
 
+// From a thread's directory in procfs, whose path ends with a slash.
+Result<Credentials> read_credentials(const std::string& directory);
+
 }  // namespace xb::broker

@@ -1,11 +1,8 @@
 #include "broker/containers/containers.hpp"
 
-#include <linux/magic.h>
-#include <linux/openat2.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/vfs.h>
 
 #include <csignal>
 #include <set>
@@ -65,22 +62,6 @@ Result<HandOver> receive_hand_over(int socket) {
     TRY(check_is_listener(listener));
     return HandOver{std::move(*state), listener};
   }
-}
-
-Result<Fd> open_bpffs_path_of(pid_t process) {
-  const Fd root = TRY(open_file(fmt::format("/proc/{}/root", process), O_PATH));
-  const open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-  return owned(::syscall(SYS_openat2, root.get(), "/sys/fs/bpf", &how, sizeof(how)), "/sys/fs/bpf");
-}
-
-Result<> give_bpffs(pid_t process, const std::function<Result<Fd>()>& make_mount) {
-  const Fd target = TRY(open_bpffs_path_of(process));
-  // A runtime hands over another listener for each process that it adds to a container.
-  struct statfs present = {};
-  if (::fstatfs(target.get(), &present) == 0 && present.f_type == FUSE_SUPER_MAGIC) return {};
-  const Fd mount_namespace = TRY(open_file(fmt::format("/proc/{}/ns/mnt", process), O_RDONLY));
-  // If the target is the host's bpffs, ours must not propagate to the host and cover that.
-  return attach_mount(mount_namespace, TRY(make_mount()), target, Propagation::none);
 }
 
 // The process's parent is the runtime or the engine, whose paths the state has.

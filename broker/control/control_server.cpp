@@ -63,6 +63,10 @@ class ControlConnection {
     return channel_.answer(server_.containers.enter(request, peer_));
   }
 
+  Result<> answer(const control::AddService& /*request*/) {
+    return channel_.answer<void>(fail(EINVAL, "services have a socket of their own"));
+  }
+
   Result<> answer(const control::Capture& request) {
     return channel_.answer(server_.captures.start(request));
   }

@@ -1,11 +1,26 @@
 #include "broker/files/attach_mount.hpp"
 
+#include <linux/magic.h>
+#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include <thread>
 
+#include "base/files.hpp"
+
 namespace xb::broker {
+namespace {
+
+Result<Fd> open_bpffs_path_of(pid_t process) {
+  const Fd root = TRY(open_file(fmt::format("/proc/{}/root", process), O_PATH));
+  const open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+  return owned(::syscall(SYS_openat2, root.get(), "/sys/fs/bpf", &how, sizeof(how)), "/sys/fs/bpf");
+}
+
+}  // namespace
 
 Result<> attach_mount(const Fd& mount_namespace, const Fd& mount, const Fd& target,
                       Propagation propagation) {
@@ -24,6 +39,16 @@ Result<> attach_mount(const Fd& mount_namespace, const Fd& mount, const Fd& targ
   Result<> attached;
   std::thread([&] { attached = enter_and_attach(); }).join();
   return attached;
+}
+
+Result<> give_bpffs(pid_t process, const std::function<Result<Fd>()>& make_mount) {
+  const Fd target = TRY(open_bpffs_path_of(process));
+  // A runtime hands over another listener for each process that it adds to a container.
+  struct statfs present = {};
+  if (::fstatfs(target.get(), &present) == 0 && present.f_type == FUSE_SUPER_MAGIC) return {};
+  const Fd mount_namespace = TRY(open_file(fmt::format("/proc/{}/ns/mnt", process), O_RDONLY));
+  // If the target is the host's bpffs, ours must not propagate to the host and cover that.
+  return attach_mount(mount_namespace, TRY(make_mount()), target, Propagation::none);
 }
 
 }  // namespace xb::broker

@@ -3,6 +3,8 @@
 #include <linux/bpf.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "cli/capture/pcapng_format.hpp"
 
 namespace xb::cli {

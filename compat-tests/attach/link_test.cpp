@@ -8,8 +8,11 @@ namespace {
 
 Outcome update_link(int link, int program, std::optional<int> expected = {}) {
   abi::Attr attr{};
-  attr.classic.link_update = {static_cast<u32>(link), static_cast<u32>(program),
-                              expected ? BPF_F_REPLACE : 0, static_cast<u32>(expected.value_or(0))};
+  auto& update = attr.classic.link_update;
+  update.link_fd = link;
+  update.new_prog_fd = program;
+  update.flags = expected ? BPF_F_REPLACE : 0;
+  update.old_prog_fd = expected.value_or(0);
   return bpf(BPF_LINK_UPDATE, attr);
 }
 

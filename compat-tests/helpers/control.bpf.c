@@ -1,8 +1,12 @@
+#include <linux/version.h>
+
 #include "compat-tests/helpers/probe.h"
 
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 4, 0)
 struct bpf_iter_num {
   __u64 opaque;
 };
+#endif
 extern int bpf_iter_num_new(struct bpf_iter_num* iterator, int start, int end) __ksym __weak;
 extern int* bpf_iter_num_next(struct bpf_iter_num* iterator) __ksym __weak;
 extern void bpf_iter_num_destroy(struct bpf_iter_num* iterator) __ksym __weak;

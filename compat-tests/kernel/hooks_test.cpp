@@ -1,5 +1,6 @@
 // Programs on hooks other than XDP, and their fds, ids, pins and links.
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "compat-tests/kernel/fixture.hpp"
 

@@ -11,7 +11,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from report import Case, Runs, Verdict, read_expected_failures, table, totals, write_docs, write_reports
+from report import (
+    Case,
+    Runs,
+    Verdict,
+    read_expected_failures,
+    table,
+    totals,
+    write_docs,
+    write_reports,
+)
 from suites import HUGE, SLOW, Status, Test, all_tests
 
 HERE = Path(__file__).resolve().parent
@@ -59,7 +68,11 @@ class Runner:
             )
             for name, status in native.items()
         ]
-        return cases, Runs.in_trace(test.suite, trace.read_text(errors="replace")), time.monotonic() - started
+        return (
+            cases,
+            Runs.in_trace(test.suite, trace.read_text(errors="replace")),
+            time.monotonic() - started,
+        )
 
 
 def choose(tests: list[Test], patterns: list[str], quick: bool) -> list[Test]:

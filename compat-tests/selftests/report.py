@@ -85,7 +85,9 @@ def _row(title: str, cases: list[Case], runs: list[Runs]) -> str:
         f"{sum(each.by_engine for each in runs)} | {sum(each.by_kernel for each in runs)} | "
         f"{sum(each.on_kernel_hooks for each in runs)}"
     )
-    return f"| {title} | {len(cases)} | {len(compared)} | {passed} | {share} | {wrong} | {places} |\n"
+    return (
+        f"| {title} | {len(cases)} | {len(compared)} | {passed} | {share} | {wrong} | {places} |\n"
+    )
 
 
 def table(cases: list[Case], runs: list[Runs]) -> str:

@@ -92,8 +92,8 @@ TEST_CASE("every effort, with and without the levers, computes the same", "[jit]
 
 TEST_CASE("an array's operations leave neither calls nor a stack", "[jit]") {
   const std::string ir = ir_of(round_trip(BPF_MAP_TYPE_ARRAY));
-  CHECK_THAT(ir, !Contains("alloca") && !Contains("@xb_map_"));
-  CHECK_THAT(ir, Contains("load volatile"));
+  CHECK_THAT(ir, !ContainsSubstring("alloca") && !ContainsSubstring("@xb_map_"));
+  CHECK_THAT(ir, ContainsSubstring("load volatile"));
 }
 
 TEST_CASE("a hash lookup has no loop over its key", "[jit]") {
@@ -102,7 +102,7 @@ TEST_CASE("a hash lookup has no loop over its key", "[jit]") {
                        call_helper(BPF_FUNC_map_lookup_elem), kExit},
       .maps = {map_of(BPF_MAP_TYPE_HASH)}};
   job.maps[0].shape.key_size = 40;
-  CHECK_THAT(ir_of(job), !Contains("phi i32") && !Contains("llvm.loop"));
+  CHECK_THAT(ir_of(job), !ContainsSubstring("phi i32") && !ContainsSubstring("llvm.loop"));
 }
 
 TEST_CASE("constant contents are folded, and never read from the map", "[jit]") {
@@ -111,7 +111,7 @@ TEST_CASE("constant contents are folded, and never read from the map", "[jit]") 
   const std::string ir = ir_of({.instructions = {load_map(1, 0, BPF_PSEUDO_MAP_IDX_VALUE),
                                                  kUpperHalf, load(BPF_DW, 0, 1, 0), kExit},
                                 .maps = {constants}});
-  CHECK_THAT(ir, Contains("ret i64 77") && !Contains("xb.memory"));
+  CHECK_THAT(ir, ContainsSubstring("ret i64 77") && !ContainsSubstring("xb.memory"));
 }
 
 TEST_CASE("a copy between maps' values and the packet is merged, but a checked load is not",
@@ -125,8 +125,8 @@ TEST_CASE("a copy between maps' values and the packet is merged, but a checked l
     code.insert(code.end(), {last, set(0, 0), kExit});
     return ir_of({.instructions = code, .maps = {map_of(BPF_MAP_TYPE_ARRAY)}});
   };
-  CHECK_THAT(copy_then(set(0, 0)), Contains(" x i64>") && !Contains("volatile"));
-  CHECK_THAT(copy_then(jump_if(BPF_JEQ, 0, 5, 1)), Contains("load volatile"));
+  CHECK_THAT(copy_then(set(0, 0)), ContainsSubstring(" x i64>") && !ContainsSubstring("volatile"));
+  CHECK_THAT(copy_then(jump_if(BPF_JEQ, 0, 5, 1)), ContainsSubstring("load volatile"));
 }
 
 TEST_CASE("a copy of an unaligned field is made in words", "[jit]") {
@@ -135,15 +135,16 @@ TEST_CASE("a copy of an unaligned field is made in words", "[jit]") {
     code.insert(code.end(), {load(BPF_B, 0, 2, offset), store(BPF_B, 2, offset + 7, 0)});
   }
   code.insert(code.end(), {set(0, 0), kExit});
-  CHECK_THAT(ir_of({.instructions = code}),
-             Contains("store i32") && Contains("store i16") && !Contains("store i8"));
+  CHECK_THAT(ir_of({.instructions = code}), ContainsSubstring("store i32") &&
+                                                ContainsSubstring("store i16") &&
+                                                !ContainsSubstring("store i8"));
 }
 
 TEST_CASE("a word that the program has just written in halves is not loaded", "[jit]") {
   const std::string ir = ir_of(
       {.instructions = {load(BPF_W, 2, 1, offsetof(xdp_md, data)), set(3, 1), store(BPF_W, 2, 0, 3),
                         store(BPF_W, 2, 4, 3), load(BPF_DW, 0, 2, 0), kExit}});
-  CHECK_THAT(ir, Contains("ret i64 4294967297"));
+  CHECK_THAT(ir, ContainsSubstring("ret i64 4294967297"));
 }
 
 TEST_CASE("a burst runs its frames in turn, up to the first that is redirected", "[jit]") {
@@ -176,8 +177,8 @@ TEST_CASE("only a loop that may be long is guarded", "[jit]") {
     return ir_of(
         {.instructions = {set(6, 0), call_helper(BPF_FUNC_ktime_get_ns), add(6, 1), end, kExit}});
   };
-  CHECK_THAT(until(jump_if(BPF_JLT, 6, 1000, -3)), !Contains("xb_guard"));
-  CHECK_THAT(until(jump_if(BPF_JNE, 0, 0, -3)), Contains("xb_guard_check_time"));
+  CHECK_THAT(until(jump_if(BPF_JLT, 6, 1000, -3)), !ContainsSubstring("xb_guard"));
+  CHECK_THAT(until(jump_if(BPF_JNE, 0, 0, -3)), ContainsSubstring("xb_guard_check_time"));
 }
 
 TEST_CASE("reading the kernel's struct bpf_map fails the compilation", "[jit]") {

@@ -16,7 +16,6 @@ from .network import Namespace
 from .processes import descendants_of, has_ended, suspend
 from .service_manager import ServiceManager
 
-
 RESTARTS = ["broker", "dataplane", "gracefully", "after a kill of all"]
 
 
