@@ -93,8 +93,7 @@ Result<> Succession::inherit() {
 Result<> Succession::adopt(const HeldFds& belongings) {
   HeldFds held;
   for (const auto& [name, fd] : belongings)
-    (name.starts_with(kOwnPrefix) ? own_[name.substr(kOwnPrefix.size())] : held[name]) =
-        fd;
+    (name.starts_with(kOwnPrefix) ? own_[name.substr(kOwnPrefix.size())] : held[name]) = fd;
   holder_.inherit(std::move(held));
   const auto take = [this](const char* own) { return std::exchange(own_[own], nullptr); };
   if (const SharedFd failure = take("failure")) failure_ = TRY(read_all(failure->get()));

@@ -221,7 +221,7 @@ TEST_CASE_METHOD(Steering, "bind refuses what it must") {
   CHECK_THAT(socket.bind(1000), FailsWith(ENODEV));
   CHECK_THAT(socket.bind(v0, 2), FailsWith(EINVAL));
   CHECK_THAT(socket.bind(v0, 0, XDP_SHARED_UMEM, 1000), FailsWith(EINVAL));
-  CHECK_THAT(BareSocket().bind(v0, 0, XDP_SHARED_UMEM, 1000), FailsWith(EBADF));
+  CHECK_THAT(BareSocket().bind(v0, 0, XDP_SHARED_UMEM, 1000), FailsWith(ENOTSOCK));
   REQUIRE_THAT(socket.bind(v0), Succeeds());
   CHECK_THAT(socket.bind(v0, 1), FailsWith(EBUSY));
   CHECK_THAT(Socket().bind(v0), FailsWith(EBUSY));

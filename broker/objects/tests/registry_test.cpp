@@ -27,7 +27,7 @@ TEST_CASE_METHOD(Rig, "each kind counts its own ids, and a walk skips the dead",
   const auto first = new_map();
   new_map();
   const auto third = new_map();
-  CHECK(new_program()->id() == 1);
+  CHECK(new_program()->id() == first->id());
   CHECK(registry.next(Map::kKind, first->id()) == third);
   CHECK_FALSE(registry.next(Map::kKind, third->id()));
 }
