@@ -54,7 +54,7 @@ class Broker {
     TRY(restore());
     in_background([this] { supervisor_.give_up(follow_supervisor().error()); });
     // Nothing may change while a dataplane that we cannot reach still runs the programs.
-    if (inheritance_.previous_dataplane) has_taken_over_.wait(false);
+    has_taken_over_.wait(false);
     // What no client, program or attachment holds any longer goes now.
     registry_.release_restored();
     TRY(resume());
@@ -235,13 +235,14 @@ class Broker {
 
   // False if ours has died meanwhile, and the previous one had better go on.
   bool end_previous_dataplane() {
-    if (!inheritance_.previous_dataplane || has_taken_over_) return true;
+    if (!inheritance_.previous_dataplane) return true;
     mirrors_.wait_until_built();
     if (!dataplane_.call(protocol::Synchronize{})) return false;
     (void)supervisor_.report(protocol::Phase::loaded);
     pollfd hang_up{.fd = inheritance_.previous_dataplane->get()};
     ::shutdown(hang_up.fd, SHUT_WR);
     TEMP_FAILURE_RETRY(::poll(&hang_up, 1, -1));  // The supervisor kills one that takes long.
+    inheritance_.previous_dataplane = nullptr;
     return true;
   }
 
@@ -302,7 +303,7 @@ class Broker {
       sessions_,           refusals_};
   ControlServer control_{supervisor_, bpffs_,      compiler_, trace_,
                          sessions_,   containers_, captures_, status_};
-  std::atomic<bool> has_taken_over_ = false;
+  std::atomic<bool> has_taken_over_ = !inheritance_.previous_dataplane;
 };
 
 Result<> inherit_and_serve(SupervisorLink& supervisor) {

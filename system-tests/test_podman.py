@@ -97,7 +97,7 @@ def test_a_containers_pins_are_its_own_and_go_with_it(podman, new_namespace, pee
         claims += f" --annotation {key}=firewall"
     script = "ls /sys/fs/bpf; xdp-filter load lo"
     done = podman.run(f"--name other --cap-drop all {claims}", script, check=False)
-    assert (done.returncode, done.stdout) == (1, "")
+    assert (done.returncode, done.stdout) == (255, "")
     assert "Operation not permitted" in done.stderr
     assert {each["container"] for each in broker.status()["maps"]} == {"firewall"}
 
