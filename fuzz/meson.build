@@ -28,6 +28,7 @@ foreach name, parsers : {
   'oci': ['broker/containers/oci_state.cpp', 'cli/oci/bundle.cpp', 'oci/identity.cpp'],
   'pcapng': ['cli/capture/pcapng_reader.cpp'],
   'runtime': ['oci/config.cpp', 'oci/identity.cpp'],
+  'state': ['base/durable/durable_table.cpp'],
 }
   sources = files('entry.cpp', name + '.cpp')
   foreach parser : parsers

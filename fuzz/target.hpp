@@ -16,6 +16,7 @@ void try_netlink(ByteView input);
 void try_oci(ByteView input);
 void try_pcapng(ByteView input);
 void try_runtime(ByteView input);
+void try_state(ByteView input);
 
 inline void require(bool condition) {
   if (!condition) std::abort();

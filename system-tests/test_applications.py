@@ -14,6 +14,7 @@ from traffic import frame_socket, numbered_frame, port
 
 APPLICATIONS = Path(os.environ.get("TEST_APPLICATIONS", ""))
 pytestmark = pytest.mark.skipif(not APPLICATIONS.name, reason="needs scripts/app-tests")
+in_guest = pytest.mark.skipif("TEST_IN_GUEST" not in os.environ, reason="needs Debian's kernel")
 
 
 def places(broker):
@@ -78,6 +79,7 @@ def test_testpmd_forwards_on_its_own_af_xdp_socket_through_restarts(broker, veth
     assert {place for _, place in places(broker)} == {"dataplane"}
 
 
+@in_guest  # crun lifts its limit of locked memory, which some hosts refuse.
 def test_cruns_device_filter_guards_its_container(broker, tmp_path):
     broker.home.run("mount -t cgroup2 none /sys/fs/cgroup")
     (tmp_path / "rootfs").mkdir()
@@ -98,9 +100,6 @@ def test_cruns_device_filter_guards_its_container(broker, tmp_path):
     assert "/dev/b: Operation not permitted" in done.stderr
 
 
-in_guest = pytest.mark.skipif("TEST_IN_GUEST" not in os.environ, reason="needs Debian's kernel")
-
-
 @in_guest
 def test_knot_answers_in_xdp_mode(broker, veth, tmp_path):
     (tmp_path / "example.zone").write_text("@ 60 SOA ns admin 1 1 1 1 1\nopen 60 A 192.0.2.7\n")
@@ -112,6 +111,7 @@ def test_knot_answers_in_xdp_mode(broker, veth, tmp_path):
         f"zone:\n  - domain: example\n    file: {tmp_path}/example.zone\n"
     )
     veth.peer.run("ethtool -K v1 tx off")
+    veth.host.run("sysctl net.ipv4.conf.lo.forwarding=1")  # Its route check asks as from there.
     assert veth.host.ping(veth.peer_address)
     broker.start(f"{APPLICATIONS}/usr/sbin/knotd -c {tmp_path}/knot.conf", stdout=None)
     wait_until(lambda: resolves(veth, "open.example"), "Knot", timeout=30)

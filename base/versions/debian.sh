@@ -4,8 +4,10 @@
 codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
 if [[ $codename == bookworm ]]; then
   llvm=14
+  dpdk_abi=23
   catch_package=catch2
 else
   llvm=19
+  dpdk_abi=25
   catch_package=libcatch2-dev
 fi
