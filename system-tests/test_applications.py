@@ -9,7 +9,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import BUILD, wait_until
 from traffic import frame_socket, numbered_frame, port
 
 APPLICATIONS = Path(os.environ.get("TEST_APPLICATIONS", ""))
@@ -134,3 +134,39 @@ def test_xdp_bench_drops_and_counts(broker, veth):
         else:
             pytest.fail("xdp-bench has ended")
     assert port(broker, "v0")["counters"]["verdicts"]["drop"] >= 50
+
+
+SYNPROXY_RULES = """table ip proxy {
+  chain raw { type filter hook prerouting priority raw; tcp dport 8080 tcp flags syn notrack; }
+  chain input {
+    type filter hook input priority filter
+    tcp dport 8080 ct state invalid,untracked synproxy mss 1460 wscale 7 timestamp sack-perm
+    ct state invalid drop
+  }
+}
+"""
+
+
+@in_guest
+def test_xdp_synproxy_answers_syns_from_the_kernels_hook(unstarted_broker, veth):
+    broker, tool = unstarted_broker, f"{BUILD}/selftests/xdp_synproxy --iface v0 --single"
+    broker.serve("--kernel-fallback")
+    veth.accept_xdp_frames()
+    veth.peer.run("ethtool -K v1 tx off")
+    veth.host.run("nft -f -", stdin=SYNPROXY_RULES)
+    veth.host.run("sysctl net.ipv4.tcp_syncookies=2 net.netfilter.nf_conntrack_tcp_loose=0")
+    loaded = broker.run(f"{tool} --ports 8080 --mss4 1460 --mss6 1440 --wscale 7 --ttl 64")
+    assert "Total SYNACKs generated: 0" in loaded.stdout
+    with (
+        veth.host.socket(socket.AF_INET, socket.SOCK_STREAM) as server,
+        veth.peer.socket(socket.AF_INET, socket.SOCK_STREAM) as client,
+    ):
+        server.bind((veth.address, 8080))
+        server.listen()
+        server.settimeout(30)
+        client.settimeout(30)
+        client.connect((veth.address, 8080))
+        server.accept()[0].close()
+    assert "Total SYNACKs generated: 1" in broker.run(tool).stdout
+    [program] = broker.status()["programs"]
+    assert "bpf_xdp_ct_lookup" in program["fallback"]

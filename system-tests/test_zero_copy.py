@@ -2,6 +2,7 @@
 
 import os
 import signal
+import statistics
 
 import pytest
 from cables import needs_cables, plugged
@@ -104,9 +105,11 @@ def test_the_port_follows_channels_rings_and_mtu(nic, unstarted_broker, host, pe
     come_back(peer, 9000)
     host.run("ethtool -G v0 rx 256")
 
-    for where, name in (host, "v0"), (peer, "v1"):
-        where.run(f"ip link set {name} mtu 2000")
-    come_back(peer, 100, size=2014)
+    # This driver lets no MTU outgrow its buffers while any XDP program is attached.
+    assert "Invalid argument" in host.run("ip link set v0 mtu 2000", check=False).stderr
+    for mtu in 1000, 1500:
+        host.run(f"ip link set v0 mtu {mtu}")
+        come_back(peer, 100, size=mtu + 14)
     assert port(broker, "v0")["zero_copy"]
 
 
@@ -120,18 +123,24 @@ def test_a_drivers_refusal_is_passed_on_in_its_words(nic, broker, host):
 
 
 @only_igb
-def test_frames_that_the_nic_has_no_room_for_are_counted(nic, broker, host, peer, compile_bpf):
+def test_after_a_full_ring_we_have_counted_what_the_driver_has(
+    nic, broker, host, peer, compile_bpf
+):
+    def uncounted():
+        """QEMU's igb itself counts nothing for a frame that finds no descriptor."""
+        [link] = host.json("ip -j -s link show v0")
+        received = link["stats64"]["rx"]
+        ours = port(broker, "v0")["counters"]["frames"]
+        return received["packets"] + received.get("missed_errors", 0) - ours
+
     attach(broker, "v0", compile_bpf(COUNTER.replace("VERDICT", "XDP_DROP")))
     assert peer.ping("10.0.0.1", timeout=30)
+    before = statistics.mode(uncounted() for _ in range(5))
     dataplane = broker.status()["pids"]["dataplane"]
     os.kill(dataplane, signal.SIGSTOP)
     with frame_socket(peer, "v1") as wire:
         for _ in range(5000):
             wire.send(numbered_frame(0))
     os.kill(dataplane, signal.SIGCONT)
-
-    def accounted_for():
-        counters = port(broker, "v0")["counters"]
-        return counters["missed"] + counters["verdicts"]["drop"] == 5000
-
-    wait_until(accounted_for, "every frame")
+    wait_until(lambda: port(broker, "v0")["counters"]["verdicts"]["drop"] >= 4096, "the ring")
+    wait_until(lambda: uncounted() == before, "every frame")

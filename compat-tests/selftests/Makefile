@@ -34,7 +34,7 @@ BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -w -fms-extensions -fno-strict-aliasing
 .DELETE_ON_ERROR:
 vpath %.c $(HERE) $(TESTS)
 
-all: test_progs test_verifier test_maps test_lru_map test_lpm_map $(OBJECTS)
+all: test_progs test_verifier test_maps test_lru_map test_lpm_map xdp_synproxy $(OBJECTS)
 
 source: unpacked
 unpacked: /usr/src/$(RELEASE).tar.xz
@@ -88,3 +88,7 @@ test_lru_map: lru_one_by_one.o
 test_lpm_map: test_lpm_map.o
 test_progs test_verifier test_maps test_lru_map test_lpm_map: testing_helpers.o no_modules.o
 	$(CC) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+# For scripts/app-tests.
+xdp_synproxy: xdp_synproxy.o | xdp_synproxy_kern.bpf.o
+	$(CC) $^ $(LDLIBS) -o $@

@@ -29,8 +29,9 @@ TEST_CASE_METHOD(Topology, "the verdicts hold on a macvlan, and beneath it") {
 TEST_CASE_METHOD(Topology, "the verdicts hold on a VLAN, and its frames pass beneath it") {
   SKIP_UNLESS(can_make("link v0 type vlan id 5"), "this kernel has no VLANs");
   shell("ip link add v0.5 link v0 up type vlan id 5");
-  // As on a wire, the tag is in the frame.
-  veth.peer.run("ethtool -K v1 txvlan off && ip link add v1.5 link v1 up type vlan id 5");
+  // As on a wire, the tag is in the frame. igb switches both directions at once.
+  veth.peer.run("ethtool -K v1 rxvlan off txvlan off");
+  veth.peer.run("ip link add v1.5 link v1 up type vlan id 5");
   Cables::wait_for_carrier(veth.peer, "v1.5");
   const RawSocket wire(veth.peer, "v1.5");
   const RawSocket stack("v0.5");
