@@ -43,12 +43,13 @@ void flood(const std::string& interface, double seconds, double rate) {
 // Spins for each answer, so that its own waking is not measured. Pauses for that long between.
 void echo(const std::string& interface, size_t count, Seconds pause) {
   const RawSocket wire(interface);
-  Bytes frame = test_frame();
+  const Bytes frame = test_frame();
+  Bytes answer(frame.size());
   std::vector<double> trips;
   while (trips.size() < count) {
     const Clock::time_point start = Clock::now();
     wire.send(frame);
-    while (::recv(wire.fd(), frame.data(), frame.size(), MSG_DONTWAIT) < 0) {
+    while (::recv(wire.fd(), answer.data(), answer.size(), MSG_DONTWAIT) < 0) {
       if (Clock::now() - start > 5s) throw std::runtime_error("a frame did not return");
     }
     const Clock::time_point end = Clock::now();

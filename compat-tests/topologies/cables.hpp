@@ -49,7 +49,7 @@ class Cables {
 
   static void take(const NetworkNamespace& into, const std::string& nic, const std::string& as) {
     shell("nsenter -t 1 -n ip link set " + nic + " netns " + into.path());
-    into.run("ip link set " + nic + " name " + as + " mtu 1500 promisc off addrgenmode none up");
+    into.run("ip link set " + nic + " name " + as + " promisc off addrgenmode none up");
   }
 
   static void give_back(const NetworkNamespace& from, const std::string& nic) {

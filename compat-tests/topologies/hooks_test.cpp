@@ -55,13 +55,13 @@ TEST_CASE_METHOD(Topology, "redirected frames pass an egress chain that is added
 }
 
 TEST_CASE_METHOD(Topology, "a frame passes whatever the interface's MTU") {
-  shell("ip link set v0 mtu 1000");  // So that every driver's buffers have room beyond it.
   const Handle link = attach("v0");
   const RawSocket stack = veth.host_socket();
   wait_until_served(veth.peer_socket(), stack);
-  set({.verdict = XDP_PASS, .tail = 400});
-  veth.peer_socket().send(test_frame(1014));
-  CHECK(stack.receive().value_or(Bytes()).size() == 1414);
+  const int growth = number_from_environment("TEST_CABLES", 0) > 0 ? 6 : 100;  // igb has less room.
+  set({.verdict = XDP_PASS, .tail = growth});
+  veth.peer_socket().send(test_frame(1514));
+  CHECK(stack.receive().value_or(Bytes()).size() == 1514U + growth);
 }
 
 TEST_CASE_METHOD(Topology, "datagrams pass on lo as they were sent") {

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -68,8 +69,12 @@ class Namespace:
 
     def ping(self, address: str, timeout: int = 5) -> bool:
         """Whether a ping is answered within the time, with several tries."""
-        done = self.run(f"ping -n -c 1 -i 0.2 -w {timeout} {address}", check=False)
-        return done.returncode == 0
+        deadline = time.monotonic() + timeout
+        while True:
+            done = self.run(f"ping -n -c 1 -i 0.2 -w {timeout} {address}", check=False)
+            # ping gives up when ARP does, which is before a NIC's link is up.
+            if "Host Unreachable" not in done.stdout or time.monotonic() > deadline:
+                return done.returncode == 0
 
     def entered(self) -> contextlib.AbstractContextManager[None]:
         return entered(self.path)
