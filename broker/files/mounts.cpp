@@ -46,11 +46,10 @@ Result<> store_pending(const Fd& stand_in, const PendingMount& pending) {
 
 Result<PendingMount> load_pending(const Fd& stand_in) {
   // Only a memfd has seals. Another file by that name could stall us.
+  if (::fcntl(stand_in.get(), F_GET_SEALS) < 0) return fail(EINVAL);
+  const Fd readable = TRY(open_file(path_of_fd(stand_in.get()), O_RDONLY));
   PendingMount pending{};
-  if (::fcntl(stand_in.get(), F_GET_SEALS) < 0 ||
-      ::pread(stand_in.get(), &pending, sizeof pending, 0) != sizeof pending) {
-    return fail(EINVAL);
-  }
+  if (::pread(readable.get(), &pending, sizeof pending, 0) != sizeof pending) return fail(EINVAL);
   pending.root.mode &= ALLPERMS;
   return pending;
 }
@@ -109,10 +108,10 @@ Result<Reply> handle_fsopen(Handles& /*handles*/, Call& call) {
   const auto flags = static_cast<u32>(call.args[1]);
   const PendingMount pending = {TRY(default_root(call.client)), flags};
   if ((flags & ~FSOPEN_CLOEXEC) != 0) return fail(EINVAL);
-  Fd stand_in = TRY(create_shared_memory(kStandInName, sizeof pending));
+  const Fd stand_in = TRY(create_shared_memory(kStandInName, sizeof pending));
   TRY(store_pending(stand_in, pending));
-  ::lseek(stand_in.get(), 0, SEEK_END);  // Reading a context gives its messages, and it has none.
-  return Reply::new_fd(std::move(stand_in), pending.open_flags != 0);
+  // libmount reads a context's messages until that fails.
+  return Reply::new_fd(TRY(open_file(path_of_fd(stand_in.get()), O_WRONLY)), pending.open_flags != 0);
 }
 
 Result<Reply> handle_fsconfig(Handles& handles, Call& call) {

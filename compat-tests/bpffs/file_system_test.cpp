@@ -169,6 +169,8 @@ TEST_CASE("fsopen and fsmount make a bpffs that works before and after it is att
   Handle context(::fsopen("bpf", FSOPEN_CLOEXEC));
   REQUIRE_THAT(outcome_of(::fsconfig(context, FSCONFIG_SET_STRING, "source", "none", 0)),
                Succeeds());
+  char message = 0;
+  CHECK(::read(context, &message, 1) == -1);  // Or mount(8) would read on for ever.
   REQUIRE_THAT(outcome_of(::fsconfig(context, FSCONFIG_SET_STRING, "mode", "750", 0)), Succeeds());
   CHECK_THAT(outcome_of(::fsconfig(context, FSCONFIG_SET_STRING, "mode", "x", 0)),
              FailsWith(EINVAL));
