@@ -27,6 +27,7 @@ class Podman:
         return self.broker.home.run(
             [
                 *words(f"env CONTAINERS_CONF={ROOT}/packaging/podman.conf"),
+                "PODMAN_IGNORE_CGROUPSV1_WARNING=1",
                 *words("podman --storage-driver vfs --cgroup-manager cgroupfs"),
                 *words(f"--events-backend none --runtime {BUILD}/xdp-broker-runtime"),
                 *words(f"--runtime-flag broker-dir={self.broker.directory} {arguments}"),
