@@ -116,9 +116,11 @@ def test_a_program_falls_back_to_the_kernel_and_says_so(unstarted_broker, veth, 
 def test_a_kfunc_that_we_lack_is_absent(broker, veth, compile_bpf, kfunc, passes):
     source = f"""
     struct task_struct {{ int pid; }};
-    struct bpf_iter_num___local {{ __u64 opaque; }};
+    #if !defined(bpf_for_each)  // Newer headers have it.
+    struct bpf_iter_num {{ __u64 opaque; }};
+    #endif
     extern struct task_struct* bpf_task_from_pid(int pid) __ksym __weak;
-    extern int bpf_iter_num_new(struct bpf_iter_num___local* it, int start, int end) __ksym __weak;
+    extern int bpf_iter_num_new(struct bpf_iter_num* it, int start, int end) __ksym __weak;
     SEC("xdp") int probe(struct xdp_md* ctx) {{ return {kfunc} ? XDP_DROP : XDP_PASS; }}
     """
     attach(broker, "v0", compile_bpf(source))

@@ -225,8 +225,10 @@ def test_killing_a_private_run_ends_its_command_and_its_broker(unstarted_broker)
 def test_trace_prints_each_call_with_its_arguments_and_why_it_failed(broker, veth):
     trace = broker.run(CREATE_MAP.format("traced"), flags="--trace").stderr
     assert re.search(r'BPF_MAP_CREATE\(type=array, name="traced", key_size=4, .*\) = \d', trace)
-    again = broker.run(CREATE_MAP.format("traced"), flags="--trace", check=False).stderr
-    assert re.search(r'BPF_OBJ_PIN\("/sys/fs/bpf/traced", fd=\d+\) = -1 EEXIST', again)
+    assert re.search(r'BPF_OBJ_PIN\("/sys/fs/bpf/traced", fd=\d+\) = 0', trace)
+    bad = CREATE_MAP.format("bad").replace("key 4", "key 3")
+    trace = broker.run(bad, flags="--trace", check=False).stderr
+    assert re.search(r'BPF_MAP_CREATE\(type=array, name="bad", .*\) = -1 EINVAL', trace)
 
     attach = f"ip link set dev v0 xdp obj {example('pass')} sec xdp"
     assert re.search(r"IFLA_XDP\(ifindex=\d+, .*\) = 0", broker.run(attach, flags="--trace").stderr)

@@ -111,7 +111,8 @@ Result<Reply> handle_fsopen(Handles& /*handles*/, Call& call) {
   const Fd stand_in = TRY(create_shared_memory(kStandInName, sizeof pending));
   TRY(store_pending(stand_in, pending));
   // libmount reads a context's messages until that fails.
-  return Reply::new_fd(TRY(open_file(path_of_fd(stand_in.get()), O_WRONLY)), pending.open_flags != 0);
+  return Reply::new_fd(TRY(open_file(path_of_fd(stand_in.get()), O_WRONLY)),
+                       pending.open_flags != 0);
 }
 
 Result<Reply> handle_fsconfig(Handles& handles, Call& call) {

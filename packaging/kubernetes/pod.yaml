@@ -20,7 +20,7 @@ spec:
         - sh
         - -ec
         - |
-          ip -force link set dev eth0 xdp obj /usr/share/xdp-broker/examples/flow_counter.bpf.o sec xdp
+          /bin/ip -force link set dev eth0 xdp obj /usr/share/xdp-broker/examples/flow_counter.bpf.o sec xdp
           exec sleep infinity
       securityContext:
         allowPrivilegeEscalation: false
