@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+CLANG_TIDY = os.environ.get("CLANG_TIDY", "clang-tidy-14")
 
 # The units that share a folder and an executable's flags.
 Units = dict[tuple[Path, tuple[str, ...]], list[Path]]
@@ -51,7 +52,7 @@ def tidy(build: Path, number: int, flags: tuple[str, ...], files: list[Path]) ->
     unit.write_text("".join(f'#include "{file}"  // NOLINT\n' for file in files))
     ours = f"--header-filter=^(\\.\\./|{ROOT}/)"
     done = subprocess.run(
-        ["clang-tidy-14", "--quiet", f"--config-file={ROOT}/.clang-tidy", ours, unit, "--", *flags],
+        [CLANG_TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", ours, unit, "--", *flags],
         cwd=build,
         capture_output=True,
         text=True,

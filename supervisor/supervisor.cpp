@@ -122,7 +122,8 @@ class Supervisor {
     state_was_unused_ = roster.is_unused();
     if (state_was_unused_ && is_first_) holder_.release_all();
     // One that can hand over shares its directory's mounts with the node.
-    if (!existed && supervision_.role == Role::service && !supervision_.takes_over && is_alone_in_mount_namespace(::getpid())) {
+    if (!existed && supervision_.role == Role::service && !supervision_.takes_over &&
+        is_alone_in_mount_namespace(::getpid())) {
       log::warning(
           "no other process is in our mount namespace, so state and attachments would not survive "
           "a kill of all of ours; see docs/state.md");

@@ -156,5 +156,5 @@ def test_systemctl_stop_detaches_and_the_client_lives_on(firewall):
     assert firewall.client("[os.system('ip route'), errno.errorcode[-create()]]") == [0, "ENOTCONN"]
     execute("systemctl start xdp-broker")
     assert status()["programs"] == []
-    execute("dpkg --remove xdp-broker")
+    execute("dpkg --remove xdp-broker xdp-broker-jit xdp-broker-dpdk")
     assert "xdp-broker/state" not in Path("/proc/self/mounts").read_text()

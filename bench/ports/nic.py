@@ -163,7 +163,7 @@ def compare(host: Namespace, peer: Namespace, options: argparse.Namespace) -> bo
         trial.run = broker.run
         trial.start()
         status = port(broker, "v0")
-        mode = f"{status['mode']}, {'zero-copy' if status['zero_copy'] else 'copying'}"
+        mode = f"{status['steering']}, {'zero-copy' if status['zero_copy'] else 'copying'}"
         ours = {"Mode": mode, **trial.results()}
         log = broker.log()
 

@@ -1,9 +1,14 @@
 #include "broker/verify/allow_list.hpp"
 
+#include <bpf/bpf.h>
+
 #include <bitset>
 #include <map>
 #include <set>
 
+#include "base/files.hpp"
+#include "base/procfs.hpp"
+#include "broker/common/btf_types.hpp"
 #include "broker/verify/instructions.hpp"
 
 namespace xb::broker {
@@ -15,8 +20,40 @@ using Gaps = std::map<u32, std::string>;
 
 constexpr u32 kHighestPlausibleHelper = 1000;
 
-void add_unknown_calls(Verifier& verifier, std::span<const bpf_insn> instructions,
+// Names the functions of kernel modules, reading each module's types once.
+class ModuleSymbols {
+ public:
+  explicit ModuleSymbols(const std::vector<SharedFd>& btfs) : btfs_(btfs) {}
+
+  std::string_view name_called_by(const bpf_insn& call) {
+    auto found = types_.find(call.off);
+    if (found == types_.end()) found = types_.emplace(call.off, read(*btfs_.at(call.off))).first;
+    const btf* types = found->second.get();
+    return types != nullptr ? btf_name_of(types, ::btf__type_by_id(types, call.imm)) : "";
+  }
+
+ private:
+  using Types = std::unique_ptr<btf, void (*)(btf*)>;
+
+  static Types read(const Fd& object) {
+    static btf* const kernel_types = ::btf__load_vmlinux_btf();
+    char name[64] = {};
+    bpf_btf_info info{.name = reinterpret_cast<u64>(name), .name_len = sizeof name};
+    u32 size = sizeof info;
+    // The fd is the client's, and may be of anything.
+    const bool is_module = link_target(path_of_fd(object.get())) == "anon_inode:btf" &&
+                           ::bpf_obj_get_info_by_fd(object.get(), &info, &size) == 0;
+    return {is_module ? ::btf__load_module_btf(name, kernel_types) : nullptr, ::btf__free};
+  }
+
+  const std::vector<SharedFd>& btfs_;
+  std::map<int, Types> types_;
+};
+
+void add_unknown_calls(Verifier& verifier, const ProgramDescription& program,
                        runtime::Context context, Gaps& gaps) {
+  const std::span<const bpf_insn> instructions = program.instructions;
+  ModuleSymbols modules(program.module_btfs);
   for (u32 at = 0; at < instructions.size(); ++at) {
     const bpf_insn& instruction = instructions[at];
     const auto id = static_cast<u32>(instruction.imm);
@@ -25,6 +62,8 @@ void add_unknown_calls(Verifier& verifier, std::span<const bpf_insn> instruction
       const std::string_view name = runtime::helper_name(id);
       if (runtime::find_helper(id, context) != nullptr || id > kHighestPlausibleHelper) continue;
       gaps[at] = fmt::format("unknown func {}#{}", name.empty() ? "unknown" : name, id);
+    } else if (is_call(instruction, BPF_PSEUDO_KFUNC_CALL) && instruction.off > 0 && id != 0) {
+      gaps[at] = fmt::format("unknown kernel function {}", modules.name_called_by(instruction));
     } else if (is_call(instruction, BPF_PSEUDO_KFUNC_CALL) && id != 0) {
       const std::string name = verifier.kernel_symbol_name(id);
       if (runtime::find_kfunc(name, context) == nullptr)
@@ -137,7 +176,7 @@ protocol::CompileJob compile_job_of(Verifier& verifier, const ProgramDescription
 std::string find_unimplemented(Verifier& verifier, const ProgramDescription& program,
                                runtime::Context context, bool accepted, u64 capabilities) {
   Gaps gaps;
-  add_unknown_calls(verifier, program.instructions, context, gaps);
+  add_unknown_calls(verifier, program, context, gaps);
   add_kernel_symbols(verifier, program.instructions, context, gaps);
   if (accepted) {
     add_unknown_instructions(program.instructions, gaps);

@@ -36,6 +36,8 @@ class Cables {
     }));
   }
 
+  static bool are_nics() { return number_from_environment("TEST_CABLES", 0) > 0; }
+
  private:
   [[nodiscard]] bool has_spare_nic() const {
     return taken_ < number_from_environment("TEST_CABLES", 0);

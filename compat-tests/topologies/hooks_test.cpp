@@ -58,7 +58,7 @@ TEST_CASE_METHOD(Topology, "a frame passes whatever the interface's MTU") {
   const Handle link = attach("v0");
   const RawSocket stack = veth.host_socket();
   wait_until_served(veth.peer_socket(), stack);
-  const int growth = number_from_environment("TEST_CABLES", 0) > 0 ? 6 : 100;  // igb has less room.
+  const int growth = Cables::are_nics() ? 6 : 100;  // igb has less room.
   set({.verdict = XDP_PASS, .tail = growth});
   veth.peer_socket().send(test_frame(1514));
   CHECK(stack.receive().value_or(Bytes()).size() == 1514U + growth);

@@ -42,8 +42,10 @@ TEST_CASE_METHOD(Topology, "the verdicts hold on a VLAN, and its frames pass ben
   SECTION("beneath it") {
     const Handle link = attach("v0");
     wait_until_served(wire, stack);
-    wire.send(test_frame(1514));
-    CHECK(stack.receive() == test_frame(1514));
+    // The emulated igb drops a tagged frame of full size, under the kernel's XDP too.
+    const Bytes frame = test_frame(Cables::are_nics() ? 1400 : 1514);
+    wire.send(frame);
+    CHECK(stack.receive() == frame);
   }
 }
 
