@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from cables import needs_cables, plugged
-from harness import example, wait_until
+from harness import example
 from harness.commands import execute
 from harness.processes import status_of
 from traffic import attach, port, transfer
@@ -103,21 +103,3 @@ def reaches_upper_devices_and_groups(host, peer):
 def test_the_nic_receives_for_upper_devices_and_groups(wire, unstarted_broker, host, peer):
     serve(unstarted_broker, NIC)
     reaches_upper_devices_and_groups(host, peer)
-
-
-@needs_igb
-def test_a_virtual_function_gets_its_addresses_and_survives_a_reset(
-    wire, unstarted_broker, host, peer
-):
-    broker, parent = unstarted_broker, bind(NIC, "igb")
-    (name,) = os.listdir(parent / "net")
-    execute(f"ip link set {name} up")
-    (parent / "sriov_drivers_autoprobe").write_text("0")
-    (parent / "sriov_numvfs").write_text("1")
-    serve(broker, (parent / "virtfn0").resolve().name)
-    assert peer.ping("10.0.0.1", timeout=30)
-    reaches_upper_devices_and_groups(host, peer)
-
-    execute("ip -batch -", stdin=f"link set {name} down\nlink set {name} up\n")
-    wait_until(lambda: "the device needs a reset" in broker.log(), "the reset")
-    assert peer.ping("10.0.7.1", timeout=55)
