@@ -42,10 +42,9 @@ TEST_CASE_METHOD(Topology, "the verdicts hold on a VLAN, and its frames pass ben
   SECTION("beneath it") {
     const Handle link = attach("v0");
     wait_until_served(wire, stack);
-    // The emulated igb drops a tagged frame of full size, under the kernel's XDP too.
-    const Bytes frame = test_frame(Cables::are_nics() ? 1400 : 1514);
-    wire.send(frame);
-    CHECK(stack.receive() == frame);
+    set({.verdict = XDP_PASS});  // For a NIC that takes the tag off before the kernel's XDP.
+    wire.send(test_frame(1514));
+    CHECK(stack.receive() == test_frame(1514));
   }
 }
 
