@@ -71,7 +71,7 @@ def populate(objects: int) -> dict[str, Callable[[], object]]:
         os.unlink(PINS + b"extra")
 
     def next_id() -> None:
-        checked(libbpf.bpf_map_get_next_id(next(hash_ids), ctypes.byref(ctypes.c_uint())))
+        checked(libbpf.bpf_map_get_next_id(next(hash_ids) - 1, ctypes.byref(ctypes.c_uint())))
 
     return {
         "Look up an element": lambda: checked(libbpf.bpf_map_lookup_elem(next(fds), word, word)),

@@ -51,7 +51,7 @@ def _serving(arguments: list[str], without: str, directory: Path) -> Iterator[Co
             time.sleep(0.05)
         yield [*command, "run", "--"]
     finally:
-        broker.terminate()
+        subprocess.run([*command, "stop"], check=False, stdout=subprocess.DEVNULL)
         broker.wait()
     if "--trust" in arguments and FALLBACK in log.read_text():
         sys.exit(f"a workload's source IR was not used:\n{log.read_text()}")

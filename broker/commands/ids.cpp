@@ -36,8 +36,8 @@ Result<Reply> ObjectCommands::next_id(Request& request, ObjectKind kind) const {
   abi::ByIdAttr& attr = request.attr.by_id;
   if (attr.id >= INT_MAX) return fail(EINVAL);
   TRY(require_id_access(request));
-  request.handles.settle();
-  const auto next = request.tenants.next_visible(request.call, kind, attr.id);
+  const auto next = request.handles.find_settled(
+      [&] { return request.tenants.next_visible(request.call, kind, attr.id); });
   attr.next_id = next ? next->id() : 0;
   if (attr.id < kFirstOwnId && sees_kernel(gateway, request)) {
     u32 id = next_kernel_id(kind, attr.id);
@@ -52,10 +52,10 @@ Result<Reply> ObjectCommands::next_id(Request& request, ObjectKind kind) const {
 
 Result<Reply> ObjectCommands::open_by_id(Request& request, ObjectKind kind) const {
   const Access access = TRY(access_by_id(request, kind));
-  request.handles.settle();
   const u32 id = request.attr.by_id.id;
-  if (const auto object = request.tenants.find_visible(request.call, kind, id))
-    return request.hand_out(object, access);
+  const auto object = request.handles.find_settled(
+      [&] { return request.tenants.find_visible(request.call, kind, id); });
+  if (object) return request.hand_out(object, access);
   if (id >= kFirstOwnId || !sees_kernel(gateway, request) || !loader.is_foreign({kind, id}))
     return fail(ENOENT);
   return Reply::leave_to_kernel();

@@ -224,7 +224,21 @@ Result<std::shared_ptr<Object>> Handles::find_pinned(const bpffs::Location& file
   return object;
 }
 
-void Handles::settle() {
+std::shared_ptr<Object> Handles::find_settled(
+    const std::function<std::shared_ptr<Object>()>& find) {
+  settle(Closes::reported);
+  {
+    std::shared_ptr<Object> found = find();
+    if (!found) return nullptr;
+    const std::lock_guard lock(mutex_);
+    const auto held = held_.find(reference_to(*found));
+    if (held != held_.end() && held->second.by_bpffs) return found;
+  }
+  settle();
+  return find();
+}
+
+void Handles::settle(Closes closes) {
   require_no_lock();
   {
     const std::lock_guard changing(changing_);
@@ -236,7 +250,7 @@ void Handles::settle() {
     }
     std::unique_lock lock(mutex_);
     const auto arrays = memory_files_.take_released();
-    const auto halves = kernel_files_.take_released();
+    const auto halves = closes == Closes::all ? kernel_files_.take_released() : std::vector<u32>();
     lock.unlock();
     for (const bpffs::ObjectRef object : arrays) let_go(object, &Held::by_memory_files);
     for (const u32 id : halves) let_go(reference_to(Map::kKind, id), &Held::by_kernel_files);
@@ -259,10 +273,12 @@ std::vector<std::shared_ptr<Map>> Handles::held_maps_with_timers() const {
 
 void Handles::settle_forever() {
   const int has_released = bpffs_.welcome().has_released->get();
-  for (;;) {
+  for (std::chrono::steady_clock::time_point next_search;;) {
     eventfd_t ignored = 0;
     ::eventfd_read(has_released, &ignored);
-    settle();
+    const auto now = std::chrono::steady_clock::now();
+    settle(now >= next_search ? Closes::all : Closes::reported);
+    if (now >= next_search) next_search = now + std::chrono::milliseconds(kLongestPatienceMs / 10);
     std::array<pollfd, 2> sources = {{{has_released, POLLIN}, {memory_files_.events(), POLLIN}}};
     std::unique_lock lock(mutex_);
     const int patience_ms = memory_files_.patience_ms();

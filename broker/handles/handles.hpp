@@ -65,7 +65,9 @@ class Handles {
 
   // Returns once every close and unlink so far has taken effect and its objects are reaped. Call it
   // before an answer that depends on what is alive, with no lock held.
-  void settle();
+  void settle() { settle(Closes::all); }
+  // What `find` gives after settle(), and quicker for an object that bpffs holds.
+  std::shared_ptr<Object> find_settled(const std::function<std::shared_ptr<Object>()>& find);
 
   // Whether any process could write to the map through a mapping.
   bool has_writable_mapping(const Map& map) const;
@@ -84,6 +86,10 @@ class Handles {
     u8 opened_views = 0;  // A bit for each.
   };
 
+  // Nothing reports the close of a kernel's file, and finding those costs time for each open one.
+  enum class Closes { reported, all };
+
+  void settle(Closes closes);
   Result<> inherit_bpffs_references();
   Result<> inherit_maps();
   [[nodiscard]] std::shared_ptr<Object> find_held(bpffs::ObjectRef object) const;
