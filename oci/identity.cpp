@@ -81,7 +81,7 @@ Result<Identity> identify(const Config& config, const std::string& id, const std
                           const std::vector<std::string>& engine) {
   if (auto identity = from_conmon(config, bundle, engine)) return *identity;
   if (auto identity = containerd_pod(config.annotations, bundle)) return *identity;
-  const Identity unnamed{.name = id, .owner = bundle};
+  Identity unnamed{.name = id, .owner = bundle};
   if (may_be_pod(config.annotations)) return unnamed;
   return TRY(from_docker(config, id)).value_or(unnamed);
 }

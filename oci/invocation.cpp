@@ -91,7 +91,7 @@ Result<std::string> Invocation::find_runtime() const {
   for (const std::string& name : names) {
     std::istringstream directories(places);
     for (std::string directory; std::getline(directories, directory, ':');) {
-      const std::string file = fmt::format("{}/{}", directory, name);
+      std::string file = fmt::format("{}/{}", directory, name);
       std::error_code ignored;
       if (directory.starts_with('/') && ::access(file.c_str(), X_OK) == 0 &&
           !std::filesystem::equivalent(file, "/proc/self/exe", ignored)) {

@@ -84,13 +84,20 @@ def kinds_of_fds(pid):
     return kinds
 
 
+def start_of(pid):
+    """Tells a process from a later one with its pid, which a long run meets."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
+    return None
+
+
 class Soak:
     def __init__(self, broker, veth, program, scratch):
         self.broker, self.veth, self.program, self.scratch = broker, veth, program, scratch
         self.acknowledged = scratch / "acknowledged"
         self.random = random.Random(SEED)
         self.recoveries = collections.defaultdict(list)
-        self.seen = set()
+        self.seen = {}
         self.generation = 0
         self.ending = threading.Event()
         self.load_and_wait()
@@ -137,7 +144,7 @@ class Soak:
     def some_of_ours(self):
         supervisor = self.broker.process.pid
         family = [supervisor, *descendants_of(supervisor)]
-        self.seen.update(family)
+        self.seen.update((pid, start_of(pid)) for pid in family)
         return self.random.sample(family, min(len(family), self.random.choice([1, 1, 2, 3, 9])))
 
     def pause(self):
@@ -325,7 +332,8 @@ def test_faults_lose_no_update_pass_no_frame_and_leak_nothing(
     assert soak.footprint() == soak.baseline
     running = {broker.process.pid, *descendants_of(broker.process.pid)}
     assert len(running) == 4
-    assert [pid for pid in soak.seen - running if not has_ended(pid)] == []
+    same = {pid for pid, start in soak.seen.items() if start and start_of(pid) == start}
+    assert [pid for pid in same - running if not has_ended(pid)] == []
     assert re.findall(r"SIG(?:SEGV|BUS|ILL)", broker.log()) == []
     # The flood would have shown.
     broker.run("ip link set dev v0 xdp off")

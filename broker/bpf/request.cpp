@@ -58,7 +58,7 @@ Result<std::string> object_name(const char (&name)[BPF_OBJ_NAME_LEN]) {
     return std::isalnum(letter) != 0 || letter == '_' || letter == '.' ||
            (letter >= 0xc0 && letter != 0xd7 && letter != 0xf7);
   };
-  const std::string text(name, ::strnlen(name, sizeof(name)));
+  std::string text(name, ::strnlen(name, sizeof(name)));
   if (text.size() == sizeof(name) || !std::all_of(text.begin(), text.end(), allowed)) {
     return fail(EINVAL);
   }

@@ -213,7 +213,7 @@ class Placement {
       return fail(EINVAL, "{}; a program with an XSKMAP or a device of its own cannot fall back",
                   record_.why_not_runnable);
     }
-    const auto program = TRY(in_kernel());
+    auto program = TRY(in_kernel());
     request_.handles.settle();
     TRY(programs_.sharing.start(program, TRY(request_.client.credentials())->capabilities()));
     log::warning("XDP program {} '{}' falls back to the kernel: {}", program->id(), program->name(),

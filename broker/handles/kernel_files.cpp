@@ -57,6 +57,7 @@ Result<std::vector<u32>> KernelFiles::restore() {
   }));
   if (epoll_) map_ids_ = TRY(list_open());
   std::vector<u32> ids;
+  ids.reserve(map_ids_.size());
   for (const auto& [half, id] : map_ids_) ids.push_back(id);
   return ids;
 }

@@ -43,7 +43,7 @@ Failure Vault::malformed(const RecordType& type, const std::string& key) {
 
 Result<SharedFd> Vault::lasting_memory(const RecordType& type, u64 size) {
   if (const auto inherited = TRY(take(type)); !inherited.empty()) {
-    const SharedFd memory = decode<SharedFd>(inherited.begin()->second).value_or(nullptr);
+    SharedFd memory = decode<SharedFd>(inherited.begin()->second).value_or(nullptr);
     if (memory && ::lseek(memory->get(), 0, SEEK_END) == static_cast<off_t>(size)) return memory;
     return malformed(type, "");
   }

@@ -64,6 +64,7 @@ u32 verified_instructions(const Fd& program) {
 Verdict load_program(const ProgramDescription& program, std::span<const u32> map_fds, u32 btf_fd,
                      const LogRequest& log, u64 capabilities, Fd& loaded) {
   std::vector<int> modules;
+  modules.reserve(program.module_btfs.size());
   for (const SharedFd& btf : program.module_btfs) modules.push_back(btf ? btf->get() : -1);
   std::vector<bpf_insn> instructions = program.instructions;
   name_maps_by_number(instructions, map_fds);

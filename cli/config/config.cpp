@@ -113,7 +113,7 @@ Result<> Config::set_log_level(std::string_view name) {
   const auto* found =
       std::find_if(kLevelNames.begin(), kLevelNames.end(), [&](std::string_view known) {
         return known.size() == name.size() &&
-               ::strncasecmp(known.data(), name.data(), name.size()) == 0;
+               ::strcasecmp(std::string(known).c_str(), std::string(name).c_str()) == 0;
       });
   if (found == kLevelNames.end()) {
     return fail(EINVAL, "\"{}\" is not a log level; choose debug, info, warning or error", name);

@@ -54,6 +54,7 @@ TEST_CASE("pipeline drops at the stage that objects, and ends where a stage is m
   CHECK(pipeline.verdict(ip_frame({.source = "127.0.0.1"})) == XDP_DROP);
   CHECK(pipeline.verdict(ip_frame({.protocol = IPPROTO_ICMP})) == XDP_DROP);
   std::vector<u64> dropped;
+  dropped.reserve(8);
   for (u32 stage = 0; stage < 8; ++stage)
     dropped.push_back(sum_over_cpus(pipeline.map("dropped"), stage));
   CHECK(dropped == std::vector<u64>{0, 0, 0, 1, 0, 1, 0, 1});

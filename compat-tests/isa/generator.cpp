@@ -60,6 +60,7 @@ Code Generator::program() {
   function_count_ = 1 + below(3);
   branches_left_ = kBranches;
   std::vector<Code> functions;
+  functions.reserve(function_count_);
   for (u32 index = 0; index < function_count_; ++index) functions.push_back(function(index));
   return laid_out(functions);
 }

@@ -144,6 +144,7 @@ Result<> ObjectStore::take_on_half(LoadedMap& map, const SharedFd& half) {
 
 std::vector<std::unique_ptr<CpuSlots::Held>> ObjectStore::pause_programs() {
   std::vector<std::unique_ptr<CpuSlots::Held>> paused;
+  paused.reserve(slots_.count());
   for (u32 cpu = 0; cpu < slots_.count(); ++cpu)
     paused.emplace_back(new CpuSlots::Held(slots_.hold(cpu)));
   return paused;

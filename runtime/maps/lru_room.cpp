@@ -39,7 +39,8 @@ void evict(const Table& shared_table, u32 first, u32 count) {
     prefetch_to_write(&table.record(element));
     // As a branch, so that the walk need not wait for the link.
     const u32 newer = load(node.newer);
-    if (newer != ++element || element == table.layout.elements) [[unlikely]] {
+    ++element;
+    if (newer != element || element == table.layout.elements) [[unlikely]] {
       asm volatile("");
       element = table.checked(newer);
     }

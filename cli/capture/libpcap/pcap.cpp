@@ -36,7 +36,7 @@ Result<FrameReader> read_pcap(File file, const std::string& path) {
       ::pcap_fopen_offline_with_tstamp_precision(file.get(), PCAP_TSTAMP_PRECISION_NANO, problem);
   if (opened == nullptr)
     return fail(EINVAL, "{} is not a whole, uncompressed pcap or pcapng file: {}", path, problem);
-  (void)file.release();  // libpcap closes it.
+  std::ignore = file.release();  // libpcap closes it.
   const std::shared_ptr<pcap> handle(opened, ::pcap_close);
   if (const int link = ::pcap_datalink(opened); link != DLT_EN10MB) {
     return fail(EINVAL,

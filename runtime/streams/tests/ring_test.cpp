@@ -86,6 +86,7 @@ TEST_CASE_METHOD(RingFixture, "a record that a killed producer left does not blo
 TEST_CASE_METHOD(RingFixture, "each of several producers' records arrives once and in order") {
   constexpr u64 kThreads = 3, kRecords = 3000;
   std::vector<std::jthread> producers;
+  producers.reserve(kThreads);
   for (u64 thread = 0; thread < kThreads; ++thread) {
     producers.emplace_back([this, thread](const std::stop_token& stop) {
       for (u64 next = 0; next < kRecords && !stop.stop_requested();) {
