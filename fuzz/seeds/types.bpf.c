@@ -1,6 +1,8 @@
 // Its BTF is the seed of the btf target. It has no variables, because the kernel refuses a data
 // section until a loader has filled in its size, and so the BTF of every example.
 
+#include <linux/version.h>
+
 #include <linux/bpf.h>
 
 enum colour { red, green };
@@ -17,9 +19,11 @@ struct timed {
   struct bpf_timer timer;
 };
 
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 10, 0)
 struct bpf_wq {
   __u64 opaque[2];
 };
+#endif
 
 struct nested {
   struct locked inner[1];
