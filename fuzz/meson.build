@@ -25,7 +25,7 @@ foreach name, parsers : {
     'broker/network/interface.cpp',
     'broker/network/netlink_message.cpp',
   ],
-  'oci': ['broker/containers/oci_state.cpp', 'cli/oci/bundle.cpp', 'oci/identity.cpp'],
+  'oci': ['broker/containers/oci_state.cpp', 'cli/oci/bundle.cpp'],
   'pcapng': ['cli/capture/pcapng_reader.cpp'],
   'runtime': ['oci/config.cpp', 'oci/identity.cpp'],
   'state': ['base/durable/durable_table.cpp'],
