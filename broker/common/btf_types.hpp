@@ -21,6 +21,12 @@ inline std::string_view btf_name_of(const ::btf* types, const btf_type* type) {
   return type != nullptr ? btf_name_at(types, type->name_off) : "";
 }
 
+// The running kernel's, read once; null if it has none.
+inline ::btf* kernel_types() {
+  static ::btf* const types = ::btf__load_vmlinux_btf();
+  return types;
+}
+
 // The type behind variables, typedefs and qualifiers, or null.
 inline const btf_type* underlying_type(const ::btf* types, u32 id) {
   const btf_type* type = ::btf__type_by_id(types, id);

@@ -36,14 +36,13 @@ class ModuleSymbols {
   using Types = std::unique_ptr<btf, void (*)(btf*)>;
 
   static Types read(const Fd& object) {
-    static btf* const kernel_types = ::btf__load_vmlinux_btf();
     char name[64] = {};
     bpf_btf_info info{.name = reinterpret_cast<u64>(name), .name_len = sizeof name};
     u32 size = sizeof info;
     // The fd is the client's, and may be of anything.
     const bool is_module = link_target(path_of_fd(object.get())) == "anon_inode:btf" &&
                            ::bpf_obj_get_info_by_fd(object.get(), &info, &size) == 0;
-    return {is_module ? ::btf__load_module_btf(name, kernel_types) : nullptr, ::btf__free};
+    return {is_module ? ::btf__load_module_btf(name, kernel_types()) : nullptr, ::btf__free};
   }
 
   const std::vector<SharedFd>& btfs_;

@@ -154,9 +154,9 @@ class KernelVerifier final : public Verifier {
   }
 
   std::string kernel_symbol_name(u32 btf_id) override {
-    static const btf* const kernel_types = ::btf__load_vmlinux_btf();
-    if (kernel_types == nullptr) return "";
-    return std::string(btf_name_of(kernel_types, ::btf__type_by_id(kernel_types, btf_id)));
+    const btf* types = kernel_types();
+    if (types == nullptr) return "";
+    return std::string(btf_name_of(types, ::btf__type_by_id(types, btf_id)));
   }
 
   Result<> check_map(const MapDescription& map, u64 capabilities) override {
