@@ -34,6 +34,10 @@ install_packages() {
   return 1
 }
 
+has_procfs_tests() {
+  [[ $("$build/compat-tests/compat-$1" --list-tests '[procfs]' || true) == *[1-9]*matching* ]]
+}
+
 # Puts promtool on the PATH. Installing its package would start a server, so that is only unpacked.
 use_promtool() {
   PATH=$PATH:$build/prometheus/usr/bin

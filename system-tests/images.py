@@ -11,14 +11,12 @@ import tempfile
 from pathlib import Path
 
 from engines import add_shell, copy_into, libraries_of, make_filter_root
-from harness import BUILD
-from harness.commands import execute
+from harness.packages import unpack_broker_and_compiler
 
 
 def make_broker_root(root: Path) -> Path:
     add_shell(root)
-    for name in "xdp-broker", "xdp-broker-jit":
-        execute(["dpkg-deb", "--extract", *BUILD.glob(f"{name}_*.deb"), root])
+    unpack_broker_and_compiler(root)
     for executable in list((root / "usr/sbin").iterdir()):
         copy_into(root, libraries_of(executable))
     (root / "bin/ip").unlink()

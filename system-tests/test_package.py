@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, ROOT, wait_until
 from harness.commands import execute
+from harness.packages import unpack_broker_and_compiler
 
 
 @pytest.fixture(scope="module")
@@ -18,8 +19,7 @@ def packages():
 
 @pytest.fixture
 def root(packages, tmp_path):
-    for name in "xdp-broker", "xdp-broker-jit":
-        execute(["dpkg-deb", "--extract", packages[name], tmp_path / "root"])
+    unpack_broker_and_compiler(tmp_path / "root")
     return tmp_path / "root"
 
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034 # The scripts use these.
-# What the scripts do differently on Debian 12 and on Debian 13.
+# What the scripts and the build do differently on Debian 12 and on Debian 13.
 
 codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
 if [[ $codename == bookworm ]]; then

@@ -1,5 +1,5 @@
 # The clang that compiles the runtime to bitcode must match the LLVM that the jit links.
-llvm_major = find_program('clang-14', required: false).found() ? '14' : '19'
+llvm_major = run_command('bash', '-c', '. "$0" && echo $llvm', files('debian.sh'), check: true).stdout().strip()
 clang = find_program('clang-' + llvm_major)
 add_project_arguments('-DXB_CLANG="clang-@0@"'.format(llvm_major), language: 'cpp')
 
