@@ -2,7 +2,8 @@
 sanitize = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']
 instrumented = declare_dependency(
   compile_args: [sanitize, '-g1', '-ffunction-sections'],
-  link_args: [sanitize, '-Wl,--gc-sections'],
+  # The libraries hold whole folders as one object, so the parsers again. The target's own copy wins.
+  link_args: [sanitize, '-Wl,--gc-sections', '-Wl,--allow-multiple-definition'],
   dependencies: cli,
 )
 
