@@ -7,9 +7,10 @@ __u32 tcp_size;
 
 SEC("xdp") int ask(struct xdp_md* ctx) {
   char headers[100] = {};
-  __u32 size = tcp_size;
-  if (bpf_xdp_load_bytes(ctx, 14, headers, sizeof(headers)) || size == 0 || size > 60)
-    return XDP_ABORTED;
+  __u64 size = tcp_size - 1;
+  if (bpf_xdp_load_bytes(ctx, 14, headers, sizeof(headers)) || size >= 60) return XDP_ABORTED;
+  // Older verifiers learn nothing from a comparison with zero.
+  asm volatile("%0 += 1" : "+r"(size));
   void* tcp = headers + 20;
   void* tcp6 = headers + 40;
   if (is_ipv6) {

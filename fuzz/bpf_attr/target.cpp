@@ -46,7 +46,8 @@ Result<pid_t> fork_supervisor(const Channel& input) {
   end_with_parent();
   ::dup2(input.fd(), STDIN_FILENO);
   const Result<> ended = supervisor::supervise(
-      {.settings = {.directory = kDirectory, .log_level = log::Level::error}});
+      {.config = supervisor::Config{
+           .settings = {.directory = kDirectory, .log_level = log::Level::error}}});
   if (!ended) log::error("{}", ended.error().text());
   ::_exit(EXIT_FAILURE);
 }
@@ -80,7 +81,7 @@ Result<> start() {
   TRY(isolate());
   TRY(take_brokers_place());
   std::signal(SIGPIPE, SIG_IGN);
-  std::thread([] { require(broker::run_broker().has_value()); }).detach();
+  std::thread(broker::run_broker).detach();
   TRY(start_client());
   const rlimit files{kLargestFile, RLIM_INFINITY};
   TRY(checked(::setrlimit(RLIMIT_FSIZE, &files), "limit the size of maps"));

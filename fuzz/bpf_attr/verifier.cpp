@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "broker/store/certificates.hpp"
 #include "broker/verify/instructions.hpp"
 #include "broker/verify/kernel_verifier.hpp"
 #include "fuzz/bpf_attr/script.hpp"
@@ -66,8 +67,11 @@ class StandInVerifier final : public Verifier {
 
 }  // namespace
 
-Result<> probe_kernel_verifier() { return {}; }
+// So no call of the client's is left to the kernel either.
+Result<> probe_kernel_verifier() { return fail(ENOSYS, "the fuzzer spares the kernel"); }
 
 std::unique_ptr<Verifier> make_kernel_verifier() { return std::make_unique<StandInVerifier>(); }
+
+std::unique_ptr<Verifier> choose_verifier(const Store& /*store*/) { return make_kernel_verifier(); }
 
 }  // namespace xb::broker
