@@ -14,23 +14,33 @@ TEST_CASE("bpf() checks the size and the tail of its attributes") {
   CHECK_THAT(bpf(BPF_MAP_FREEZE, attr.data(), 4096), FailsWith(E2BIG));
 }
 
+static void observe_each_word(Transcript& transcript, u32 command) {
+  for (size_t word = 1; word < sizeof(abi::Attr) / 4; ++word) {
+    abi::Attr attr{};
+    attr.by_id.id = 0x7ffffff0;
+    attr.bytes[word * 4] = 1;
+    transcript.observe("command " + std::to_string(command) + ", word " + std::to_string(word),
+                       bpf(command, attr));
+  }
+}
+
 TEST_CASE("each command refuses a byte past its last field") {
   COMPARE_WITH_LINUX(7, 3);
   Transcript transcript;
   // Each of these gives another errno for an fd or id that does not exist.
   for (const u32 command :
        {BPF_MAP_LOOKUP_ELEM, BPF_MAP_UPDATE_ELEM, BPF_MAP_DELETE_ELEM, BPF_MAP_GET_NEXT_KEY,
-        BPF_PROG_TEST_RUN, BPF_OBJ_GET_INFO_BY_FD, BPF_MAP_FREEZE, BPF_LINK_CREATE, BPF_LINK_UPDATE,
-        BPF_LINK_DETACH, BPF_PROG_BIND_MAP, BPF_PROG_GET_FD_BY_ID, BPF_MAP_GET_FD_BY_ID,
-        BPF_LINK_GET_FD_BY_ID, BPF_BTF_GET_FD_BY_ID, BPF_MAP_LOOKUP_AND_DELETE_ELEM}) {
-    for (size_t word = 1; word < sizeof(abi::Attr) / 4; ++word) {
-      abi::Attr attr{};
-      attr.by_id.id = 0x7ffffff0;
-      attr.bytes[word * 4] = 1;
-      transcript.observe("command " + std::to_string(command) + ", word " + std::to_string(word),
-                         bpf(command, attr));
-    }
+        BPF_PROG_TEST_RUN, BPF_OBJ_GET_INFO_BY_FD, BPF_MAP_FREEZE, BPF_LINK_UPDATE, BPF_LINK_DETACH,
+        BPF_PROG_BIND_MAP, BPF_PROG_GET_FD_BY_ID, BPF_MAP_GET_FD_BY_ID, BPF_LINK_GET_FD_BY_ID,
+        BPF_BTF_GET_FD_BY_ID, BPF_MAP_LOOKUP_AND_DELETE_ELEM}) {
+    observe_each_word(transcript, command);
   }
+}
+
+TEST_CASE("creating a link refuses a byte past its last field") {
+  SKIP_BEFORE_LINUX(7, 3, "some fields, and the kernel judges a link for what is no XDP program");
+  Transcript transcript;
+  observe_each_word(transcript, BPF_LINK_CREATE);
 }
 
 TEST_CASE("an fd of the wrong kind is told from a closed one") {
