@@ -148,14 +148,12 @@ TEST_CASE(
   const VethPair veth;
   shell("tc qdisc add dev v0 " + kind);
   const Handle link = link_xdp(load_program(returning(XDP_PASS)), veth.ifindex());
-  // Without tcx, the broker needs a clsact qdisc in that place.
-  const bool is_in_the_way = kind == "ingress" && under_broker() && !kernel_at_least(6, 6);
-  CHECK_THAT(link, FailsWith(is_in_the_way ? EOPNOTSUPP : 0));
+  REQUIRE_THAT(link, Succeeds());
 
   const RawSocket stack = veth.host_socket();
   veth.peer_socket().send(test_frame());
   CHECK(stack.receive() == test_frame());
-  if (link.ok()) must(outcome_of(bpf_link_detach(link)), "detach");
+  must(outcome_of(bpf_link_detach(link)), "detach");
   CHECK_THAT(shell("tc qdisc show dev v0"), Catch::Matchers::ContainsSubstring(kind));
 }
 
