@@ -69,3 +69,10 @@ use_go() {
   fi
   PATH=$toolchain/bin:$PATH
 }
+
+install_test_tools() {
+  install_packages bash-completion bpftool busybox-static crun dpdk ethtool git iproute2 \
+    iputils-ping nftables podman procps python3-pytest runc tcpdump tshark xdp-tests xdp-tools
+  use_go
+  use_promtool
+}
