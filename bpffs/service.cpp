@@ -131,7 +131,7 @@ void Service::serve_connections() {
   std::array<epoll_event, kMaxMounts + 1> events;  // NOLINT: filled by the kernel.
   const int count = ::epoll_wait(connections_.get(), events.data(), events.size(), 0);
   for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
-    const auto mount = mounts_.find(event.data.u64);
+    const auto mount = mounts_.find(u64{event.data.u64});  // A copy, as the struct is packed.
     Connection& connection =
         mount == mounts_.end() ? object_files_.connection() : mount->second->connection();
     if (connection.serve_queued(buffer_, mount == mounts_.end() ? kAllCloses : kFairShare))
