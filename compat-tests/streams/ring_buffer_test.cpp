@@ -25,7 +25,11 @@ class RingReader {
     return std::exchange(records_, {});
   }
   Records wait(std::chrono::milliseconds limit = patiently(10s)) {
-    ring_buffer__poll(ring_, static_cast<int>(limit.count()));
+    // A ring is readable as soon as a record is reserved, which yields nothing yet.
+    const auto deadline = std::chrono::steady_clock::now() + limit;
+    do {
+      ring_buffer__poll(ring_, static_cast<int>(limit.count()));
+    } while (records_.empty() && std::chrono::steady_clock::now() < deadline);
     return std::exchange(records_, {});
   }
 
