@@ -19,7 +19,8 @@ Guards& guards() {
 }  // namespace
 
 Result<std::unique_ptr<TruncationGuard>> TruncationGuard::create(int file, ByteView mapping) {
-  std::unique_ptr<TruncationGuard> guard(new TruncationGuard(TRY(duplicate(file)), mapping));
+  Fd copy = TRY(duplicate(file));
+  std::unique_ptr<TruncationGuard> guard(new TruncationGuard(std::move(copy), mapping));
   TRY(checked(::ftruncate(file, static_cast<off_t>(mapping.size())), "size shared memory"));
   struct sigaction action {};
   action.sa_sigaction = on_fault;

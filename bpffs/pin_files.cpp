@@ -72,8 +72,9 @@ Connection::Options PinFiles::options() const {
 Result<> PinFiles::restore(const Row& row) {
   row_ = row;
   const std::string prefix = fmt::format("{}/", row.id);
-  return tree_.restore({TRY(saved_.take<InodeRow>(prefix)), TRY(saved_.take<NameRow>(prefix))},
-                       row.last_inode);
+  auto inodes = TRY(saved_.take<InodeRow>(prefix));
+  auto names = TRY(saved_.take<NameRow>(prefix));
+  return tree_.restore({std::move(inodes), std::move(names)}, row.last_inode);
 }
 
 Result<Fd> PinFiles::mount() {

@@ -98,13 +98,12 @@ Result<> prepare_container(const Invocation& invocation) {
   const Identity identity =
       TRY(identify(config, invocation.id, bundle, TRY(engines_command_line())));
 
+  const SharedFd owner = share(TRY(open_file(identity.owner, O_RDONLY | O_DIRECTORY)));
   const auto admission = TRY(go_under_broker<protocol::Admission>(
-      invocation,
-      control::StartContainer{
-          .workload = {identity.name, identity.pod_namespace, !config.host_bpffs_paths.empty(),
-                       share(TRY(open_file(identity.owner, O_RDONLY | O_DIRECTORY)))},
-          .profile_allows_bpf = config.profile_allows_bpf,
-          .exact_procfs = config.wants_exact_procfs}));
+      invocation, control::StartContainer{.workload = {identity.name, identity.pod_namespace,
+                                                       !config.host_bpffs_paths.empty(), owner},
+                                          .profile_allows_bpf = config.profile_allows_bpf,
+                                          .exact_procfs = config.wants_exact_procfs}));
   const fs::path directory = fs::absolute(invocation.broker_directory, error);
   const std::string mount_point = directory / protocol::kRuntimeMountsName / admission.mount_point;
   const std::string adapted =

@@ -40,8 +40,10 @@ Result<> check_build(const char* name, const SharedFd& executable) {
 Result<Installation> Installation::find() {
   Result<Fd> compiler = open_file(TRY(sibling_executable(kCompilerName)), O_RDONLY);
   if (!compiler && compiler.error().code != ENOENT) return fail(compiler.error());
-  return Installation{own_path(), share(TRY(open_file("/proc/self/exe", O_RDONLY))),
-                      share(TRY(open_file(TRY(sibling_executable(kDataplaneName)), O_RDONLY))),
+  const SharedFd self = share(TRY(open_file("/proc/self/exe", O_RDONLY)));
+  const SharedFd dataplane =
+      share(TRY(open_file(TRY(sibling_executable(kDataplaneName)), O_RDONLY)));
+  return Installation{own_path(), self, dataplane,
                       compiler ? share(std::move(*compiler)) : nullptr};
 }
 

@@ -145,12 +145,12 @@ class Supervisor {
       ::shutdown(old->get(), SHUT_RDWR);  // Its copies close only later.
       holder_.release("metrics");
     }
-    supervision::Welcome sockets{
-        .control_socket =
-            TRY(held_or_new("control", [this] { return directory_.listen_for_commands(); })),
-        .oci_socket = TRY(held_or_new("oci", [this] { return directory_.listen_for_oci(); })),
-        .service_socket =
-            TRY(held_or_new("services", [this] { return directory_.listen_for_services(); }))};
+    supervision::Welcome sockets;
+    sockets.control_socket =
+        TRY(held_or_new("control", [this] { return directory_.listen_for_commands(); }));
+    sockets.oci_socket = TRY(held_or_new("oci", [this] { return directory_.listen_for_oci(); }));
+    sockets.service_socket =
+        TRY(held_or_new("services", [this] { return directory_.listen_for_services(); }));
     if (!address.empty())
       sockets.metrics_socket = TRY(held_or_new("metrics", [&] { return listen_on_tcp(address); }));
     return sockets;

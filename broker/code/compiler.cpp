@@ -114,9 +114,10 @@ Result<protocol::Listing> Compiler::list(const protocol::CompileJob& job) {
 Result<protocol::Compiled> Compiler::compile_within_budget(const protocol::CompileJob& job,
                                                            protocol::Tuning tuning, bool listing) {
   const char* disabled = std::getenv("XDP_BROKER_JIT_DISABLE");
+  const auto levers = TRY(levers_without(disabled != nullptr ? disabled : ""));
   protocol::CompileRequest request{
       .job = job,
-      .levers = TRY(levers_without(disabled != nullptr ? disabled : "")),
+      .levers = levers,
       .wants_listing = listing,
   };
   if (tuning == protocol::Tuning::any_cpu) request.levers.host_cpu = false;

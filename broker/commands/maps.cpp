@@ -167,7 +167,8 @@ class Creation {
       request_.call.let_others_run();
       TRY(maps_.verifier.check_map(describe(), TRY(request_.capabilities())));
     }
-    return maps_.registry.create<Map>({0, definition_, inner_, TRY(allocate())}, find_map_type);
+    const auto memory = TRY(allocate());
+    return maps_.registry.create<Map>({0, definition_, inner_, memory}, find_map_type);
   }
 
   [[nodiscard]] Result<MapStorage::Memory> allocate() const {

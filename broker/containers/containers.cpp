@@ -71,8 +71,8 @@ Result<protocol::Workload> workload_of(const OciState& state) {
   const std::string root = fmt::format("/proc/{}/root", TRY(parent_of(state.process)));
   const oci::Config config =
       TRY(oci::parse_config(TRY(oci::read_config_file(root + state.bundle + "/config.json"))));
-  return protocol::Workload{pod->name, pod->pod_namespace, !config.host_bpffs_paths.empty(),
-                            share(TRY(open_file(root + pod->owner, O_RDONLY | O_DIRECTORY)))};
+  const SharedFd owner = share(TRY(open_file(root + pod->owner, O_RDONLY | O_DIRECTORY)));
+  return protocol::Workload{pod->name, pod->pod_namespace, !config.host_bpffs_paths.empty(), owner};
 }
 
 // The container's trapped calls wait until its session starts, so its bpffs comes first.
@@ -133,11 +133,12 @@ Result<protocol::Admission> Containers::start(const control::StartContainer& req
   ::mkdir(mounts_path(*this).c_str(), 0700);
   remove_mount_point(mount_point);
   TRY(checked(::mkdir(mount_point.c_str(), 0700), mount_point.c_str()));
+  const u64 started = TRY(start_time_of(runtime));
   TRY(sessions.add(request.listener, runtime,
                    {.exact_procfs = request.exact_procfs,
                     .container = tenant,
                     .container_key = request.container_key,
-                    .runtime_started = TRY(start_time_of(runtime)),
+                    .runtime_started = started,
                     .profile_allows_bpf = request.profile_allows_bpf}));
   return protocol::Admission{std::move(mount), std::to_string(runtime), tenants.has_grant(tenant)};
 }

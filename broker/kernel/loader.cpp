@@ -111,7 +111,8 @@ Result<> KernelLoader::provide_half(Map& map, u64 capabilities) {
     }
     file = share(TRY(create_exact(description, capabilities)));
   }
-  return map.set_half({.file = file, .id = TRY(note_made(*file))});
+  const u32 id = TRY(note_made(*file));
+  return map.set_half({.file = file, .id = id});
 }
 
 Result<> KernelLoader::load_program(const ProgramDescription& description,

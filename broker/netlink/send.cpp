@@ -48,7 +48,8 @@ Result<std::vector<Outgoing>> read_outgoing(const Call& call, const ClientSocket
     }
     auto bytes = transfer->gather(call.client);
     if (!bytes && bytes.error().code == EFAULT) break;
-    datagrams.push_back({std::move(*transfer), TRY(std::move(bytes))});
+    Bytes content = TRY(std::move(bytes));
+    datagrams.push_back({std::move(*transfer), std::move(content)});
   }
   return datagrams;
 }

@@ -17,8 +17,9 @@ class SupervisorLink final : public FdHolder {
   Result<Inheritance> connect() {
     TRY(supervised_.enrol());
     const Channel& channel = supervised_.channel();
-    return Inheritance{TRY(channel.receive<supervision::Welcome>()),
-                       TRY(protocol::receive_held_fds(channel))};
+    auto welcome = TRY(channel.receive<supervision::Welcome>());
+    auto held_fds = TRY(protocol::receive_held_fds(channel));
+    return Inheritance{std::move(welcome), std::move(held_fds)};
   }
 
   Result<> hold(const std::string& name, SharedFd fd) override {

@@ -135,7 +135,8 @@ Result<Fd> ClientSockets::create(const std::shared_ptr<NetworkNamespace>& networ
   }
   const StandIns& stand_ins = TRY(provide_network(network))->stand_ins;
   Fd socket = TRY(stand_ins.create_socket(type, protocol));
-  Record record{.id = 1, .inode = TRY(locate(socket.get())).inode, .network = stand_ins.id};
+  const u64 inode = TRY(locate(socket.get())).inode;
+  Record record{.id = 1, .inode = inode, .network = stand_ins.id};
   while (sockets_.contains(record.id)) ++record.id;
   TRY(watch_file(*stand_ins.watch, socket, record.id));
   TRY(around_.vault.keep(record));

@@ -37,9 +37,11 @@ Result<> Lifeline::restore() {
 }
 
 Result<> Lifeline::create_maps() {
+  const auto open_from =
+      TRY(create_single_entry_map(BPF_MAP_TYPE_ARRAY, "xb_open_from", sizeof(u64)));
   const Record record{
       .socket_map = TRY(create_single_entry_map(BPF_MAP_TYPE_XSKMAP, "xb_lifeline", sizeof(u32))),
-      .open_from = TRY(create_single_entry_map(BPF_MAP_TYPE_ARRAY, "xb_open_from", sizeof(u64)))};
+      .open_from = open_from};
   TRY(around_.vault.keep(record));
   record_ = record;
   return {};

@@ -86,7 +86,8 @@ Result<protocol::Bypass> PortNetworks::bypass_for(
   }
   if (!TRY(entry.chains->exist(*network))) return protocol::Bypass();
 
-  protocol::Bypass bypass{entry.bypass.socket, TRY(pass_device_in(*network))};
+  const auto pass_device = TRY(pass_device_in(*network));
+  protocol::Bypass bypass{entry.bypass.socket, pass_device};
   if (bypass.pass_device != entry.bypass.pass_device) {
     bypass.socket = share(TRY(entry.record.pass_device.open_bypass(network)));
   }

@@ -107,8 +107,8 @@ Result<> SteeredPort::start(const Interface& link, bool generic) {
   const bool is_new = !record_.network;
   TRY(commons_.networks.pass_device_in(*interface_.network));
   SteeringHook hook = record_.steering;
-  const Fd engaged = TRY(hook.install(
-      interface_, link, {commons_.lifeline, TRY(commons_.networks.return_tag())}, generic));
+  const auto return_tag = TRY(commons_.networks.return_tag());
+  const Fd engaged = TRY(hook.install(interface_, link, {commons_.lifeline, return_tag}, generic));
   record_.steering = hook;
   needs_new_program_ = false;
   // A port that is put back stays shut if this fails. A new one is closed, and has lost no frame.
@@ -136,8 +136,9 @@ Result<> SteeredPort::run(const PortProgram& program, bool generic) {
 
 Result<> SteeredPort::replace_steering_program(const Interface& link, bool has_frags) {
   if (!record_.steering.link) return fail(EAGAIN, "the interface is being set up again");
-  TRY(record_.steering.replace_program(
-      interface_, link, {commons_.lifeline, TRY(commons_.networks.return_tag())}, has_frags));
+  const auto return_tag = TRY(commons_.networks.return_tag());
+  TRY(record_.steering.replace_program(interface_, link, {commons_.lifeline, return_tag},
+                                       has_frags));
   return keep();
 }
 
@@ -303,9 +304,9 @@ Result<> SteeredPort::configure_for(const Interface& link) {
     log::warning("{}: packets above {} bytes need Linux 6.6, and are dropped", link.name,
                  kLargestOneBufferMtu);
   }
-  const protocol::ConfigurePort request{id_, config_for(link),
-                                        TRY(commons_.networks.pass_device_in(*interface_.network)),
-                                        TRY(queue_configs(link))};
+  const auto pass_device = TRY(commons_.networks.pass_device_in(*interface_.network));
+  auto queues = TRY(queue_configs(link));
+  const protocol::ConfigurePort request{id_, config_for(link), pass_device, std::move(queues)};
   TRY(commons_.networks.open(interface_.network));
   if (pass_device_ == 0) TRY(record_.adjustments.apply(interface_));
   TRY(around_.dataplane.call(request));

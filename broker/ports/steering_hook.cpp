@@ -95,12 +95,13 @@ Result<Fd> load_steering(const SteeringHook& hook, const InterfaceRef& interface
   const bool unwraps = hook.mode == Steering::generic && parts.return_tag != 0;
   const bool prefixes = hook.adds_tag_prefixes(details);
   const bool reads_tags = prefixes && vlan_tag_kfunc() > 0;
-  const Code code = sequence(
-      {copy(r6, r1), unwraps ? unwrap_returning_frame(parts.return_tag) : Code(),
-       engaged >= 0 ? pass_until_engaged : Code(), TRY(parts.lifeline.when_failing_open(pass)),
-       prefixes ? add_tag_prefix(reads_tags) : Code(), find_position(hook),
-       set_map(r1, hook.sockets->get()), set(r3, XDP_DROP), call(BPF_FUNC_redirect_map),
-       return_r0()});
+  const Code fail_open = TRY(parts.lifeline.when_failing_open(pass));
+  const Code code =
+      sequence({copy(r6, r1), unwraps ? unwrap_returning_frame(parts.return_tag) : Code(),
+                engaged >= 0 ? pass_until_engaged : Code(), fail_open,
+                prefixes ? add_tag_prefix(reads_tags) : Code(), find_position(hook),
+                set_map(r1, hook.sockets->get()), set(r3, XDP_DROP), call(BPF_FUNC_redirect_map),
+                return_r0()});
   const u32 flags = (hook.has_frags ? BPF_F_XDP_HAS_FRAGS : 0) | (reads_tags ? kBoundToDevice : 0);
   Fd program;
   TRY(interface.network->run_inside([&]() -> Result<> {

@@ -146,6 +146,7 @@ Result<> TapPort::keep_device_state(const protocol::DeviceState& state) const {
 Result<protocol::ConfigurePort> TapPort::request_for(const Interface& details) const {
   protocol::PortConfig config = config_for(details);
   config.gro = TRY(Ethtool::open(*interface_.network, details)).has_gro();
+  auto further_addresses = TRY(further_addresses_of(interface_));
   return protocol::ConfigurePort{
       .port = id_,
       .config = config,
@@ -153,7 +154,7 @@ Result<protocol::ConfigurePort> TapPort::request_for(const Interface& details) c
                  .up = config.up,
                  .promiscuous = details.promiscuity != 0 || details.master != 0,
                  .address = std::to_array(details.address)},
-      .further_addresses = TRY(further_addresses_of(interface_))};
+      .further_addresses = std::move(further_addresses)};
 }
 
 // No notification tells of a further address, or that it has made the tap promiscuous.

@@ -74,8 +74,10 @@ std::string KeptFiles::name_of(const KeptFile& file) const {
 
 Result<KeptFile> KeptFiles::keep(const SharedFd& fd) {
   const bpffs::Location location = TRY(locate(fd->get()));
-  if (location.device == namespace_device_)
-    return KeptFile{Kind::network, location.inode, TRY(cookie_of(fd))};
+  if (location.device == namespace_device_) {
+    const u64 cookie = TRY(cookie_of(fd));
+    return KeptFile{Kind::network, location.inode, cookie};
+  }
   if (const int seals = ::fcntl(fd->get(), F_GET_SEALS); seals > 0 && (seals & F_SEAL_WRITE) != 0) {
     const std::string contents = TRY(read_all(fd->get()));
     return KeptFile{.kind = Kind::constant, .contents = Bytes(contents.begin(), contents.end())};

@@ -94,7 +94,8 @@ Result<> RouteMirror::apply(const NetlinkMessage& message) {
 }
 
 Result<> RouteMirror::add(Candidates& candidates, const KernelRoute& route, u16 message_flags) {
-  const Candidate added = {route.metric, TRY(intern(route.metric, route.target))};
+  const auto target = TRY(intern(route.metric, route.target));
+  const Candidate added = {route.metric, target};
   const auto find = [&](const auto& wanted) {
     return std::find_if(candidates.begin(), candidates.end(), wanted);
   };

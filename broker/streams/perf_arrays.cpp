@@ -84,7 +84,8 @@ bool PerfArrays::Relay::pump() {
 }
 
 Result<PerfArrays::Relay*> PerfArrays::add(const Map& map, SharedFd events) {
-  Relay relay = {runtime::Ring(map.view()), TRY(PerfSink::create(std::move(events)))};
+  auto sink = TRY(PerfSink::create(std::move(events)));
+  Relay relay = {runtime::Ring(map.view()), std::move(sink)};
   relay.ring.bell() = runtime::Bell::on_any_record;
   return &relays_.emplace(map.id(), std::move(relay)).first->second;
 }

@@ -48,9 +48,10 @@ Result<> test_run_xdp(TestArguments& arguments, const Program& program) {
   // The metadata lies in the headroom, so it takes no room from the frame.
   md.data_end = std::min(md.data_end, protocol::kTestPageRoom - runtime::kXdpHeadroom + md.data);
   if (md.ingress_ifindex == 0) md.ingress_ifindex = TestArguments::kLoopbackIndex;
-  const protocol::TestContext after = TRY(arguments.run(
-      program, md.ingress_ifindex,
-      {.context = protocol::XdpTestContext{md}, .frame = TRY(arguments.read_frame(md.data_end))}));
+  auto frame = TRY(arguments.read_frame(md.data_end));
+  const protocol::TestContext after =
+      TRY(arguments.run(program, md.ingress_ifindex,
+                        {.context = protocol::XdpTestContext{md}, .frame = std::move(frame)}));
 
   const auto* result = std::get_if<protocol::XdpTestContext>(&after);
   if (result == nullptr) return fail(EPROTO, "the dataplane answered with another context");

@@ -104,10 +104,12 @@ Result<> capture(const CaptureOptions& options) {
   TRY(find_interface(options.interface));
   const ControlClient client = TRY(ControlClient::open());
   const u64 size = possible_cpus() * sizeof(protocol::CaptureRing);
+  const SharedFd network = share(TRY(open_file("/proc/self/ns/net", O_RDONLY)));
+  const SharedFd rings = share(TRY(create_shared_memory("xdp-broker-capture", size)));
   const control::Capture request{
       .interface = options.interface,
-      .network = share(TRY(open_file("/proc/self/ns/net", O_RDONLY))),
-      .memory = share(TRY(create_shared_memory("xdp-broker-capture", size))),
+      .network = network,
+      .memory = rings,
   };
   const Mapping memory = TRY(Mapping::shared(request.memory->get(), size));
   Channel lease = TRY(ask_for_capture(client, request));

@@ -174,14 +174,17 @@ class PcapngReader {
     const u64 low = TRY(fields.number<u32>());
     const u32 kept = TRY(fields.number<u32>());
     const u32 length = TRY(fields.number<u32>());
-    return Packet{TRY(interface_at(index)), high << 32 | low, {TRY(fields.bytes(kept)), length}};
+    const RecordedInterface interface = TRY(interface_at(index));
+    const ByteView frame = TRY(fields.bytes(kept));
+    return Packet{interface, high << 32 | low, {frame, length}};
   }
 
   [[nodiscard]] Result<Packet> parse_simple_packet(Fields fields) const {
     const RecordedInterface first = TRY(interface_at(0));
     const u32 length = TRY(fields.number<u32>());
     const u32 kept = first.snap_length == 0 ? length : std::min(length, first.snap_length);
-    return Packet{first, 0, {TRY(fields.bytes(kept)), length}};
+    const ByteView frame = TRY(fields.bytes(kept));
+    return Packet{first, 0, {frame, length}};
   }
 
   File file_;

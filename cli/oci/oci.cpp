@@ -15,9 +15,10 @@ namespace {
 
 Result<ContainerSetup> container_setup(const ContainerOptions& options) {
   using supervisor::Directory;
+  const std::string launcher = TRY(sibling_executable("xdp-broker-launcher"));
   return ContainerSetup{
       .listener_path = Directory::configured_path() + "/" + Directory::kOciSocketName,
-      .launcher_path = TRY(sibling_executable("xdp-broker-launcher")),
+      .launcher_path = launcher,
       .name = options.name,
       .for_crun = options.runtime == "crun"};
 }

@@ -68,8 +68,9 @@ Result<> take_brokers_place() {
 
 Result<> start_client() {
   auto [ours, theirs] = TRY(Channel::create_pair());
+  const std::string caller = TRY(sibling_executable("fuzz-bpf_attr-client"));
   TRY(spawn({.path = TRY(sibling_executable("xdp-broker")),
-             .arguments = {"run", "--", TRY(sibling_executable("fuzz-bpf_attr-client"))},
+             .arguments = {"run", "--", caller},
              .fds = {{theirs.fd(), STDIN_FILENO}}}));
   theirs = {};
   client = new Channel(std::move(ours));
