@@ -131,4 +131,6 @@ def test_a_random_program_does_in_bursts_what_it_does_in_the_kernel(
             ports = cable(host, peer, 0)
             broker.serve(f"--cpus {CPU} {ports if interface == 'dp0' else ''}")
             pause = functools.partial(paused, broker.status()["pids"]["dataplane"])
-            assert outcome(broker.run, host, peer, interface, program, trains, pause) == expected
+            found = outcome(broker.run, host, peer, interface, program, trains, pause)
+            for part, value in expected.items():
+                assert found[part] == value, (part, port(broker, interface)["counters"])

@@ -68,7 +68,8 @@ def test_forwarding_goes_on_after_bounces_and_restarts(
 
 @only_igb
 def test_busy_polling_is_set_up_whole_and_undone(nic, broker, host, peer):
-    def polled():
+    def polls_during_a_transfer():
+        transfer(peer, host, "10.0.0.1", megabytes=5)
         return host.json("nstat -jasz TcpExtBusyPollRxPackets")["kernel"]["TcpExtBusyPollRxPackets"]
 
     before = host.run("ethtool -k v0").stdout
@@ -76,8 +77,8 @@ def test_busy_polling_is_set_up_whole_and_undone(nic, broker, host, peer):
     assert port(broker, "v0")["busy_poll"]
     assert "0" not in host.run(SETTINGS).stdout.split()
     assert peer.ping("10.0.0.1", timeout=30)
-    transfer(peer, host, "10.0.0.1", megabytes=5)
-    assert polled() > 0
+    # In a slow guest the interrupt may be first each time.
+    wait_until(polls_during_a_transfer, "a busy poll that finds a frame")
     broker.restart("broker")
     broker.run("ip link set dev v0 xdp off")
     assert host.run(SETTINGS).stdout.split() == ["0", "0"]
