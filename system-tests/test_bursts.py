@@ -5,13 +5,12 @@ import functools
 import json
 import os
 import random
-import signal
 import struct
 
 import pytest
 import random_programs
 from harness import Broker, connect, wait_until
-from harness.processes import suspend
+from harness.processes import paused
 from traffic import attach, cable, frame_socket, numbered_frame, port
 
 FIRST_SEED = int(os.environ.get("BURST_SEED", "0"))
@@ -85,15 +84,6 @@ def on_one_cpu():
         yield
     finally:
         os.sched_setaffinity(0, allowed)
-
-
-@contextlib.contextmanager
-def paused(pid):
-    suspend(pid)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def outcome(run, host, peer, interface, program, trains, while_sending):

@@ -1,12 +1,11 @@
 """AF_XDP with zero-copy, in a guest whose cable 0 joins two igb and cable 1 two virtio-net."""
 
-import os
-import signal
 import statistics
 
 import pytest
 from cables import needs_cables, plugged
 from harness import example, wait_until
+from harness.processes import paused
 from traffic import COUNTER, attach, frame_socket, numbered_frame, port, transfer
 
 pytestmark = needs_cables
@@ -137,11 +136,10 @@ def test_after_a_full_ring_we_have_counted_what_the_driver_has(
     attach(broker, "v0", compile_bpf(COUNTER.replace("VERDICT", "XDP_DROP")))
     assert peer.ping("10.0.0.1", timeout=30)
     before = statistics.mode(uncounted() for _ in range(5))
-    dataplane = broker.status()["pids"]["dataplane"]
-    os.kill(dataplane, signal.SIGSTOP)
-    with frame_socket(peer, "v1") as wire:
+    pids = broker.status()["pids"]
+    # The supervisor would take the dataplane for hung, if sending is slow.
+    with paused(pids["supervisor"]), paused(pids["dataplane"]), frame_socket(peer, "v1") as wire:
         for _ in range(5000):
             wire.send(numbered_frame(0))
-    os.kill(dataplane, signal.SIGCONT)
     wait_until(lambda: port(broker, "v0")["counters"]["verdicts"]["drop"] >= 4096, "the ring")
     wait_until(lambda: uncounted() == before, "every frame")

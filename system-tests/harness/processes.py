@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+from collections.abc import Iterator
 from pathlib import Path
 
 from .commands import wait_until
@@ -51,3 +52,12 @@ def suspend(pid: int) -> None:
 def thread_names(pid: int) -> dict[str, int]:
     tasks = Path(f"/proc/{pid}/task").iterdir()
     return {(task / "comm").read_text().strip(): int(task.name) for task in tasks}
+
+
+@contextlib.contextmanager
+def paused(pid: int) -> Iterator[None]:
+    suspend(pid)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
