@@ -19,6 +19,8 @@ Result<SharedFd> cookie_program_for(std::span<const bpf_insn> instructions) {
                                set(r0, XDP_PASS), return_r0()});
     answer = sequence({answer, set(r4, helper), unless(r7, BPF_JNE, r4, ask)});
   }
+  // Linux 6.1 must see that the size is not zero.
+  answer = sequence({set(r4, 1), unless(r3, BPF_JLT, r4, answer)});
   const Code read =
       sequence({load(BPF_W, r7, r6, offsetof(Question, helper)), copy(r1, r6),
                 add(r1, offsetof(Question, ip)), copy(r2, r6), add(r2, offsetof(Question, tcp)),
