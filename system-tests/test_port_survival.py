@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import connect, example, wait_until
-from harness.processes import has_ended, suspend
+from harness.processes import has_ended, paused, suspend
 from moves import arrivals_in, bring, drain, dropped_in, needs_inherited_sockets
 from traffic import (
     COUNTER,
@@ -80,10 +80,9 @@ def test_kills_under_load_leak_no_buffer(broker, peer, quiet_veth, compile_bpf):
     dataplane = broker.status()["pids"]["dataplane"]
     frames = [numbered_frame(number) for number in range(RING_SIZE)]
     with frame_socket(peer, "v1") as wire:
-        suspend(dataplane)
-        for frame in frames:
-            wire.send(frame)
-        os.kill(dataplane, signal.SIGCONT)
+        with paused(dataplane):
+            for frame in frames:
+                wire.send(frame)
         assert [wire.recv(2000) for _ in frames] == frames
 
 
@@ -107,10 +106,9 @@ def test_fail_open_passes_only_while_no_dataplane_lives(
         for _ in range(2):
             pids = broker.status()["pids"]
             assert not passes()
-            suspend(pids["broker"])
-            kill(pids["dataplane"])
-            wait_until(passes, "a frame to pass", timeout=1)
-            os.kill(pids["broker"], signal.SIGCONT)
+            with paused(pids["broker"]):
+                kill(pids["dataplane"])
+                wait_until(passes, "a frame to pass", timeout=1)
             wait_until(lambda: not passes(), "the next dataplane")
 
 
@@ -126,9 +124,8 @@ def test_an_interface_is_filtered_while_it_moves(
         flood = peer.start(["/usr/bin/python3", "-Sc", forgiving, numbered_frame(0).hex()])
         for source, target in (host, other), (other, host):
             # A frame that is being sent while a veth comes up can miss XDP, on the kernel too.
-            suspend(flood.pid)
-            bring("v0", source, target)
-            flood.send_signal(signal.SIGCONT)
+            with paused(flood.pid):
+                bring("v0", source, target)
             wait_until(lambda target=target: dropped_in(broker, target, wire), "the program")
         assert drain(here) == drain(there) == []
 
