@@ -44,10 +44,9 @@ Result<> Attachments::change(const InterfaceRef& interface, const Change& change
       return dataplane_.wait_until_ready();
     }
   }
-  // The client may just have closed the link that is in the way.
-  if (const auto current = attachment_at(interface); current && current->state.link_id != 0) {
-    handles_.settle();
-  }
+  // The client may just have closed a link that is in the way: here, on a bond or a slave of this
+  // interface, or in its quota.
+  handles_.settle();
   if (change.program) {
     TRY(check(interface, change));
     TRY(publish(*change.program));

@@ -101,6 +101,17 @@ TEST_CASE_METHOD(Bonding, "a program runs on a bond or on its slave, never on bo
   CHECK_THAT(link_xdp(object.program("obey"), ifindex_of("s0")), FailsWith(EEXIST));
 }
 
+TEST_CASE_METHOD(Bonding, "a closed link is at once out of the way of a bond and of its slave") {
+  SKIP_WITHOUT_BONDS();
+  make_bond("mode active-backup");
+  const int program = object.program("obey");
+  const std::array interfaces{ifindex_of("s0"), ifindex_of("bond0")};
+  for (size_t turn = 0; turn < 20; ++turn) {
+    const Handle link(link_xdp(program, interfaces.at(turn % 2)));
+    REQUIRE_THAT(link, Succeeds());
+  }
+}
+
 TEST_CASE_METHOD(Bonding, "a broadcast that leaves out the ingress leaves out its bond") {
   SKIP_WITHOUT_BONDS();
   make_bond("mode active-backup");
