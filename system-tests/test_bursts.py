@@ -112,6 +112,9 @@ def test_a_random_program_does_in_bursts_what_it_does_in_the_kernel(
     trains = [frames_for(chance) for _ in range(TRAINS)]
     host, peer = new_namespace(), new_namespace()
     connect(host, peer).accept_xdp_frames()
+    # A stray frame on another CPU makes the kernel poll several at once, and it then sends those
+    # for XDP_TX and the redirected ones in separate batches.
+    peer.run("sysctl net.ipv6.conf.v1.disable_ipv6=1")
     expected = outcome(host.run, host, peer, "v0", program, trains, on_one_cpu)
     assert expected["passed"] or expected["returned"]
 
