@@ -3,6 +3,7 @@
 import argparse
 
 import dpdk
+import many
 import pages
 import restarts
 import swaps
@@ -17,6 +18,7 @@ PARTS = {
     "cpu": veth.cpu_table,
     "swaps": swaps.swaps_table,
     "restarts": restarts.pauses_table,
+    "many": many.times_table,
 }
 
 
