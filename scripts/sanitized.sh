@@ -6,6 +6,7 @@ reports=$(mktemp -d /tmp/sanitizer-reports.XXXXXX)
 trap 'rm -rf "$reports"' EXIT
 chmod 1777 "$reports"
 export TEST_PATIENCE=${TEST_PATIENCE:-3} COMPAT_TIMEOUT=${COMPAT_TIMEOUT:-900}
+export SOAK_WITHOUT=use_up_threads # It limits the address space, and the sanitizer itself fails.
 status=0
 
 # finish_with_system_tests [PYTEST-ARGUMENT...]
@@ -16,8 +17,6 @@ finish_with_system_tests() {
     --deselect system-tests/test_scale.py::test_creating_and_closing_leaves_fds_and_memory_flat \
     --deselect 'system-tests/test_health.py::test_idle_clients_leave_enough_to_serve_and_restart[--as' \
     "$@" || status=1
-  # The soak limits the address space, in which a sanitizer cannot start.
-  { grep -rlZ 'CHECK failed: .*kSpaceBeg' "$reports" || true; } | xargs -0r rm
   if compgen -G "$reports/*" >/dev/null; then
     cat "$reports"/*
     status=1

@@ -1,6 +1,7 @@
 """Seeded faults under traffic, loads and map updates.
 
-SOAK_FAULTS and SOAK_SEED choose a longer or another run; `pytest -s` prints the recovery times.
+SOAK_FAULTS and SOAK_SEED choose a longer or another run, and SOAK_WITHOUT leaves out one kind of
+fault. `pytest -s` prints the recovery times.
 """
 
 import collections
@@ -293,6 +294,7 @@ KINDS = [
     "use_up_fds",
     "use_up_threads",
 ]
+KINDS = [kind for kind in KINDS if kind != os.environ.get("SOAK_WITHOUT")]
 
 
 def test_faults_lose_no_update_pass_no_frame_and_leak_nothing(
