@@ -52,9 +52,8 @@ def one_round() -> dict[str, float]:
 
 def times_table(_seconds: float) -> str:
     rounds = [one_round() for _ in range(ROUNDS)]
-    rows = [
-        [step, f"{statistics.median(times):.2f}", f"{max(times):.2f}"]
-        for step in rounds[0]
-        for times in [[each[step] for each in rounds]]
-    ]
+    rows = []
+    for step in rounds[0]:
+        times = [each[step] for each in rounds]
+        rows.append([step, f"{statistics.median(times):.2f}", f"{max(times):.2f}"])
     return markdown_table([f"With {PORTS} ports", "Median, s", "Longest"], rows)
